@@ -1,0 +1,1 @@
+"""Source in, PTX and a manifest out. Private: never touches a GPU."""

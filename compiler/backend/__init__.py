@@ -1,0 +1,1 @@
+"""Lowered SIMT IR to LLVM IR, PTX and cubin."""

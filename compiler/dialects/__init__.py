@@ -1,0 +1,1 @@
+"""The xDSL dialects: `tc` (shared by both tracks), `tile` and `simt`."""

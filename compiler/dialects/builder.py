@@ -1,0 +1,225 @@
+"""Builds ops at one place, carrying the source location and folding what is constant."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+from xdsl.dialects.builtin import LocationAttr, UnknownLoc
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from tilecc.compiler.dialects import memory, tc
+from tilecc.compiler.dialects.attributes import Number
+from tilecc.compiler.dialects.elementwise import FUNCTIONS, Values
+from tilecc.compiler.dialects.types import (
+    array_of,
+    common_type,
+    dtype_of,
+    fragment_type,
+    scalar_type,
+    size_of,
+    with_dtype,
+)
+from tilecc.core import dtypes
+from tilecc.core.dtypes import DType
+
+Op = TypeVar("Op", bound=Operation)
+Operand = SSAValue | Number
+"""A plain number takes the dtype of the operands beside it."""
+
+
+def constant_of(value: SSAValue) -> Number | None:
+    """The one number that a constant scalar, tile or fragment holds."""
+    owner = value.owner
+    if isinstance(owner, tc.ConstantOp) and len(values := owner.numbers.values) == 1:
+        return values[0]
+    return None
+
+
+def constants_of(value: SSAValue) -> Values | None:
+    """A constant's numbers: one, or one for each register."""
+    if not isinstance(value.owner, tc.ConstantOp):
+        return None
+    return np.array(value.owner.numbers.values, dtype_of(value).numpy)
+
+
+def _identity(function: str, left: SSAValue, right: SSAValue) -> SSAValue | None:
+    """The operand that an integer or bool operation with a constant on the right is sure to give."""
+    number, dtype = constant_of(right), dtype_of(right)
+    ones = -1 if dtype.is_signed else dtype.limits[1]
+    neutral = {
+        "add": 0,
+        "sub": 0,
+        "or": 0,
+        "xor": 0,
+        "shl": 0,
+        "shr": 0,
+        "mul": 1,
+        "floordiv": 1,
+        "and": ones,
+    }
+    if number is None:
+        return None
+    if neutral.get(function) == number:
+        return left
+    return right if {"mul": 0, "and": 0, "or": ones}.get(function) == number else None
+
+
+class Builder:
+    def __init__(self, block: Block, before: Operation | None = None) -> None:
+        self.block, self.anchor = block, before
+        self.location: LocationAttr = before.location if before else UnknownLoc()
+
+    @classmethod
+    def before(cls, op: Operation) -> "Builder":
+        assert op.parent is not None
+        return cls(op.parent, op)
+
+    @classmethod
+    def after(cls, op: Operation) -> "Builder":
+        assert op.parent is not None
+        builder = cls(op.parent, op.next_op)
+        builder.location = op.location
+        return builder
+
+    @contextmanager
+    def inside(self, block: Block, before: Operation | None = None) -> Iterator[Block]:
+        saved = self.block, self.anchor
+        self.block, self.anchor = block, before
+        try:
+            yield block
+        finally:
+            self.block, self.anchor = saved
+
+    def insert(self, op: Op) -> Op:
+        op.location = self.location
+        if self.anchor is None:
+            self.block.add_op(op)
+        else:
+            self.block.insert_op_before(op, self.anchor)
+        return op
+
+    def value(self, op: Operation) -> SSAValue:
+        """Inserts an op that has one result."""
+        return self.insert(op).results[0]
+
+    def constant(self, number: Number, type: DType | Attribute) -> SSAValue:
+        type = scalar_type(type) if isinstance(type, DType) else type
+        dtype = dtype_of(type)
+        if dtype.is_float:
+            return self._constants(dtypes.cast(np.array([number], np.float64), dtype), type)
+        return self.value(tc.ConstantOp([bool(number) if dtype is dtypes.bool_ else int(number)], type))
+
+    def constants(self, numbers: Sequence[Number], dtype: DType) -> SSAValue:
+        return self._constants(np.array(numbers, dtype.numpy), fragment_type(len(numbers), dtype))
+
+    def _constants(self, values: Values, type: Attribute) -> SSAValue:
+        plain = values.astype(np.float64) if dtype_of(type).is_float else values
+        return self.value(tc.ConstantOp(plain.tolist(), type))
+
+    def apply(self, function: str, *operands: Operand) -> SSAValue:
+        typed = operands[1:] if function == "select" else operands
+        dtype = next(dtype_of(operand) for operand in typed if isinstance(operand, SSAValue))
+        inputs = [x if isinstance(x, SSAValue) else self.constant(x, dtype) for x in operands]
+        row = FUNCTIONS[function]
+        if all(isinstance(value.owner, tc.ConstantOp) for value in inputs):
+            known = [values for value in inputs if (values := constants_of(value)) is not None]
+            return self._constants(row.evaluate(dtype, *known), common_type(inputs, row.result_dtype(dtype)))
+        same = None
+        if function == "select" and (choice := constant_of(inputs[0])) is not None:
+            same = inputs[1 if choice else 2]
+        elif row.arity == 2 and not dtype.is_float:
+            same = _identity(function, *inputs)
+            if same is None and function in ("add", "mul", "and", "or", "xor"):
+                same = _identity(function, inputs[1], inputs[0])
+        if same is not None and same.type == common_type(inputs, dtype):
+            return same
+        return self.value(tc.ApplyOp(function, *inputs))
+
+    def all_of(self, *conditions: SSAValue | None) -> SSAValue | None:
+        """The conjunction of masks, where None stands for true."""
+        result = None
+        for condition in conditions:
+            if condition is not None and constant_of(condition) is not True:
+                result = condition if result is None else self.apply("and", result, condition)
+        return result
+
+    def cast(self, value: SSAValue, dtype: DType) -> SSAValue:
+        if dtype_of(value) is dtype:
+            return value
+        if (known := constants_of(value)) is not None:
+            return self._constants(dtypes.cast(known, dtype), with_dtype(value, dtype))
+        return self.value(tc.CastOp(value, dtype))
+
+    def bitcast(self, value: SSAValue, dtype: DType) -> SSAValue:
+        return value if dtype_of(value) is dtype else self.value(tc.BitcastOp(value, dtype))
+
+    def pick(self, sources: SSAValue | Sequence[SSAValue], indices: Sequence[int]) -> SSAValue:
+        if not isinstance(sources, SSAValue):
+            return self.value(memory.PickOp(sources, indices))
+        if list(indices) == list(range(size_of(sources))):
+            return sources
+        if (known := constants_of(sources)) is not None:
+            chosen = known if len(known) == 1 else known[list(indices)]
+            return self._constants(chosen, fragment_type(len(indices), dtype_of(sources)))
+        return self.value(memory.PickOp([sources], indices))
+
+    def position(self, kind: str, axis: int = 0) -> SSAValue:
+        return self.value(tc.PositionOp(kind, axis))
+
+    def extent(self, array: SSAValue, axis: int) -> SSAValue:
+        """Asks the first argument that has the axis's symbol, so that equal extents are one value."""
+        dim = array_of(array).dims[axis]
+        if isinstance(dim, int):
+            return self.constant(dim, dtypes.i64)
+        if dim is not None and isinstance(array.owner, Block):
+            array = next(arg for arg in array.owner.args if dim in _dims(arg))
+            axis = _dims(array).index(dim)
+        return self.value(tc.ExtentOp(array, axis))
+
+    def stride(self, array: SSAValue, axis: int) -> SSAValue:
+        info = array_of(array)
+        if not info.is_global:
+            return self.constant(int(np.prod(info.static_shape[axis + 1 :])), dtypes.i64)
+        if info.facts.strides[axis] == "unit":
+            return self.constant(1, dtypes.i64)
+        return self.value(memory.StrideOp(array, axis))
+
+    def branch(
+        self,
+        condition: SSAValue,
+        then: Callable[[], Sequence[SSAValue] | None],
+        otherwise: Callable[[], Sequence[SSAValue] | None] = lambda: None,
+    ) -> Sequence[SSAValue]:
+        """A `tc.if` whose arms the callbacks build; each returns what its arm yields."""
+        if (choice := constant_of(condition)) is not None:
+            return (then if choice else otherwise)() or ()
+        blocks = Block(), Block()
+        # The op is placed first, so that the callbacks can see what encloses them.
+        placeholder = self.insert(tc.IfOp(condition, [], *blocks))
+        for block, build in zip(blocks, (then, otherwise), strict=True):
+            with self.inside(block):
+                values = build() or ()
+                self.insert(tc.YieldOp(*values))
+        if not values:
+            return ()
+        arms = [region.detach_block(0) for region in placeholder.regions]
+        self.block.erase_op(placeholder)
+        return self.insert(tc.IfOp(condition, [value.type for value in values], *arms)).outputs
+
+    def loop(
+        self,
+        bounds: tuple[SSAValue, SSAValue, SSAValue],
+        inits: Sequence[SSAValue],
+        body: Callable[[SSAValue, Sequence[SSAValue]], Sequence[SSAValue] | None],
+    ) -> Sequence[SSAValue]:
+        """A `tc.for` whose body the callback builds from the counter and the carried values."""
+        block = Block(arg_types=[value.type for value in (bounds[0], *inits)])
+        loop = self.insert(tc.ForOp(*bounds, inits, block))
+        with self.inside(block):
+            self.insert(tc.YieldOp(*(body(loop.counter, loop.carried) or ())))
+        return loop.outputs
+
+
+def _dims(argument: SSAValue) -> tuple[object, ...]:
+    return getattr(getattr(argument.type, "data", None), "dims", ())

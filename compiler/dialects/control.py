@@ -1,0 +1,269 @@
+"""The kernel and its structured control flow. Unlike in `scf`, any region may end in an exit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.traits import (
+    IsolatedFromAbove,
+    IsTerminator,
+    MemoryWriteEffect,
+    NoMemoryEffect,
+    RecursiveMemoryEffect,
+)
+
+from tilecc.compiler.dialects.attributes import Settings, SettingsAttr, Word
+from tilecc.compiler.dialects.base import expect, expect_like, optional_word
+from tilecc.compiler.dialects.types import ArrayType, dtype_of
+from tilecc.core.dtypes import bool_
+from tilecc.core.targets import TARGETS, Target
+
+_VALUES = "($values^ `:` type($values))? attr-dict"
+_RESULTS = "(`->` type($outputs)^)?"
+# An exit counts as a write, so that DCE keeps the branch that holds it.
+_EXIT = traits_def(IsTerminator(), MemoryWriteEffect())
+
+
+def _expect_types(values: Sequence[SSAValue], wanted: Sequence[SSAValue]) -> None:
+    given, types = ([value.type for value in group] for group in (values, wanted))
+    expect(given == types, f"expected ({', '.join(map(str, types))}), not ({', '.join(map(str, given))})")
+    expect(
+        not any(isinstance(found, ArrayType) for found in given), "an array cannot flow through control flow"
+    )
+
+
+@irdl_op_definition
+class KernelOp(IRDLOperation):
+    """Its block's arguments are the run-time parameters, named by `settings.parameters`."""
+
+    name = "tc.kernel"
+    kernel_name = prop_def(Word)
+    contract = prop_def(SettingsAttr)
+    body = region_def("single_block")
+    traits = traits_def(IsolatedFromAbove())
+    assembly_format = "$kernel_name $contract $body attr-dict"
+
+    def __init__(self, name: str, settings: Settings, body: Block) -> None:
+        super().__init__(
+            properties={"kernel_name": Word(name), "contract": SettingsAttr(settings)}, regions=[Region(body)]
+        )
+
+    @property
+    def settings(self) -> Settings:
+        return self.contract.data
+
+    @property
+    def target(self) -> Target:
+        return TARGETS[self.settings.arch]
+
+    def update(self, **changes: Any) -> None:
+        self.contract = SettingsAttr(replace(self.settings, **changes))
+
+    def verify_(self) -> None:
+        expect(self.settings.arch in TARGETS, f"unknown arch `{self.settings.arch}`")
+        expect(len(self.settings.parameters) == len(self.body.block.args), "every argument needs a name")
+
+
+@irdl_op_definition
+class IfOp(IRDLOperation):
+    name = "tc.if"
+    condition = operand_def()
+    outputs = var_result_def()
+    then = region_def("single_block")
+    otherwise = region_def("single_block")
+    traits = traits_def(RecursiveMemoryEffect())
+    assembly_format = f"$condition `:` type($condition) {_RESULTS} $then `else` $otherwise attr-dict"
+
+    def __init__(
+        self, condition: SSAValue, types: Sequence[Attribute], then: Block, otherwise: Block
+    ) -> None:
+        super().__init__(
+            operands=[condition], result_types=[types], regions=[Region(then), Region(otherwise)]
+        )
+
+    def verify_(self) -> None:
+        expect_like(self.condition, bool_)
+
+
+@irdl_op_definition
+class ForOp(IRDLOperation):
+    """A loop over Python's `range(start, stop, step)`: the counter never wraps, and a zero step gives no
+    turns. The block takes the counter, then the carried values, which are also the results."""
+
+    name = "tc.for"
+    start = operand_def()
+    stop = operand_def()
+    step = operand_def()
+    inits = var_operand_def()
+    outputs = var_result_def()
+    label = opt_prop_def(Word)
+    body = region_def("single_block")
+    traits = traits_def(RecursiveMemoryEffect())
+    assembly_format = (
+        "$start `to` $stop `step` $step `:` type($start) `,` type($stop) `,` type($step) "
+        f"(`carry` $inits^ `:` type($inits))? (`label` $label^)? {_RESULTS} $body attr-dict"
+    )
+
+    def __init__(
+        self,
+        start: SSAValue,
+        stop: SSAValue,
+        step: SSAValue,
+        inits: Sequence[SSAValue],
+        body: Block,
+        label: str | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[start, stop, step, inits],
+            result_types=[[init.type for init in inits]],
+            properties={"label": optional_word(label)},
+            regions=[Region(body)],
+        )
+
+    @property
+    def counter(self) -> SSAValue:
+        return self.body.block.args[0]
+
+    @property
+    def carried(self) -> Sequence[SSAValue]:
+        return self.body.block.args[1:]
+
+    def verify_(self) -> None:
+        expect(dtype_of(self.start).is_signed, "the counter is a signed integer")
+        for bound in (self.start, self.stop, self.step):
+            expect_like(bound, dtype_of(self.start))
+        _expect_types(self.body.block.args, [self.start, *self.inits])
+        _expect_types(self.outputs, self.inits)
+
+
+@irdl_op_definition
+class LoopOp(IRDLOperation):
+    """Repeats until a break, which gives the results. The block takes the carried values."""
+
+    name = "tc.loop"
+    inits = var_operand_def()
+    outputs = var_result_def()
+    label = opt_prop_def(Word)
+    body = region_def("single_block")
+    traits = traits_def(MemoryWriteEffect())
+    assembly_format = f"(`carry` $inits^ `:` type($inits))? (`label` $label^)? {_RESULTS} $body attr-dict"
+
+    def __init__(
+        self, inits: Sequence[SSAValue], types: Sequence[Attribute], body: Block, label: str
+    ) -> None:
+        super().__init__(
+            operands=[inits], result_types=[types], properties={"label": Word(label)}, regions=[Region(body)]
+        )
+
+    @property
+    def carried(self) -> Sequence[SSAValue]:
+        return self.body.block.args
+
+    def verify_(self) -> None:
+        _expect_types(self.carried, self.inits)
+
+
+@irdl_op_definition
+class ScopeOp(IRDLOperation):
+    """Runs once, and a break may leave it early: an inlined helper, or a turn of an unrolled loop."""
+
+    name = "tc.scope"
+    outputs = var_result_def()
+    label = prop_def(Word)
+    body = region_def("single_block")
+    traits = traits_def(RecursiveMemoryEffect())
+    assembly_format = f"`label` $label {_RESULTS} $body attr-dict"
+
+    def __init__(self, types: Sequence[Attribute], body: Block, label: str) -> None:
+        super().__init__(result_types=[types], properties={"label": Word(label)}, regions=[Region(body)])
+
+
+@irdl_op_definition
+class YieldOp(IRDLOperation):
+    """The ordinary end of a region: its parent's results or, in a loop, the next turn's carried values."""
+
+    name = "tc.yield"
+    values = var_operand_def()
+    traits = traits_def(IsTerminator(), NoMemoryEffect())
+    assembly_format = _VALUES
+
+    def __init__(self, *values: SSAValue) -> None:
+        super().__init__(operands=[values])
+
+    def verify_(self) -> None:
+        parent = self.parent_op()
+        expect(not isinstance(parent, KernelOp), "a kernel ends in tc.return")
+        if isinstance(parent, ForOp | LoopOp):
+            _expect_types(self.values, parent.carried)
+        elif isinstance(parent, IfOp | ScopeOp):
+            _expect_types(self.values, parent.outputs)
+
+
+class LabelledExit(IRDLOperation):
+    label = prop_def(Word)
+    values = var_operand_def()
+
+    def __init__(self, label: str, *values: SSAValue) -> None:
+        super().__init__(operands=[values], properties={"label": Word(label)})
+
+    @property
+    def destination(self) -> ForOp | LoopOp | ScopeOp:
+        """The innermost enclosing op with this label."""
+        parent: Operation | None = self
+        while parent is not None:
+            parent = parent.parent_op()
+            if isinstance(parent, ForOp | LoopOp | ScopeOp) and parent.label == self.label:
+                return parent
+        expect(False, f"nothing around this exit is labelled `{self.label.data}`")
+        raise AssertionError
+
+
+@irdl_op_definition
+class BreakOp(LabelledExit):
+    """Leaves the labelled loop or scope, giving its results."""
+
+    name = "tc.break"
+    traits = _EXIT
+    assembly_format = f"$label {_VALUES}"
+
+    def verify_(self) -> None:
+        _expect_types(self.values, self.destination.outputs)
+
+
+@irdl_op_definition
+class ContinueOp(LabelledExit):
+    """Starts the next turn of the labelled loop, giving its carried values."""
+
+    name = "tc.continue"
+    traits = _EXIT
+    assembly_format = f"$label {_VALUES}"
+
+    def verify_(self) -> None:
+        loop = self.destination
+        expect(not isinstance(loop, ScopeOp), "only a loop can be continued")
+        if not isinstance(loop, ScopeOp):
+            _expect_types(self.values, loop.carried)
+
+
+@irdl_op_definition
+class ReturnOp(IRDLOperation):
+    """Ends the thread or, in a tile kernel, the block."""
+
+    name = "tc.return"
+    traits = _EXIT
+    assembly_format = "attr-dict"
+
+
+OPS = [KernelOp, IfOp, ForOp, LoopOp, ScopeOp, YieldOp, BreakOp, ContinueOp, ReturnOp]

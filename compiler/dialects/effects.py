@@ -1,0 +1,257 @@
+"""Ops of both tracks that access elements, check or print.
+
+Indices are i64, one for each axis. In a tile kernel they may be tiles of one shape (a gather or scatter),
+and a scalar access happens once for the block. An element whose mask is false is not accessed.
+"""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import ArrayAttr
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    var_operand_def,
+)
+
+from tilecc.compiler.dialects.attributes import Int, Word
+from tilecc.compiler.dialects.base import (
+    READS,
+    WRITES,
+    expect,
+    expect_like,
+    expect_word,
+    optional_word,
+    typed,
+)
+from tilecc.compiler.dialects.types import array_of, common_type, dtype_of, shape_of
+from tilecc.core.dtypes import bool_, i64
+
+WAIVERS = ("races", "bounds")
+"""What `tc.unsafe` exempts an access from: the race proof, or that and its bounds checks."""
+ATOMICS = ("add", "min", "max", "and", "or", "xor", "exchange", "compare_exchange", "load", "store")
+ORDERS = ("relaxed", "acquire", "release", "acq_rel")
+CHECKS = ("bounds", "assert", "division", "step")
+
+SEGMENTS = (AttrSizedOperandSegments(as_property=True),)
+_ELEMENT = f"$array `[` {typed('indices')} `]`"
+_ACCESS = f"{typed('mask', 'mask')} (`unsafe` $waiver^)? `in` type($array)"
+LOAD_FORMAT = f"{_ELEMENT} {typed('pad', 'pad')} {_ACCESS} `->` type($result) attr-dict"
+STORE_FORMAT = f"{_ELEMENT} `=` $value `:` type($value) {_ACCESS} attr-dict"
+
+
+def present(*values: SSAValue | None) -> list[SSAValue]:
+    return [value for value in values if value is not None]
+
+
+class AccessOp(IRDLOperation):
+    """Any source-level access to an array: those below, and `tile.load` and `tile.store`."""
+
+    array = operand_def()
+    indices = var_operand_def()
+    mask = opt_operand_def()
+    waiver = opt_prop_def(Word)
+
+    def verify_access(self, shape: tuple[int, ...], *values: SSAValue | None) -> None:
+        array = array_of(self.array)
+        expect(len(self.indices) == array.rank, f"the array has {array.rank} axes")
+        for index in self.indices:
+            expect_like(index, i64, shape)
+        for value in values:
+            expect_like(value, array.dtype, shape)
+        expect_like(self.mask, bool_, shape)
+        expect_word(self.waiver, WAIVERS)
+
+
+def _result_type(array: SSAValue, *values: SSAValue | None) -> Attribute:
+    return common_type(present(*values), dtype_of(array))
+
+
+@irdl_op_definition
+class LoadOp(AccessOp):
+    """A masked-out element reads as `pad`, or as zero without one."""
+
+    name = "tc.load"
+    pad = opt_operand_def()
+    result = result_def()
+    irdl_options = SEGMENTS
+    traits = READS
+    assembly_format = LOAD_FORMAT
+
+    def __init__(
+        self,
+        array: SSAValue,
+        indices: Sequence[SSAValue],
+        mask: SSAValue | None = None,
+        pad: SSAValue | None = None,
+        waiver: str | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[array, indices, mask, pad],
+            properties={"waiver": optional_word(waiver)},
+            result_types=[_result_type(array, *indices, mask, pad)],
+        )
+
+    def verify_(self) -> None:
+        self.verify_access(shape_of(self.result), self.result, self.pad)
+
+
+@irdl_op_definition
+class StoreOp(AccessOp):
+    name = "tc.store"
+    value = operand_def()
+    irdl_options = SEGMENTS
+    traits = WRITES
+    assembly_format = STORE_FORMAT
+
+    def __init__(
+        self,
+        array: SSAValue,
+        indices: Sequence[SSAValue],
+        value: SSAValue,
+        mask: SSAValue | None = None,
+        waiver: str | None = None,
+    ) -> None:
+        super().__init__(operands=[array, indices, mask, value], properties={"waiver": optional_word(waiver)})
+
+    def verify_(self) -> None:
+        self.verify_access(shape_of(_result_type(*self.operands)), self.value)
+
+
+@irdl_op_definition
+class AtomicOp(AccessOp):
+    """Gives the old value: zero where masked out, and for `store`. `values` is empty for `load`, and
+    (old, new) for `compare_exchange`."""
+
+    name = "tc.atomic"
+    kind = prop_def(Word)
+    order = prop_def(Word)
+    values = var_operand_def()
+    result = result_def()
+    irdl_options = SEGMENTS
+    traits = WRITES
+    assembly_format = (
+        f"$kind $order {_ELEMENT} {typed('values', 'with')} {_ACCESS} `->` type($result) attr-dict"
+    )
+
+    def __init__(
+        self,
+        kind: str,
+        array: SSAValue,
+        indices: Sequence[SSAValue],
+        values: Sequence[SSAValue],
+        mask: SSAValue | None = None,
+        order: str = "relaxed",
+        waiver: str | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[array, indices, mask, values],
+            properties={"kind": Word(kind), "order": Word(order), "waiver": optional_word(waiver)},
+            result_types=[_result_type(array, *indices, mask, *values)],
+        )
+
+    def verify_(self) -> None:
+        expect_word(self.kind, ATOMICS)
+        expect_word(self.order, ORDERS)
+        wanted = {"load": 0, "compare_exchange": 2}.get(self.kind.data, 1)
+        expect(len(self.values) == wanted, f"`{self.kind.data}` takes {wanted} values")
+        self.verify_access(shape_of(self.result), self.result, *self.values)
+
+
+@irdl_op_definition
+class FenceOp(IRDLOperation):
+    """An acquire-release fence at device scope."""
+
+    name = "tc.fence"
+    traits = WRITES
+    assembly_format = "attr-dict"
+
+
+@irdl_op_definition
+class CheckOp(IRDLOperation):
+    """Reports a fault if any element of `condition` is false, and goes on.
+
+    A bounds check has two `details`: the index (of the condition's shape, or a scalar) and the extent.
+    The access that it guards is masked separately. `site` indexes the manifest's checks.
+    """
+
+    name = "tc.check"
+    kind = prop_def(Word)
+    message = prop_def(Word)
+    site = opt_prop_def(Int)
+    condition = operand_def()
+    details = var_operand_def()
+    traits = WRITES
+    assembly_format = (
+        "$kind $condition `(` $details `)` $message (`site` $site^)? `:` type(operands) attr-dict"
+    )
+
+    def __init__(
+        self, kind: str, condition: SSAValue, message: str, details: Sequence[SSAValue] = ()
+    ) -> None:
+        super().__init__(
+            operands=[condition, details], properties={"kind": Word(kind), "message": Word(message)}
+        )
+
+    def verify_(self) -> None:
+        expect_word(self.kind, CHECKS)
+        expect_like(self.condition, bool_, shape_of(self.condition))
+        expect(
+            len(self.details) == (2 if self.kind.data == "bounds" else 0), "only a bounds check has details"
+        )
+
+
+@irdl_op_definition
+class RequireOp(IRDLOperation):
+    """Checked on the host at each launch, so the whole kernel may assume it. Only at the top level."""
+
+    name = "tc.require"
+    text = prop_def(Word)
+    condition = operand_def()
+    traits = WRITES
+    assembly_format = "$condition $text `:` type($condition) attr-dict"
+
+    def __init__(self, condition: SSAValue, text: str) -> None:
+        super().__init__(operands=[condition], properties={"text": Word(text)})
+
+    def verify_(self) -> None:
+        expect_like(self.condition, bool_)
+
+
+@irdl_op_definition
+class UnsafeOp(IRDLOperation):
+    """Marks where a `tc.unsafe` block starts. The accesses inside carry their own waivers."""
+
+    name = "tc.unsafe"
+    reason = prop_def(Word)
+    traits = WRITES
+    assembly_format = "$reason attr-dict"
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(properties={"reason": Word(reason)})
+
+
+@irdl_op_definition
+class PrintOp(IRDLOperation):
+    """Prints `texts` verbatim, with one of `values` between each two."""
+
+    name = "tc.print"
+    texts = prop_def(ArrayAttr[Word])
+    values = var_operand_def()
+    traits = WRITES
+    assembly_format = "$texts ($values^ `:` type($values))? attr-dict"
+
+    def __init__(self, texts: Sequence[str], values: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[values], properties={"texts": ArrayAttr(Word(text) for text in texts)})
+
+    def verify_(self) -> None:
+        expect(len(self.texts) == len(self.values) + 1, "there is one more text than values")
+
+
+OPS = [LoadOp, StoreOp, AtomicOp, FenceOp, CheckOp, RequireOp, UnsafeOp, PrintOp]

@@ -1,0 +1,399 @@
+"""The `simt` ops that stand for tensor-core and asynchronous instructions, with the PTX ISA's meaning.
+
+Shared memory is named by its array and an i32 offset in bytes. Fragments hold elements: where an
+instruction packs several into a 32-bit register, the lowest comes first.
+"""
+
+from collections.abc import Sequence
+
+from xdsl.ir import SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    var_operand_def,
+    var_result_def,
+)
+
+from tilecc.compiler.dialects.attributes import Int, Ints, Word
+from tilecc.compiler.dialects.base import PURE, READS, SIGNATURE, WRITES, expect, expect_word, typed
+from tilecc.compiler.dialects.effects import SEGMENTS
+from tilecc.compiler.dialects.tile import accumulator_dtype
+from tilecc.compiler.dialects.types import (
+    PendingType,
+    TensorMapType,
+    dtype_of,
+    fragment_type,
+    pending_type,
+    scalar_type,
+    size_of,
+)
+from tilecc.core.dtypes import DTYPES, DType, i32
+
+MMA_DEPTH_BYTES = 32
+"""One MMA instruction covers this much of k. f32 operands are read as tf32: their low 13 bits are ignored."""
+
+
+@irdl_op_definition
+class SharedAddressOp(IRDLOperation):
+    """Where a shared array starts in the shared window, for building matrix descriptors."""
+
+    name = "simt.shared_address"
+    buffer = operand_def()
+    result = result_def(scalar_type(i32))
+    traits = PURE
+    assembly_format = "$buffer `:` type($buffer) attr-dict"
+
+    def __init__(self, buffer: SSAValue) -> None:
+        super().__init__(operands=[buffer], result_types=[scalar_type(i32)])
+
+
+@irdl_op_definition
+class LoadMatrixOp(IRDLOperation):
+    """One `ldmatrix.m8n8.x{count}[.trans].b16` for each of `offsets`; each gives `count` registers."""
+
+    name = "simt.load_matrix"
+    buffer = operand_def()
+    offsets = operand_def()
+    count = prop_def(Int)
+    transposed = prop_def(Int)
+    result = result_def()
+    traits = READS
+    assembly_format = f"$buffer `[` $offsets `]` `count` $count `transposed` $transposed {SIGNATURE}"
+
+    def __init__(
+        self, buffer: SSAValue, offsets: SSAValue, dtype: DType, count: int, transposed: bool
+    ) -> None:
+        super().__init__(
+            operands=[buffer, offsets],
+            properties={"count": Int(count), "transposed": Int(int(transposed))},
+            result_types=[fragment_type(size_of(offsets) * count * 4 // dtype.itemsize, dtype)],
+        )
+
+    def verify_(self) -> None:
+        expect(self.count.data in (1, 2, 4), f"ldmatrix moves 1, 2 or 4 matrices, not {self.count.data}")
+
+
+@irdl_op_definition
+class StoreMatrixOp(IRDLOperation):
+    """`stmatrix`, arranged as `simt.load_matrix` is."""
+
+    name = "simt.store_matrix"
+    buffer = operand_def()
+    offsets = operand_def()
+    value = operand_def()
+    count = prop_def(Int)
+    transposed = prop_def(Int)
+    traits = WRITES
+    assembly_format = f"$buffer `[` $offsets `]` `=` $value `count` $count `transposed` $transposed `:` type(operands) attr-dict"
+
+    def __init__(
+        self, buffer: SSAValue, offsets: SSAValue, value: SSAValue, count: int, transposed: bool
+    ) -> None:
+        super().__init__(
+            operands=[buffer, offsets, value],
+            properties={"count": Int(count), "transposed": Int(int(transposed))},
+        )
+
+    def verify_(self) -> None:
+        expect(self.count.data in (1, 2, 4), f"stmatrix moves 1, 2 or 4 matrices, not {self.count.data}")
+
+
+@irdl_op_definition
+class MmaSyncOp(IRDLOperation):
+    """`mma.sync.m16n8` (row.col), `repeats` [m, n, k] times over. With one instruction's registers
+    innermost, `a` is arranged [m][k], `b` [n][k] and the accumulator [m][n]."""
+
+    name = "simt.mma_sync"
+    a = operand_def()
+    b = operand_def()
+    accumulator = operand_def()
+    repeats = prop_def(Ints)
+    result = result_def()
+    traits = WRITES
+    assembly_format = f"$a `,` $b `,` $accumulator `repeats` $repeats {SIGNATURE}"
+
+    def __init__(
+        self, a: SSAValue, b: SSAValue, accumulator: SSAValue, repeats: tuple[int, int, int]
+    ) -> None:
+        super().__init__(
+            operands=[a, b, accumulator],
+            properties={"repeats": Ints(repeats)},
+            result_types=[accumulator.type],
+        )
+
+    def verify_(self) -> None:
+        (m, n, k), packed = self.repeats.data, 4 // dtype_of(self.a).itemsize
+        sizes = (m * k * 4 * packed, n * k * 2 * packed, m * n * 4)
+        expect(tuple(map(size_of, self.operands)) == sizes, f"the operands have {sizes} elements")
+
+
+@irdl_op_definition
+class WgmmaOp(IRDLOperation):
+    """`wgmma.fence`, then `wgmma.mma_async.m64n{columns}` `repeats` [m, n, k] times over, then one commit.
+
+    `b` holds u64 descriptors, arranged [n][k]. `a` holds descriptors or else elements, arranged [m][k]; the
+    accumulator is arranged [m][n]. Without an accumulator, the first step of k overwrites the result.
+    `transposed` [a, b] marks the MN-major operands.
+    """
+
+    name = "simt.wgmma"
+    a = operand_def()
+    b = operand_def()
+    accumulator = opt_operand_def(PendingType)
+    a_dtype = prop_def(Word)
+    b_dtype = prop_def(Word)
+    columns = prop_def(Int)
+    repeats = prop_def(Ints)
+    transposed = prop_def(Ints)
+    result = result_def(PendingType)
+    traits = WRITES
+    assembly_format = (
+        "$a_dtype $a `,` $b_dtype $b (`onto` $accumulator^)? `columns` $columns `repeats` $repeats "
+        f"`transposed` $transposed {SIGNATURE}"
+    )
+
+    def __init__(
+        self,
+        a: SSAValue,
+        b: SSAValue,
+        accumulator: SSAValue | None,
+        dtypes: tuple[DType, DType],
+        columns: int,
+        repeats: tuple[int, int, int],
+        transposed: tuple[bool, bool],
+    ) -> None:
+        super().__init__(
+            operands=[a, b, accumulator],
+            properties={
+                "a_dtype": Word(dtypes[0].name),
+                "b_dtype": Word(dtypes[1].name),
+                "columns": Int(columns),
+                "repeats": Ints(repeats),
+                "transposed": Ints(tuple(map(int, transposed))),
+            },
+            result_types=[pending_type(repeats[0] * repeats[1] * columns // 2, accumulator_dtype(dtypes[0]))],
+        )
+
+    def verify_(self) -> None:
+        columns = self.columns.data
+        expect(8 <= columns <= 256 and columns % 8 == 0, f"wgmma has 8 to 256 columns, not {columns}")
+        for dtype in (self.a_dtype, self.b_dtype):
+            expect_word(dtype, ("f16", "bf16", "f32", "f8e4m3", "f8e5m2", "i8", "u8"))
+        is_half = DTYPES[self.a_dtype.data].bits == 16
+        expect(is_half or not any(self.transposed.data), f"wgmma cannot transpose {self.a_dtype.data}")
+
+
+@irdl_op_definition
+class PendOp(IRDLOperation):
+    """Hands a fragment over to be an accumulator."""
+
+    name = "simt.pend"
+    input = operand_def()
+    result = result_def(PendingType)
+    traits = WRITES
+    assembly_format = f"$input {SIGNATURE}"
+
+    def __init__(self, input: SSAValue) -> None:
+        super().__init__(operands=[input], result_types=[pending_type(size_of(input), dtype_of(input))])
+
+
+@irdl_op_definition
+class WgmmaWaitOp(IRDLOperation):
+    """Waits until at most `outstanding` of the warp group's `simt.wgmma`s are unfinished, and gives the
+    fragments of `values`, which must be finished by then. Its reads of `buffers` end here."""
+
+    name = "simt.wgmma_wait"
+    outstanding = prop_def(Int)
+    values = var_operand_def(PendingType)
+    buffers = var_operand_def()
+    outputs = var_result_def()
+    irdl_options = SEGMENTS
+    traits = WRITES
+    assembly_format = f"$outstanding {typed('values', 'for')} {typed('buffers', 'buffers')} (`->` type($outputs)^)? attr-dict"
+
+    def __init__(
+        self, outstanding: int, values: Sequence[SSAValue] = (), buffers: Sequence[SSAValue] = ()
+    ) -> None:
+        super().__init__(
+            operands=[values, buffers],
+            properties={"outstanding": Int(outstanding)},
+            result_types=[[fragment_type(size_of(value), dtype_of(value)) for value in values]],
+        )
+
+
+@irdl_op_definition
+class TensorMapOp(IRDLOperation):
+    """A kernel parameter that the host encodes: see `manifest.TensorMap`."""
+
+    name = "simt.describe"
+    array = operand_def()
+    axes = prop_def(Ints)
+    box = prop_def(Ints)
+    swizzle = prop_def(Int)
+    result = result_def(TensorMapType)
+    traits = PURE
+    assembly_format = "$array `axes` $axes `box` $box `swizzle` $swizzle `:` type($array) attr-dict"
+
+    def __init__(self, array: SSAValue, axes: tuple[int, ...], box: tuple[int, ...], swizzle: int) -> None:
+        super().__init__(
+            operands=[array],
+            properties={"axes": Ints(axes), "box": Ints(box), "swizzle": Int(swizzle)},
+            result_types=[TensorMapType()],
+        )
+
+    def verify_(self) -> None:
+        box, swizzle = self.box.data, self.swizzle.data
+        row = box[0] * dtype_of(self.array).itemsize
+        expect(len(box) <= 5 and max(box) <= 256, f"a TMA box has at most 5 axes of at most 256, not {box}")
+        expect(swizzle in (0, 32, 64, 128), f"there is no {swizzle}-byte swizzle")
+        expect(row % 16 == 0 and row <= (swizzle or row), f"a row of {row} bytes does not fit the swizzle")
+
+
+@irdl_op_definition
+class TmaLoadOp(IRDLOperation):
+    """`cp.async.bulk.tensor` of the box at the i32 `coordinates` (in the map's axis order), completing on
+    the mbarrier at `barrier_offset`. With `multicast`, in every block of the cluster whose bit is set."""
+
+    name = "simt.tma_load"
+    map = operand_def(TensorMapType)
+    coordinates = var_operand_def()
+    buffer = operand_def()
+    offset = operand_def()
+    barriers = operand_def()
+    barrier_offset = operand_def()
+    multicast = opt_prop_def(Int)
+    traits = WRITES
+    assembly_format = (
+        "$map `[` $coordinates `]` `into` $buffer `[` $offset `]` `signal` $barriers `[` $barrier_offset `]` "
+        "(`multicast` $multicast^)? `:` type(operands) attr-dict"
+    )
+
+    def __init__(
+        self,
+        map: SSAValue,
+        coordinates: Sequence[SSAValue],
+        destination: tuple[SSAValue, SSAValue],
+        barrier: tuple[SSAValue, SSAValue],
+        multicast: int | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[map, coordinates, *destination, *barrier],
+            properties={"multicast": Int(multicast) if multicast else None},
+        )
+
+
+@irdl_op_definition
+class TmaStoreOp(IRDLOperation):
+    """`cp.async.bulk.tensor` to the array, clipped at its far edges; no coordinate may be negative. It
+    joins the thread's next bulk group."""
+
+    name = "simt.tma_store"
+    map = operand_def(TensorMapType)
+    coordinates = var_operand_def()
+    buffer = operand_def()
+    offset = operand_def()
+    traits = WRITES
+    assembly_format = "$map `[` $coordinates `]` `from` $buffer `[` $offset `]` `:` type(operands) attr-dict"
+
+    def __init__(
+        self, map: SSAValue, coordinates: Sequence[SSAValue], source: tuple[SSAValue, SSAValue]
+    ) -> None:
+        super().__init__(operands=[map, coordinates, *source])
+
+
+@irdl_op_definition
+class MbarrierOp(IRDLOperation):
+    """An operation on the 8-byte mbarrier at `offset`, with an i32 `argument`:
+
+    `init` (the count), `arrive` (unused), `arrive_expect` (bytes), `arrive_remote` (the rank in the cluster
+    of the block whose barrier it is), `wait` (the parity of the phase that must have completed).
+    """
+
+    name = "simt.mbarrier"
+    kind = prop_def(Word)
+    barriers = operand_def()
+    offset = operand_def()
+    argument = operand_def()
+    mask = opt_operand_def()
+    traits = WRITES
+    assembly_format = (
+        "$kind $barriers `[` $offset `]` `,` $argument (`mask` $mask^)? `:` type(operands) attr-dict"
+    )
+
+    def __init__(
+        self, kind: str, barrier: tuple[SSAValue, SSAValue], argument: SSAValue, mask: SSAValue | None = None
+    ) -> None:
+        super().__init__(operands=[*barrier, argument, mask], properties={"kind": Word(kind)})
+
+    def verify_(self) -> None:
+        expect_word(self.kind, ("init", "arrive", "arrive_expect", "arrive_remote", "wait"))
+
+
+@irdl_op_definition
+class CopyAsyncOp(IRDLOperation):
+    """One 16-byte `cp.async.cg` from each of `offsets` (in elements) to each of `destinations` (in bytes).
+    Only the first `lengths` bytes (i32, 0 to 16) are read; the rest is filled with zeros."""
+
+    name = "simt.copy_async"
+    array = operand_def()
+    offsets = operand_def()
+    buffer = operand_def()
+    destinations = operand_def()
+    lengths = operand_def()
+    traits = WRITES
+    assembly_format = (
+        "$array `[` $offsets `]` `into` $buffer `[` $destinations `]` `lengths` $lengths "
+        "`:` type(operands) attr-dict"
+    )
+
+    def __init__(
+        self, array: SSAValue, offsets: SSAValue, buffer: SSAValue, destinations: SSAValue, lengths: SSAValue
+    ) -> None:
+        super().__init__(operands=[array, offsets, buffer, destinations, lengths])
+
+
+INSTRUCTIONS = {
+    "barrier_arrive": "bar.arrive {0}, {1}",
+    "cluster_barrier": "barrier.cluster.arrive; barrier.cluster.wait",
+    "fence_mbarrier_init": "fence.mbarrier_init.release.cluster",
+    "fence_async_shared": "fence.proxy.async.shared::cta",
+    "copy_commit": "cp.async.commit_group",
+    "copy_wait": "cp.async.wait_group {0}",
+    "bulk_commit": "cp.async.bulk.commit_group",
+    "bulk_wait_read": "cp.async.bulk.wait_group.read {0}",
+    "bulk_wait": "cp.async.bulk.wait_group {0}",
+    "grow_registers": "setmaxnreg.inc.sync.aligned.u32 {0}",
+    "shrink_registers": "setmaxnreg.dec.sync.aligned.u32 {0}",
+    "wait_for_previous_grid": "griddepcontrol.wait",
+    "launch_next_grid": "griddepcontrol.launch_dependents",
+}
+
+
+@irdl_op_definition
+class InstructionOp(IRDLOperation):
+    """One of `INSTRUCTIONS`, which take only constants."""
+
+    name = "simt.instruction"
+    kind = prop_def(Word)
+    constants = prop_def(Ints)
+    traits = WRITES
+    assembly_format = "$kind $constants attr-dict"
+
+    def __init__(self, kind: str, *constants: int) -> None:
+        super().__init__(properties={"kind": Word(kind), "constants": Ints(constants)})
+
+    def verify_(self) -> None:
+        expect_word(self.kind, INSTRUCTIONS)
+        wanted = INSTRUCTIONS[self.kind.data].count("{")
+        expect(len(self.constants.data) == wanted, f"`{self.kind.data}` takes {wanted} constants")
+
+
+OPS = [
+    SharedAddressOp, LoadMatrixOp, StoreMatrixOp, MmaSyncOp, WgmmaOp, PendOp, WgmmaWaitOp, TensorMapOp, TmaLoadOp,
+    TmaStoreOp, MbarrierOp, CopyAsyncOp, InstructionOp,
+]  # fmt: skip

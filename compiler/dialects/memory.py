@@ -1,0 +1,178 @@
+"""The `simt` ops that replace indexed accesses: fragments, and memory by flat offset.
+
+An access takes one signed offset from the array's first element for each of its groups, counted in
+elements of the accessed dtype, which for a shared array need not be the array's own. A group is `width`
+neighbouring elements, aligned to its size of at most 16 bytes. A mask is a scalar or has one entry a group.
+"""
+
+from collections.abc import Sequence
+
+from xdsl.ir import SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    prop_def,
+    result_def,
+    var_operand_def,
+)
+
+from tilecc.compiler.dialects.attributes import Int, Ints, Word
+from tilecc.compiler.dialects.base import (
+    PURE,
+    READS,
+    SIGNATURE,
+    WRITES,
+    expect,
+    expect_like,
+    expect_word,
+    typed,
+)
+from tilecc.compiler.dialects.effects import ATOMICS, ORDERS, SEGMENTS
+from tilecc.compiler.dialects.types import dtype_of, fragment_type, shape_of, size_of
+from tilecc.compiler.dialects.values import ArrayQuery
+from tilecc.core.dtypes import DType, bool_
+from tilecc.core.limits import VECTOR_BYTES
+
+
+_GROUPS = "$array `[` $offsets `:` type($offsets) `]`"
+_RESULT = f"{typed('mask', 'mask')} `in` type($array) `->` type($result) attr-dict"
+
+
+@irdl_op_definition
+class PickOp(IRDLOperation):
+    """Registers chosen from the sources laid end to end. It costs no instruction."""
+
+    name = "simt.pick"
+    indices = prop_def(Ints)
+    sources = var_operand_def()
+    result = result_def()
+    traits = PURE
+    assembly_format = f"$sources $indices {SIGNATURE}"
+
+    def __init__(self, sources: Sequence[SSAValue], indices: Sequence[int]) -> None:
+        super().__init__(
+            operands=[sources],
+            properties={"indices": Ints(tuple(indices))},
+            result_types=[fragment_type(len(indices), dtype_of(sources[0]))],
+        )
+
+    def verify_(self) -> None:
+        indices, total = self.indices.data, sum(map(size_of, self.sources))
+        expect(all(0 <= index < total for index in indices), f"the sources have {total} registers")
+        expect(size_of(self.result) == len(indices), f"the result has {len(indices)} registers")
+        expect(all(dtype_of(source) is dtype_of(self.result) for source in self.sources), "dtypes differ")
+
+
+@irdl_op_definition
+class StrideOp(ArrayQuery):
+    """A global array's stride, in elements."""
+
+    name = "simt.stride"
+    traits = PURE
+    assembly_format = "$array $axis `:` type($array) attr-dict"
+
+
+class FlatAccessOp(IRDLOperation):
+    array = operand_def()
+    offsets = operand_def()
+    mask = opt_operand_def()
+
+    def verify_groups(self, width: int, value: SSAValue) -> None:
+        size = width * dtype_of(value).itemsize
+        expect(width.bit_count() == 1 and size <= VECTOR_BYTES, f"no access is {size} bytes wide")
+        expect(dtype_of(self.offsets).is_signed, "offsets are signed integers")
+        expect(size_of(value) == width * size_of(self.offsets), f"{value.type} does not match the offsets")
+        expect_like(self.mask, bool_, shape_of(self.offsets))
+
+
+@irdl_op_definition
+class ReadOp(FlatAccessOp):
+    """A masked-out group reads as `pad` (a scalar, or like the result), or as zero without one."""
+
+    name = "simt.read"
+    width = prop_def(Int)
+    pad = opt_operand_def()
+    result = result_def()
+    irdl_options = SEGMENTS
+    traits = READS
+    assembly_format = f"{_GROUPS} `width` $width {typed('pad', 'pad')} {_RESULT}"
+
+    def __init__(
+        self,
+        array: SSAValue,
+        offsets: SSAValue,
+        dtype: DType,
+        width: int = 1,
+        mask: SSAValue | None = None,
+        pad: SSAValue | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[array, offsets, mask, pad],
+            properties={"width": Int(width)},
+            result_types=[fragment_type(width * size_of(offsets), dtype)],
+        )
+
+    def verify_(self) -> None:
+        self.verify_groups(self.width.data, self.result)
+        expect_like(self.pad, dtype_of(self.result), shape_of(self.result))
+
+
+@irdl_op_definition
+class WriteOp(FlatAccessOp):
+    name = "simt.write"
+    width = prop_def(Int)
+    value = operand_def()
+    traits = WRITES
+    assembly_format = f"{_GROUPS} `width` $width `=` $value `:` type($value) {typed('mask', 'mask')} `in` type($array) attr-dict"
+
+    def __init__(
+        self,
+        array: SSAValue,
+        offsets: SSAValue,
+        value: SSAValue,
+        width: int = 1,
+        mask: SSAValue | None = None,
+    ) -> None:
+        super().__init__(operands=[array, offsets, mask, value], properties={"width": Int(width)})
+
+    def verify_(self) -> None:
+        self.verify_groups(self.width.data, self.value)
+
+
+@irdl_op_definition
+class UpdateOp(FlatAccessOp):
+    """`tc.atomic` at flat offsets. Each of `values` is a scalar or has one entry an offset."""
+
+    name = "simt.update"
+    kind = prop_def(Word)
+    order = prop_def(Word)
+    values = var_operand_def()
+    result = result_def()
+    irdl_options = SEGMENTS
+    traits = WRITES
+    assembly_format = f"$kind $order {_GROUPS} {typed('values', 'with')} {_RESULT}"
+
+    def __init__(
+        self,
+        kind: str,
+        array: SSAValue,
+        offsets: SSAValue,
+        values: Sequence[SSAValue],
+        mask: SSAValue | None = None,
+        order: str = "relaxed",
+    ) -> None:
+        super().__init__(
+            operands=[array, offsets, mask, values],
+            properties={"kind": Word(kind), "order": Word(order)},
+            result_types=[fragment_type(size_of(offsets), dtype_of(array))],
+        )
+
+    def verify_(self) -> None:
+        expect_word(self.kind, ATOMICS)
+        expect_word(self.order, ORDERS)
+        self.verify_groups(1, self.result)
+
+
+OPS = [PickOp, StrideOp, ReadOp, WriteOp, UpdateOp]

@@ -1,0 +1,357 @@
+"""The `tile` dialect: immutable arrays that one logical thread computes with."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    result_def,
+    var_operand_def,
+    var_result_def,
+)
+
+from tilecc.compiler.dialects import tc
+from tilecc.compiler.dialects.attributes import Int, Ints, Word
+from tilecc.compiler.dialects.base import PURE, READS, SIGNATURE, WRITES, expect, expect_like, optional_word
+from tilecc.compiler.dialects.effects import LOAD_FORMAT, SEGMENTS, STORE_FORMAT
+from tilecc.compiler.dialects.types import TileType, dtype_of, scalar_type, shape_of, size_of, tile_type
+from tilecc.core import dtypes
+
+
+def _resized(shape: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:
+    expect(0 <= axis < len(shape), f"there is no axis {axis}")
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def _flag(is_set: bool) -> UnitAttr | None:
+    return UnitAttr() if is_set else None
+
+
+@irdl_op_definition
+class LoadOp(tc.AccessOp):
+    """The box whose first element is at the scalar `indices`, which on a partition count from the piece's
+    origin. What is masked out or outside the array reads as `pad`, or as zero without one."""
+
+    name = "tile.load"
+    pad = opt_operand_def()
+    result = result_def(TileType)
+    irdl_options = SEGMENTS
+    traits = READS
+    assembly_format = LOAD_FORMAT
+
+    def __init__(
+        self,
+        array: SSAValue,
+        offsets: Sequence[SSAValue],
+        shape: tuple[int, ...],
+        mask: SSAValue | None = None,
+        pad: SSAValue | None = None,
+        waiver: str | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[array, offsets, mask, pad],
+            properties={"waiver": optional_word(waiver)},
+            result_types=[tile_type(shape, dtype_of(array))],
+        )
+
+    def verify_(self) -> None:
+        _verify_box(self, self.result, self.pad)
+
+
+@irdl_op_definition
+class StoreOp(tc.AccessOp):
+    """Writes a box placed as for `tile.load`, clipped at the array's edge."""
+
+    name = "tile.store"
+    value = operand_def(TileType)
+    irdl_options = SEGMENTS
+    traits = WRITES
+    assembly_format = STORE_FORMAT
+
+    def __init__(
+        self,
+        array: SSAValue,
+        offsets: Sequence[SSAValue],
+        value: SSAValue,
+        mask: SSAValue | None = None,
+        waiver: str | None = None,
+    ) -> None:
+        super().__init__(operands=[array, offsets, mask, value], properties={"waiver": optional_word(waiver)})
+
+    def verify_(self) -> None:
+        _verify_box(self, self.value)
+
+
+def _verify_box(op: tc.AccessOp, box: SSAValue, pad: SSAValue | None = None) -> None:
+    op.verify_access(shape_of(box), box, pad)
+    expect(len(shape_of(box)) == len(op.indices), "the tile has the array's rank")
+    for offset in op.indices:
+        expect_like(offset, dtypes.i64)
+
+
+@irdl_op_definition
+class ArangeOp(IRDLOperation):
+    """Each element's index along `axis`."""
+
+    name = "tile.arange"
+    axis = prop_def(Int)
+    result = result_def(TileType)
+    traits = PURE
+    assembly_format = "$axis `:` type($result) attr-dict"
+
+    def __init__(self, shape: tuple[int, ...], axis: int = 0) -> None:
+        super().__init__(properties={"axis": Int(axis)}, result_types=[tile_type(shape, dtypes.i64)])
+
+    def verify_(self) -> None:
+        expect(0 <= self.axis.data < len(shape_of(self.result)), f"there is no axis {self.axis.data}")
+
+
+class Rearrangement(IRDLOperation):
+    """Moves or repeats the elements of one value, and changes none."""
+
+    input = operand_def()
+    result = result_def()
+
+    def setup(self, input: SSAValue, shape: tuple[int, ...], **properties: Int | Ints) -> None:
+        result = tile_type(shape, dtype_of(input)) if shape else scalar_type(dtype_of(input))
+        IRDLOperation.__init__(self, operands=[input], properties=properties, result_types=[result])
+
+    def expect_shape(self, shape: tuple[int, ...]) -> None:
+        fits = shape_of(self.result) == shape and dtype_of(self.result) is dtype_of(self.input)
+        expect(fits, f"the result is {dtype_of(self.input)} of shape {shape}")
+
+
+@irdl_op_definition
+class BroadcastOp(Rearrangement):
+    """Repeats a scalar, or a tile of the same rank along its axes of size 1."""
+
+    name = "tile.broadcast"
+    traits = PURE
+    assembly_format = f"$input {SIGNATURE}"
+
+    def __init__(self, input: SSAValue, shape: tuple[int, ...]) -> None:
+        self.setup(input, shape)
+
+    def verify_(self) -> None:
+        source, shape = shape_of(self.input), shape_of(self.result)
+        fits = len(source) == len(shape) and all(a in (1, b) for a, b in zip(source, shape, strict=True))
+        expect(shape and (fits or not source), f"{source} does not broadcast to {shape}")
+        self.expect_shape(shape)
+
+
+@irdl_op_definition
+class ReshapeOp(Rearrangement):
+    """Keeps the row-major order. The shape () takes the scalar out of a tile of one element."""
+
+    name = "tile.reshape"
+    traits = PURE
+    assembly_format = f"$input {SIGNATURE}"
+
+    def __init__(self, input: SSAValue, shape: tuple[int, ...]) -> None:
+        self.setup(input, shape)
+
+    def verify_(self) -> None:
+        expect(
+            shape_of(self.input) and size_of(self.input) == size_of(self.result), "the size may not change"
+        )
+        self.expect_shape(shape_of(self.result))
+
+
+@irdl_op_definition
+class PermuteOp(Rearrangement):
+    name = "tile.permute"
+    axes = prop_def(Ints)
+    traits = PURE
+    assembly_format = f"$input $axes {SIGNATURE}"
+
+    def __init__(self, input: SSAValue, axes: tuple[int, ...]) -> None:
+        self.setup(input, tuple(shape_of(input)[axis] for axis in axes), axes=Ints(axes))
+
+    def verify_(self) -> None:
+        shape = shape_of(self.input)
+        expect(sorted(self.axes.data) == list(range(len(shape))), f"{self.axes.data} is not a permutation")
+        self.expect_shape(tuple(shape[axis] for axis in self.axes.data))
+
+
+@irdl_op_definition
+class SliceOp(Rearrangement):
+    """Every `step`th element along `axis` from `start`; the step is a positive power of two."""
+
+    name = "tile.slice"
+    axis = prop_def(Int)
+    start = prop_def(Int)
+    step = prop_def(Int)
+    traits = PURE
+    assembly_format = f"$input `axis` $axis `start` $start `step` $step {SIGNATURE}"
+
+    def __init__(self, input: SSAValue, axis: int, start: int, step: int, length: int) -> None:
+        shape = _resized(shape_of(input), axis, length)
+        self.setup(input, shape, axis=Int(axis), start=Int(start), step=Int(step))
+
+    def verify_(self) -> None:
+        axis, start, step = self.axis.data, self.start.data, self.step.data
+        expect(0 <= axis < len(shape_of(self.result)), f"there is no axis {axis}")
+        length = shape_of(self.result)[axis]
+        self.expect_shape(_resized(shape_of(self.input), axis, length))
+        inside = start >= 0 and start + (length - 1) * step < shape_of(self.input)[axis]
+        expect(inside and step.bit_count() == 1 and step > 0, "the slice leaves the tile, or has a bad step")
+
+
+@irdl_op_definition
+class CatOp(IRDLOperation):
+    """Joins two tiles of one shape."""
+
+    name = "tile.cat"
+    axis = prop_def(Int)
+    low = operand_def(TileType)
+    high = operand_def(TileType)
+    result = result_def(TileType)
+    traits = PURE
+    assembly_format = f"$low `,` $high `axis` $axis {SIGNATURE}"
+
+    def __init__(self, low: SSAValue, high: SSAValue, axis: int) -> None:
+        shape = _resized(shape_of(low), axis, 2 * shape_of(low)[axis])
+        super().__init__(
+            operands=[low, high],
+            properties={"axis": Int(axis)},
+            result_types=[tile_type(shape, dtype_of(low))],
+        )
+
+    def verify_(self) -> None:
+        axis, shape = self.axis.data, shape_of(self.result)
+        expect(0 <= axis < len(shape), f"there is no axis {axis}")
+        for half in self.operands:
+            expect_like(half, dtype_of(self.result), _resized(shape, axis, shape[axis] // 2))
+
+
+class Combination(IRDLOperation):
+    """Folds tiles of one shape along `axis` with an associative `combiner`, in any grouping.
+
+    Its block takes one scalar of each input for the left side, then for the right, and yields one of each.
+    It holds only constants, casts and elementwise ops, which may use scalars from outside.
+    """
+
+    axis = prop_def(Int)
+    commutative = opt_prop_def(UnitAttr)
+    inputs = var_operand_def(TileType)
+    outputs = var_result_def(TileType)
+    combiner = region_def("single_block")
+
+    def __init__(self, inputs: Sequence[SSAValue], axis: int, combiner: Block, commutative: bool) -> None:
+        shape = self.result_shape(shape_of(inputs[0]), axis)
+        super().__init__(
+            operands=[inputs],
+            properties={"axis": Int(axis), "commutative": _flag(commutative)},
+            result_types=[[tile_type(shape, dtype_of(value)) for value in inputs]],
+            regions=[Region(combiner)],
+        )
+
+    def result_shape(self, shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
+        return _resized(shape, axis, 1)
+
+    def verify_(self) -> None:
+        expect(0 < len(self.inputs) == len(self.outputs), "there is one result for each input")
+        shape = shape_of(self.inputs[0])
+        for value, result in zip(self.inputs, self.outputs, strict=True):
+            expect_like(value, dtype_of(result), shape)
+            expect_like(result, dtype_of(value), self.result_shape(shape, self.axis.data))
+        block, scalars = self.combiner.block, [scalar_type(dtype_of(value)) for value in self.inputs]
+        *body, last = block.ops
+        expect(list(block.arg_types) == 2 * scalars, "the combiner takes each input's scalar twice")
+        expect(isinstance(last, tc.YieldOp) and list(last.operand_types) == scalars, "it yields one of each")
+        for op in body:
+            is_plain = isinstance(op, tc.ConstantOp | tc.ApplyOp | tc.CastOp | tc.BitcastOp)
+            expect(is_plain and not shape_of(op.results[0]), f"a combiner cannot hold this {op.name}")
+
+
+_COMBINATION = f"$inputs `axis` $axis (`commutative` $commutative^)? $combiner {SIGNATURE}"
+
+
+@irdl_op_definition
+class ReduceOp(Combination):
+    """The axis stays, with size 1."""
+
+    name = "tile.reduce"
+    traits = PURE
+    assembly_format = _COMBINATION
+
+
+@irdl_op_definition
+class ScanOp(Combination):
+    """An inclusive scan."""
+
+    name = "tile.scan"
+    traits = PURE
+    assembly_format = _COMBINATION
+
+    def result_shape(self, shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
+        expect(0 <= axis < len(shape), f"there is no axis {axis}")
+        return shape
+
+
+@irdl_op_definition
+class SortOp(Rearrangement):
+    """Ascending, with NaN last."""
+
+    name = "tile.sort"
+    axis = prop_def(Int)
+    traits = PURE
+    assembly_format = f"$input `axis` $axis {SIGNATURE}"
+
+    def __init__(self, input: SSAValue, axis: int) -> None:
+        self.setup(input, shape_of(input), axis=Int(axis))
+
+    def verify_(self) -> None:
+        expect(0 <= self.axis.data < len(shape_of(self.input)), f"there is no axis {self.axis.data}")
+        self.expect_shape(shape_of(self.input))
+
+
+def accumulator_dtype(operand: dtypes.DType) -> dtypes.DType:
+    if operand.bits >= 32:
+        return operand
+    return dtypes.f32 if operand.is_float else dtypes.i32
+
+
+@irdl_op_definition
+class MmaOp(IRDLOperation):
+    """`accumulator + a @ b`, of rank 2, or rank 3 with one leading batch size. The operands share a dtype,
+    unless both are f8. With `precision tf32`, f32 operands are first rounded to tf32 (nearest, ties away)."""
+
+    name = "tile.mma"
+    a = operand_def()
+    b = operand_def()
+    accumulator = operand_def(TileType)
+    precision = opt_prop_def(Word)
+    result = result_def(TileType)
+    traits = PURE
+    assembly_format = f"$a `,` $b `,` $accumulator (`precision` $precision^)? {SIGNATURE}"
+
+    def __init__(self, a: SSAValue, b: SSAValue, accumulator: SSAValue, precision: str | None = None) -> None:
+        super().__init__(
+            operands=[a, b, accumulator],
+            properties={"precision": optional_word(precision)},
+            result_types=[accumulator.type],
+        )
+
+    def verify_(self) -> None:
+        a, b, c = map(shape_of, self.operands)
+        expect(len(a) == len(b) == len(c) and len(c) in (2, 3), "the operands have rank 2, or all rank 3")
+        expect(a[:-1] == c[:-1] and b == (*c[:-2], a[-1], c[-1]), f"{a} @ {b} does not give {c}")
+        left, right = dtype_of(self.a), dtype_of(self.b)
+        both_f8 = all(dtype.is_float and dtype.bits == 8 for dtype in (left, right))
+        expect(left is right or both_f8, f"cannot multiply {left} by {right}")
+        expect_like(self.accumulator, accumulator_dtype(left), c)
+        expect_like(self.result, accumulator_dtype(left), c)
+        expect(self.precision is None or (self.precision.data, left) == ("tf32", dtypes.f32), "bad precision")
+
+
+OPS = [
+    LoadOp, StoreOp, ArangeOp, BroadcastOp, ReshapeOp, PermuteOp, SliceOp, CatOp, ReduceOp, ScanOp, SortOp, MmaOp
+]  # fmt: skip

@@ -1,0 +1,1 @@
+"""One pass a file. `tilecc.compiler.pipeline` gives their order."""

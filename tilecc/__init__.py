@@ -1,0 +1,1 @@
+"""Safe GPU kernels in Python."""

@@ -1,0 +1,1 @@
+"""What every other part may import: errors, dtypes, annotations, the language and the manifest."""

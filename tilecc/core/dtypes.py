@@ -1,0 +1,128 @@
+"""The element types of arrays, tiles and scalars."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import ml_dtypes
+import numpy as np
+
+Kind = Literal["bool", "signed", "unsigned", "float"]
+
+_ML_DTYPES = {
+    "bf16": ml_dtypes.bfloat16,
+    "f8e4m3": ml_dtypes.float8_e4m3fn,
+    "f8e5m2": ml_dtypes.float8_e5m2,
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DType:
+    """An element type. Calling one casts a value to it."""
+
+    name: str
+    kind: Kind
+    bits: int
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dtype_named, (self.name,)
+
+    def __call__(self, value: Any) -> Any:
+        return cast(np.asarray(value), self)[()]
+
+    @property
+    def itemsize(self) -> int:
+        return max(self.bits // 8, 1)
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "float"
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in ("signed", "unsigned")
+
+    @property
+    def is_signed(self) -> bool:
+        return self.kind == "signed"
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The least and greatest value of an integer or bool type."""
+        if self.is_signed:
+            return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
+        return 0, (1 << self.bits) - 1
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        if self.kind == "bool":
+            return np.dtype(np.bool_)
+        return np.dtype(_ML_DTYPES.get(self.name) or f"{self.name[0]}{self.itemsize}")
+
+
+bool_ = DType("bool", "bool", 1)
+i8, i16, i32, i64 = (DType(f"i{bits}", "signed", bits) for bits in (8, 16, 32, 64))
+u8, u16, u32, u64 = (DType(f"u{bits}", "unsigned", bits) for bits in (8, 16, 32, 64))
+f16, f32, f64 = (DType(f"f{bits}", "float", bits) for bits in (16, 32, 64))
+bf16 = DType("bf16", "float", 16)
+f8e4m3 = DType("f8e4m3", "float", 8)
+f8e5m2 = DType("f8e5m2", "float", 8)
+
+DTYPES = {
+    dtype.name: dtype
+    for dtype in (bool_, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, f8e4m3, f8e5m2)
+}
+_BY_NUMPY = {dtype.numpy: dtype for dtype in DTYPES.values()}
+
+
+def dtype_named(name: str) -> DType:
+    return DTYPES[name]
+
+
+def from_numpy(dtype: np.dtype[Any]) -> DType | None:
+    """The matching dtype, or None where kernels cannot hold such values."""
+    return _BY_NUMPY.get(dtype)
+
+
+def unsigned_of(bits: int) -> DType:
+    return DTYPES[f"u{bits}"]
+
+
+def cast(values: np.ndarray[Any, Any], to: DType) -> np.ndarray[Any, Any]:
+    """Convert by the language's rules, which differ from NumPy's at NaN and past a type's range."""
+    if values.dtype == to.numpy:
+        return values
+    source = _BY_NUMPY[values.dtype]
+    with np.errstate(all="ignore"):
+        if to is bool_:
+            return np.asarray(values.astype(np.float64) != 0)
+        if to.is_integer:
+            return _saturate(values.astype(np.float64), to) if source.is_float else values.astype(to.numpy)
+        if to.bits >= 32:
+            return (values.astype(np.float32) if source.bits < 32 else values).astype(to.numpy)
+        single = (
+            _round_to_odd(values) if source.bits >= 32 and source is not f32 else values.astype(np.float32)
+        )
+        if to.bits == 8:
+            largest = np.float32(ml_dtypes.finfo(to.numpy).max)
+            single = np.asarray(np.clip(single, -largest, largest))
+        return single.astype(to.numpy)
+
+
+def _saturate(values: np.ndarray[Any, Any], to: DType) -> np.ndarray[Any, Any]:
+    low, high = to.limits
+    above = values >= float(high + 1)
+    inside = np.where(above | np.isnan(values), 0, np.maximum(values, low)).astype(to.numpy)
+    return np.where(above, to.numpy.type(high), inside)
+
+
+def _round_to_odd(values: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """To f32, such that a second rounding to a narrower float gives what a single one would."""
+    exact = values.astype(np.longdouble)
+    nearest = values.astype(np.float32)
+    towards = np.where(exact > nearest, np.inf, -np.inf).astype(np.float32)
+    even = nearest.view(np.uint32) & 1 == 0
+    return np.where(even & (exact != nearest) & ~np.isnan(nearest), np.nextafter(nearest, towards), nearest)

@@ -1,0 +1,134 @@
+"""What passes from the compiler to the runtime: how to call a kernel, and all that it assumes."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tilecc.core.definition import Dim, Ownership, Piece, Track
+from tilecc.core.dtypes import DType
+from tilecc.core.specialization import ArrayFacts
+
+MANIFEST_VERSION = 1
+
+
+@dataclass(frozen=True)
+class ArrayArgument:
+    name: str
+    ownership: Ownership
+    facts: ArrayFacts
+    dims: tuple[Dim, ...]
+    piece: Piece | None = None
+    """For a partition. A None axis has one piece, of any extent."""
+    whole_axes: tuple[int, ...] = ()
+    """Axes declared None whose size in `piece` is a rounded-up extent: the extent may not exceed it."""
+
+
+@dataclass(frozen=True)
+class ScalarArgument:
+    name: str
+    dtype: DType
+
+
+Expression = tuple[Any, ...]
+"""`("extent", array, axis)`, `("scalar", name)`, `("grid", axis)`, `("constant", value, dtype name)`,
+`("cast", dtype name, operand)` or `("apply", elementwise function, *operands)`."""
+
+
+@dataclass(frozen=True)
+class Requirement:
+    condition: Expression
+    text: str
+    line: int
+
+
+@dataclass(frozen=True)
+class CheckSite:
+    """A check made on the device. Its position in `Manifest.checks` is the site that a fault reports."""
+
+    kind: Literal["bounds", "assert", "division", "step"]
+    message: str
+    """For a bounds check, what was indexed, as in "axis 0 of `table`"."""
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The first failed check of a launch.
+
+    The device reports it in 32 zeroed bytes: i32 state (0 free, 1 claimed, 2 complete), i32 token,
+    i32 site, i32 padding, i64 index, i64 extent.
+    """
+
+    site: int
+    index: int
+    extent: int
+
+
+@dataclass(frozen=True)
+class TensorMap:
+    """A tiled TMA descriptor over a whole array. It reads what lies outside the array as zero."""
+
+    array: str
+    axes: tuple[int, ...]
+    """The array's axes, the one of unit stride first."""
+    box: tuple[int, ...]
+    """Elements a copy moves along each of `axes`."""
+    swizzle: int
+    """0, 32, 64 or 128 bytes."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One parameter of the PTX entry.
+
+    | kind         | holds                                              | PTX type             |
+    |--------------|----------------------------------------------------|----------------------|
+    | pointer      | the address of the first element of array `name`   | u64                  |
+    | extent       | the extent of `name` along axis `index`            | s64                  |
+    | stride       | its stride along that axis, in elements            | s64                  |
+    | scalar       | scalar `name`, cast to `dtype` (a bool is a byte)  | of `dtype`           |
+    | grid         | a tile kernel's number of blocks along `index`     | s64                  |
+    | tensor_map   | `Manifest.tensor_maps[index]`, encoded             | 128 bytes, 64-aligned|
+    | fault_record | where to report a `Fault`                          | u64                  |
+    | fault_token  | any number, which the report repeats               | s32                  |
+    """
+
+    kind: Literal[
+        "pointer", "extent", "stride", "scalar", "grid", "tensor_map", "fault_record", "fault_token"
+    ]
+    name: str = ""
+    index: int = 0
+    dtype: DType | None = None
+
+
+Schedule = Literal["direct", "linear", "persistent"]
+"""How the kernel's grid becomes the hardware's.
+
+direct: as it is (SIMT kernels). linear: as many blocks along x as the grid has in all. persistent: along
+x, any positive multiple of `cluster`; best, as many as the device holds at once, or the grid's total
+rounded up to a multiple of `cluster` if that is less. An empty grid is not launched.
+"""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    name: str
+    track: Track
+    arguments: tuple[ArrayArgument | ScalarArgument, ...]
+    """The run-time parameters, in order: no `Const` and no absent optional array."""
+    grid_rank: int
+    block: tuple[int, int, int]
+    compact: bool
+    requirements: tuple[Requirement, ...]
+    checks: tuple[CheckSite, ...]
+    # The rest is known only once the kernel is lowered.
+    arch: str = ""
+    entry: str = ""
+    slots: tuple[Slot, ...] = ()
+    tensor_maps: tuple[TensorMap, ...] = ()
+    shared_bytes: int = 0
+    """Dynamic shared memory."""
+    schedule: Schedule = "direct"
+    cluster: int = 1
+    overlaps_previous: bool = False
+    """The kernel waits for the one before it by itself, so it may be a programmatic dependent launch."""

@@ -1,0 +1,37 @@
+"""The GPU generations that kernels compile for."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    capability: int
+    """Ten times the compute capability."""
+    ptx_version: int
+    shared_bytes: int
+    """The most shared memory one block may use."""
+    has_wgmma: bool = False
+    """Warp-group MMA, with the TMA, mbarriers and register hand-over that its pipeline needs."""
+
+    @property
+    def has_f8(self) -> bool:
+        return self.capability >= 89
+
+    @property
+    def has_stmatrix(self) -> bool:
+        return self.capability >= 90
+
+
+TARGETS = {
+    target.name: target
+    for target in (
+        Target("sm_80", 80, 80, 163 * 1024),
+        Target("sm_86", 86, 80, 99 * 1024),
+        Target("sm_89", 89, 84, 99 * 1024),
+        Target("sm_90a", 90, 83, 227 * 1024, has_wgmma=True),
+        Target("sm_100", 100, 86, 227 * 1024),
+        Target("sm_120", 120, 87, 99 * 1024),
+    )
+}
+DEFAULT_ARCH = "sm_90a"
