@@ -51,7 +51,10 @@ def present(*values: SSAValue | None) -> list[SSAValue]:
 
 
 class AccessOp(IRDLOperation):
-    """Any source-level access to an array: those below, and `tile.load` and `tile.store`."""
+    """Any source-level access to an array: those below, and `tile.load` and `tile.store`.
+
+    xDSL puts a subclass's own operands before these.
+    """
 
     array = operand_def()
     indices = var_operand_def()
@@ -93,7 +96,7 @@ class LoadOp(AccessOp):
         waiver: str | None = None,
     ) -> None:
         super().__init__(
-            operands=[array, indices, mask, pad],
+            operands=[pad, array, indices, mask],
             properties={"waiver": optional_word(waiver)},
             result_types=[_result_type(array, *indices, mask, pad)],
         )
@@ -118,7 +121,7 @@ class StoreOp(AccessOp):
         mask: SSAValue | None = None,
         waiver: str | None = None,
     ) -> None:
-        super().__init__(operands=[array, indices, mask, value], properties={"waiver": optional_word(waiver)})
+        super().__init__(operands=[value, array, indices, mask], properties={"waiver": optional_word(waiver)})
 
     def verify_(self) -> None:
         self.verify_access(shape_of(_result_type(*self.operands)), self.value)
@@ -151,7 +154,7 @@ class AtomicOp(AccessOp):
         waiver: str | None = None,
     ) -> None:
         super().__init__(
-            operands=[array, indices, mask, values],
+            operands=[values, array, indices, mask],
             properties={"kind": Word(kind), "order": Word(order), "waiver": optional_word(waiver)},
             result_types=[_result_type(array, *indices, mask, *values)],
         )

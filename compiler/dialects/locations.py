@@ -1,6 +1,8 @@
 """Source spans as xDSL locations, in a form that prints and parses back."""
 
+import os
 from functools import lru_cache
+from urllib.parse import quote, unquote_to_bytes
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -23,8 +25,10 @@ def location_of(span: Span | None) -> LocationAttr:
     """A span is the fusion of its two ends."""
     if span is None:
         return UnknownLoc()
+    # xDSL cannot parse a file name that is not ASCII.
+    file = quote(os.fsencode(span.file), safe="/ <>:")
     ends = [
-        FileLineColLoc(StringAttr(span.file), IntAttr(line), IntAttr(column))
+        FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(column))
         for line, column in ((span.line, span.column), (span.end_line, span.end_column))
     ]
     here = FusedLoc(ArrayAttr(ends), NoneAttr())
@@ -44,5 +48,10 @@ def _span(location: Attribute, caller: Span | None = None) -> Span | None:
         return None
     start, end = places[0], places[-1]
     return Span(
-        start.filename.data, start.line.data, start.column.data, end.line.data, end.column.data, caller
+        os.fsdecode(unquote_to_bytes(start.filename.data)),
+        start.line.data,
+        start.column.data,
+        end.line.data,
+        end.column.data,
+        caller,
     )

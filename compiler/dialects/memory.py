@@ -109,7 +109,7 @@ class ReadOp(FlatAccessOp):
         pad: SSAValue | None = None,
     ) -> None:
         super().__init__(
-            operands=[array, offsets, mask, pad],
+            operands=[pad, array, offsets, mask],
             properties={"width": Int(width)},
             result_types=[fragment_type(width * size_of(offsets), dtype)],
         )
@@ -135,7 +135,7 @@ class WriteOp(FlatAccessOp):
         width: int = 1,
         mask: SSAValue | None = None,
     ) -> None:
-        super().__init__(operands=[array, offsets, mask, value], properties={"width": Int(width)})
+        super().__init__(operands=[value, array, offsets, mask], properties={"width": Int(width)})
 
     def verify_(self) -> None:
         self.verify_groups(self.width.data, self.value)
@@ -164,7 +164,7 @@ class UpdateOp(FlatAccessOp):
         order: str = "relaxed",
     ) -> None:
         super().__init__(
-            operands=[array, offsets, mask, values],
+            operands=[values, array, offsets, mask],
             properties={"kind": Word(kind), "order": Word(order)},
             result_types=[fragment_type(size_of(offsets), dtype_of(array))],
         )

@@ -56,7 +56,7 @@ class LoadOp(tc.AccessOp):
         waiver: str | None = None,
     ) -> None:
         super().__init__(
-            operands=[array, offsets, mask, pad],
+            operands=[pad, array, offsets, mask],
             properties={"waiver": optional_word(waiver)},
             result_types=[tile_type(shape, dtype_of(array))],
         )
@@ -83,7 +83,7 @@ class StoreOp(tc.AccessOp):
         mask: SSAValue | None = None,
         waiver: str | None = None,
     ) -> None:
-        super().__init__(operands=[array, offsets, mask, value], properties={"waiver": optional_word(waiver)})
+        super().__init__(operands=[value, array, offsets, mask], properties={"waiver": optional_word(waiver)})
 
     def verify_(self) -> None:
         _verify_box(self, self.value)

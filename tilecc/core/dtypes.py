@@ -4,16 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 
 Kind = Literal["bool", "signed", "unsigned", "float"]
 
-_ML_DTYPES = {
-    "bf16": ml_dtypes.bfloat16,
-    "f8e4m3": ml_dtypes.float8_e4m3fn,
-    "f8e5m2": ml_dtypes.float8_e5m2,
-}
+_ML_DTYPES = {"bf16": "bfloat16", "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2"}
+_F8_LARGEST = {"f8e4m3": 448.0, "f8e5m2": 57344.0}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +56,11 @@ class DType:
     def numpy(self) -> np.dtype[Any]:
         if self.kind == "bool":
             return np.dtype(np.bool_)
-        return np.dtype(_ML_DTYPES.get(self.name) or f"{self.name[0]}{self.itemsize}")
+        if self.name not in _ML_DTYPES:
+            return np.dtype(f"{self.name[0]}{self.itemsize}")
+        import ml_dtypes  # Late, as importing it can take a second.
+
+        return np.dtype(getattr(ml_dtypes, _ML_DTYPES[self.name]))
 
 
 bool_ = DType("bool", "bool", 1)
@@ -75,7 +75,8 @@ DTYPES = {
     dtype.name: dtype
     for dtype in (bool_, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, f8e4m3, f8e5m2)
 }
-_BY_NUMPY = {dtype.numpy: dtype for dtype in DTYPES.values()}
+_BY_NUMPY = {dtype.numpy: dtype for dtype in DTYPES.values() if dtype.name not in _ML_DTYPES}
+_BY_ML_NAME = {ml_name: DTYPES[name] for name, ml_name in _ML_DTYPES.items()}
 
 
 def dtype_named(name: str) -> DType:
@@ -84,7 +85,7 @@ def dtype_named(name: str) -> DType:
 
 def from_numpy(dtype: np.dtype[Any]) -> DType | None:
     """The matching dtype, or None where kernels cannot hold such values."""
-    return _BY_NUMPY.get(dtype)
+    return _BY_NUMPY.get(dtype) or _BY_ML_NAME.get(dtype.name)
 
 
 def unsigned_of(bits: int) -> DType:
@@ -95,7 +96,9 @@ def cast(values: np.ndarray[Any, Any], to: DType) -> np.ndarray[Any, Any]:
     """Convert by the language's rules, which differ from NumPy's at NaN and past a type's range."""
     if values.dtype == to.numpy:
         return values
-    source = _BY_NUMPY[values.dtype]
+    source = from_numpy(values.dtype)
+    if source is None:
+        raise TypeError(f"cannot cast {values.dtype} to {to}")
     with np.errstate(all="ignore"):
         if to is bool_:
             return np.asarray(values.astype(np.float64) != 0)
@@ -107,7 +110,7 @@ def cast(values: np.ndarray[Any, Any], to: DType) -> np.ndarray[Any, Any]:
             _round_to_odd(values) if source.bits >= 32 and source is not f32 else values.astype(np.float32)
         )
         if to.bits == 8:
-            largest = np.float32(ml_dtypes.finfo(to.numpy).max)
+            largest = np.float32(_F8_LARGEST[to.name])
             single = np.asarray(np.clip(single, -largest, largest))
         return single.astype(to.numpy)
 
