@@ -45,7 +45,9 @@ def parse_plain(parser: AttrParser) -> Any:
         return _KEYWORDS.get(word, word)
     if (number := parser.parse_optional_number()) is not None:
         return number
-    return parser.parse_bytes_literal("a number, word, string or list").decode()
+    if (raw := parser.parse_optional_bytes_literal()) is not None:
+        return raw.decode()
+    return parser.expect(parser.parse_optional_str_literal, "expected a number, word, string or list")
 
 
 def parse_fields(parser: AttrParser) -> dict[str, Any]:
