@@ -1,9 +1,16 @@
 """Every pass, in order."""
 
 from tilecc.compiler.passes.base import KernelPass
+from tilecc.compiler.passes.insert_bounds_checks import InsertBoundsChecks
+from tilecc.compiler.passes.number_checks import NumberChecks
+from tilecc.compiler.passes.verify_ownership import VerifyOwnership
 
 # Source IR in, source IR out: proves the kernel safe and makes the remaining checks explicit.
-VERIFICATION: tuple[KernelPass, ...] = ()
+VERIFICATION: tuple[KernelPass, ...] = (
+    VerifyOwnership(),
+    InsertBoundsChecks(),
+    NumberChecks(),
+)
 
 # Tiles to threads.
 TILE_LOWERING: tuple[KernelPass, ...] = ()

@@ -1,0 +1,55 @@
+"""What an access does, and which limits its indices must keep."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from tilecc.compiler.dialects import simt, tc, tile
+from tilecc.compiler.dialects.types import array_of, shape_of
+
+Effect = Literal["read", "write", "atomic read", "atomic write"]
+
+
+def effect_of(op: tc.AccessOp) -> Effect:
+    if isinstance(op, tc.AtomicOp):
+        return "atomic read" if op.kind.data == "load" else "atomic write"
+    return "write" if isinstance(op, tc.StoreOp | tile.StoreOp) else "read"
+
+
+def is_box(op: Operation) -> bool:
+    """A tile load or store, which clips at the array's edge."""
+    return isinstance(op, tile.LoadOp | tile.StoreOp)
+
+
+def lanes_of(op: tc.AccessOp) -> tuple[int, ...]:
+    """The shape of what is accessed at once; () for one element."""
+    return next(filter(None, map(shape_of, (*op.results, *op.operands))), ())
+
+
+def array_name(array: SSAValue) -> str:
+    if isinstance(array, BlockArgument) and isinstance(kernel := array.block.parent_op(), tc.KernelOp):
+        return kernel.settings.parameters[array.index]
+    return array.owner.array_name.data if isinstance(array.owner, simt.AllocOp) else "an array"
+
+
+@dataclass(frozen=True)
+class Bound:
+    """One thing to prove or check of an access: along `axis` it stays in its `piece`, or in the `array`."""
+
+    axis: int
+    within: Literal["piece", "array"]
+
+
+def bounds_of(op: tc.AccessOp) -> list[Bound]:
+    """A box needs no check against the array, since it clips. Nor does `tc.unsafe(bounds=False)`."""
+    if op.waiver is not None and op.waiver.data == "bounds":
+        return []
+    array = array_of(op.array)
+    in_piece = [Bound(axis, "piece") for axis, size in enumerate(array.piece or ()) if size is not None]
+    return in_piece if is_box(op) else [*in_piece, *(Bound(axis, "array") for axis in range(array.rank))]
+
+
+def describe(op: tc.AccessOp, bound: Bound) -> str:
+    piece = "this block's piece of " if bound.within == "piece" else ""
+    return f"axis {bound.axis} of {piece}`{array_name(op.array)}`"

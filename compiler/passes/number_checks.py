@@ -1,0 +1,31 @@
+"""Gives every device check its place in the manifest, and tells the user what was not proved."""
+
+from dataclasses import dataclass
+
+from tilecc.compiler.dialects import tc
+from tilecc.compiler.dialects.attributes import Int
+from tilecc.compiler.dialects.locations import span_of
+from tilecc.compiler.passes.base import KernelPass, note
+from tilecc.core.diagnostics import Diagnostic
+
+_NOTES = {
+    "assert": ("N0202", "this assertion is checked on the device"),
+    "division": ("N0203", "the divisor is checked against zero on the device"),
+    "step": ("N0203", "the step is checked against zero on the device"),
+}
+
+
+@dataclass(frozen=True)
+class NumberChecks(KernelPass):
+    name = "number-checks"
+
+    def run(self, kernel: tc.KernelOp) -> None:
+        sites = 0
+        for op in kernel.walk():
+            if isinstance(op, tc.UnsafeOp):
+                note(Diagnostic("N0101", f"unsafe block: {op.reason.data}", span_of(op)))
+            elif isinstance(op, tc.CheckOp):
+                op.site = Int(sites)
+                sites += 1
+                bounds = "N0201", f"the index along {op.message.data} is checked on the device"
+                note(Diagnostic(*_NOTES.get(op.kind.data, bounds), span_of(op)))

@@ -1,0 +1,135 @@
+"""Holds every access against the ownership in its array's type.
+
+1. Nobody writes a `tensor`, or uses atomics on it.
+2. An `atomic` array is accessed only by atomics, which otherwise apply only to `disjoint` and `shared` ones.
+3. A `partition` belongs to the tile track; `shared` and `local` arrays belong to the SIMT track.
+4. An array has one name: it is a parameter or a top-level allocation, and only accesses and `tc.extent` use
+   it. The launch keeps writable parameters apart, so two names never alias.
+5. The kernel holds source-level ops only, each after the values it uses. Lowered ops address memory in
+   ways that no proof sees.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from tilecc.compiler.analysis.accesses import array_name, effect_of
+from tilecc.compiler.dialects import simt, tc, tile
+from tilecc.compiler.dialects.locations import span_of
+from tilecc.compiler.dialects.types import ArrayType, FragmentType, PendingType, TileType, array_of
+from tilecc.compiler.passes.base import KernelPass
+from tilecc.core.diagnostics import Diagnostic
+from tilecc.core.errors import rejection
+
+_TRACK_OPS = {
+    "tile": frozenset((*tc.DIALECT.operations, *tile.OPS)) - {tc.KernelOp},
+    "simt": frozenset((*tc.DIALECT.operations, *simt.OPS)) - {tc.KernelOp},
+}
+_GLOBAL = {"tile": ("tensor", "disjoint", "atomic", "partition"), "simt": ("tensor", "disjoint", "atomic")}
+
+
+@dataclass(frozen=True)
+class VerifyOwnership(KernelPass):
+    name = "verify-ownership"
+
+    def run(self, kernel: tc.KernelOp) -> None:
+        errors = [*_parameter_errors(kernel), *_block_errors(kernel, kernel.body.block, set())]
+        if errors:
+            raise rejection(*dict.fromkeys(errors))
+
+
+def _parameter_errors(kernel: tc.KernelOp) -> Iterator[Diagnostic]:
+    track = kernel.settings.track
+    for argument in kernel.body.block.args:
+        if (
+            isinstance(argument.type, ArrayType)
+            and (found := argument.type.data.ownership) not in _GLOBAL[track]
+        ):
+            yield Diagnostic(
+                "E0404",
+                f"`{array_name(argument)}` is a {found} array, which a {track} kernel cannot take",
+                span_of(kernel),
+                help="declare it a `DisjointSlice`",
+            )
+
+
+def _block_errors(kernel: tc.KernelOp, block: Block, outer: set[SSAValue]) -> Iterator[Diagnostic]:
+    defined = list[SSAValue](block.args)
+    outer.update(defined)
+    for op in block.ops:
+        if reason := _foreignness(kernel, op, outer):
+            yield Diagnostic("E0703", f"`{op.name}` cannot be verified: {reason}", span_of(op))
+        elif reason := _alias(kernel, op):
+            yield Diagnostic("E0404", f"`{op.name}` {reason}", span_of(op))
+        elif isinstance(op, tc.AccessOp) and (error := _access_error(op)):
+            yield error
+        for region in op.regions:
+            yield from _block_errors(kernel, region.block, outer)
+        defined += op.results
+        outer.update(op.results)
+    outer.difference_update(defined)
+
+
+def _foreignness(kernel: tc.KernelOp, op: Operation, defined: set[SSAValue]) -> str | None:
+    track = kernel.settings.track
+    lowered = (FragmentType, PendingType) if track == "tile" else (FragmentType, PendingType, TileType)
+    if (
+        type(op) not in _TRACK_OPS[track]
+        or any(isinstance(result.type, lowered) for result in op.results)
+        or (isinstance(op, simt.BarrierOp) and op.group is not None)
+        or (isinstance(op, simt.AllocOp) and op.offset is not None)
+        or (isinstance(op, tc.PositionOp) and not _is_source_position(kernel, op))
+    ):
+        return f"it is not part of a {track} kernel at the source stage"
+    if not defined.issuperset(op.operands):
+        return "it uses a value that is not defined before it"
+    if isinstance(op, tc.RequireOp) and op.parent_op() is not kernel:
+        return "it is not at the kernel's top level"
+    return None
+
+
+def _is_source_position(kernel: tc.KernelOp, op: tc.PositionOp) -> bool:
+    if kernel.settings.track == "tile":
+        return op.kind.data in ("block", "blocks") and op.axis.data >= 0
+    return op.kind.data != "grid" and 0 <= op.axis.data < 3
+
+
+def _alias(kernel: tc.KernelOp, op: Operation) -> str | None:
+    if isinstance(op, simt.AllocOp):
+        return None if op.parent_op() is kernel else "is not at the kernel's top level"
+    own = 1 if isinstance(op, tc.AccessOp | tc.ExtentOp) else 0
+    arrays = [value for value in (*op.operands, *op.results) if isinstance(value.type, ArrayType)]
+    return f"would give `{array_name(arrays[0])}` a second name" if len(arrays) > own else None
+
+
+def _access_error(op: tc.AccessOp) -> Diagnostic | None:
+    ownership, effect, name = array_of(op.array).ownership, effect_of(op), array_name(op.array)
+    is_atomic = isinstance(op, tc.AtomicOp)
+    if ownership == "tensor" and effect != "read":
+        return Diagnostic(
+            "E0401",
+            f"cannot write to `{name}`, which is a `Tensor`",
+            span_of(op),
+            "every thread may be reading it",
+            help=f"declare `{name}` an `Atomic`"
+            if is_atomic
+            else f"declare `{name}` a `DisjointSlice` or, in a tile kernel, a `Partition`",
+        )
+    if ownership == "atomic" and not is_atomic:
+        call = "load(index)" if effect == "read" else "store(index, value)"
+        return Diagnostic(
+            "E0402",
+            f"plain {effect} of `{name}`, which is an `Atomic`",
+            span_of(op),
+            "other threads may be updating it",
+            help=f"use `{name}.{call}`, or declare `{name}` a `DisjointSlice`",
+        )
+    if is_atomic and ownership in ("partition", "local"):
+        return Diagnostic(
+            "E0403",
+            f"atomic operation on `{name}`, which has a single owner",
+            span_of(op),
+            help="use a plain access, or an `Atomic` parameter",
+        )
+    return None
