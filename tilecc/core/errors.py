@@ -40,6 +40,18 @@ class AliasError(LaunchError):
     """A writable argument overlaps another argument, or itself."""
 
 
+class DeviceError(Error):
+    """The GPU or its driver is missing, too old, or has failed."""
+
+
+class OutOfMemoryError(DeviceError):
+    """The device has too little free memory."""
+
+
+class BundleError(Error):
+    """A bundle is missing, damaged or written by a newer tilecc."""
+
+
 class KernelError(Error):
     """A check failed on the device. `index` and `extent` are None unless it was a bounds check."""
 
