@@ -1,8 +1,12 @@
 """Every pass, in order."""
 
+from tilecc.compiler.passes.allocate_shared import AllocateShared
 from tilecc.compiler.passes.base import KernelPass
+from tilecc.compiler.passes.flatten_accesses import FlattenAccesses
 from tilecc.compiler.passes.insert_bounds_checks import InsertBoundsChecks
+from tilecc.compiler.passes.lower_collectives import LowerCollectives
 from tilecc.compiler.passes.number_checks import NumberChecks
+from tilecc.compiler.passes.simplify import Simplify
 from tilecc.compiler.passes.verify_ownership import VerifyOwnership
 
 # Source IR in, source IR out: proves the kernel safe and makes the remaining checks explicit.
@@ -16,4 +20,9 @@ VERIFICATION: tuple[KernelPass, ...] = (
 TILE_LOWERING: tuple[KernelPass, ...] = ()
 
 # Both tracks, down to what the emitter reads.
-SIMT_LOWERING: tuple[KernelPass, ...] = ()
+SIMT_LOWERING: tuple[KernelPass, ...] = (
+    LowerCollectives(),
+    FlattenAccesses(),
+    Simplify(),
+    AllocateShared(),
+)

@@ -65,6 +65,18 @@ def _identity(function: str, left: SSAValue, right: SSAValue) -> SSAValue | None
     return right if {"mul": 0, "and": 0, "or": ones}.get(function) == number else None
 
 
+def identity_of(function: str, inputs: Sequence[SSAValue]) -> SSAValue | None:
+    """The operand that an elementwise function is sure to give, because another is constant."""
+    same, dtype = None, dtype_of(inputs[-1])
+    if function == "select" and (choice := constant_of(inputs[0])) is not None:
+        same = inputs[1 if choice else 2]
+    elif len(inputs) == 2 and not dtype.is_float:
+        same = _identity(function, *inputs)
+        if same is None and function in ("add", "mul", "and", "or", "xor"):
+            same = _identity(function, inputs[1], inputs[0])
+    return same if same is not None and same.type == common_type(list(inputs), dtype) else None
+
+
 class Builder:
     def __init__(self, block: Block, before: Operation | None = None) -> None:
         self.block, self.anchor = block, before
@@ -125,16 +137,7 @@ class Builder:
         if all(isinstance(value.owner, tc.ConstantOp) for value in inputs):
             known = [values for value in inputs if (values := constants_of(value)) is not None]
             return self._constants(row.evaluate(dtype, *known), common_type(inputs, row.result_dtype(dtype)))
-        same = None
-        if function == "select" and (choice := constant_of(inputs[0])) is not None:
-            same = inputs[1 if choice else 2]
-        elif row.arity == 2 and not dtype.is_float:
-            same = _identity(function, *inputs)
-            if same is None and function in ("add", "mul", "and", "or", "xor"):
-                same = _identity(function, inputs[1], inputs[0])
-        if same is not None and same.type == common_type(inputs, dtype):
-            return same
-        return self.value(tc.ApplyOp(function, *inputs))
+        return identity_of(function, inputs) or self.value(tc.ApplyOp(function, *inputs))
 
     def all_of(self, *conditions: SSAValue | None) -> SSAValue | None:
         """The conjunction of masks, where None stands for true."""

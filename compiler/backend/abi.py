@@ -1,0 +1,56 @@
+"""The name and the parameters of a kernel's PTX entry."""
+
+import re
+
+from xdsl.ir import BlockArgument, SSAValue
+
+from tilecc.compiler.dialects import hardware, tc
+from tilecc.compiler.dialects.types import ArrayType, dtype_of
+from tilecc.core.dtypes import DType, f32, f64
+from tilecc.core.manifest import Slot, TensorMap
+
+_RESERVED = re.compile(r"_.*|\d.*|WARP_SZ|function_name|inlined_at|vprintf|malloc|free|mem(set|cpy|move)|")
+
+
+def entry_name(kernel_name: str) -> str:
+    """The kernel's own name, unless PTX or LLVM would not take it."""
+    name = re.sub(r"[^A-Za-z0-9_]", lambda match: f"u{ord(match[0]):04x}", kernel_name)
+    return f"kernel_{name}" if _RESERVED.fullmatch(name) else name
+
+
+def slots_of(kernel: tc.KernelOp) -> tuple[Slot, ...]:
+    """For each parameter its pointer, extents and strides, or its scalar. Then a tile kernel's grid, the
+    tensor maps and, if the kernel checks anything, where to report a fault."""
+    settings = kernel.settings
+    slots: list[Slot] = []
+    for name, argument in zip(settings.parameters, kernel.body.block.args, strict=True):
+        if isinstance(argument.type, ArrayType):
+            axes = range(argument.type.data.rank)
+            slots.append(Slot("pointer", name))
+            slots += [Slot("extent", name, axis) for axis in axes]
+            slots += [Slot("stride", name, axis) for axis in axes]
+        else:
+            slots.append(Slot("scalar", name, dtype=passed_dtype(argument)))
+    if settings.track == "tile":
+        slots += [Slot("grid", index=axis) for axis in range(settings.grid_rank)]
+    slots += [Slot("tensor_map", index=index) for index in range(len(tensor_maps_of(kernel)))]
+    if any(isinstance(op, tc.CheckOp) for op in kernel.walk()):
+        slots += [Slot("fault_record"), Slot("fault_token")]
+    return tuple(slots)
+
+
+def passed_dtype(scalar: SSAValue) -> DType:
+    """A `float` that the kernel only ever casts to f32 is cast on the host, as f64 is slow on many GPUs."""
+    users = [use.operation for use in scalar.uses]
+    only_cast = all(isinstance(user, tc.CastOp) and dtype_of(user.result) is f32 for user in users)
+    return f32 if dtype_of(scalar) is f64 and users and only_cast else dtype_of(scalar)
+
+
+def tensor_maps_of(kernel: tc.KernelOp) -> tuple[TensorMap, ...]:
+    found = (tensor_map_of(op, kernel) for op in kernel.walk() if isinstance(op, hardware.TensorMapOp))
+    return tuple(dict.fromkeys(found))
+
+
+def tensor_map_of(op: hardware.TensorMapOp, kernel: tc.KernelOp) -> TensorMap:
+    assert isinstance(op.array, BlockArgument)
+    return TensorMap(kernel.settings.parameters[op.array.index], op.axes.data, op.box.data, op.swizzle.data)

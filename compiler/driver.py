@@ -1,0 +1,112 @@
+"""Runs the pipeline on one kernel. Only verification is eager; each later stage is made when asked for."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+from xdsl.dialects.builtin import ModuleOp
+
+from tilecc.compiler import pipeline
+from tilecc.compiler.dialects import tc
+from tilecc.compiler.dialects.module import context, kernels_of, print_module, set_stage
+from tilecc.compiler.manifests import lowered_manifest, source_manifest
+from tilecc.compiler.passes.base import KernelPass, collecting_notes
+from tilecc.core.definition import KernelDefinition
+from tilecc.core.dependencies import Dependencies
+from tilecc.core.diagnostics import Diagnostic
+from tilecc.core.manifest import Manifest
+from tilecc.core.specialization import Specialization
+
+Observer = Callable[[str, ModuleOp], None]
+"""Called after the frontend and after each pass, with its name and the module, which goes on changing."""
+
+STAGES = ("tile", "simt", "llvm", "ptx")
+
+
+class Compilation:
+    """A verified kernel, and what it compiles to."""
+
+    def __init__(self, source: ModuleOp, dependencies: Dependencies, observer: Observer | None) -> None:
+        self.source, self.dependencies = source, dependencies
+        self.notes: list[Diagnostic] = []
+        """Those of verification and, once the kernel is lowered, those of lowering."""
+        self._observer = observer
+        self._finish("frontend", source)
+        self._run(pipeline.VERIFICATION, source)
+
+    @cached_property
+    def source_manifest(self) -> Manifest:
+        """The launch contract alone, which is all that the `cpu` device needs."""
+        return source_manifest(_kernel(self.source))
+
+    @cached_property
+    def lowered(self) -> ModuleOp:
+        module = self.source.clone()
+        for original, copy in zip(self.source.walk(), module.walk(), strict=True):
+            copy.location = original.location
+        set_stage(module, "lowering")
+        *first, last = *pipeline.TILE_LOWERING, *pipeline.SIMT_LOWERING
+        self._run(first, module)
+        set_stage(module, "lowered")
+        self._run([last], module)
+        return module
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return lowered_manifest(self.source_manifest, _kernel(self.lowered))
+
+    @cached_property
+    def llvm(self) -> str:
+        from tilecc.compiler.backend.entry import emit_llvm
+
+        return emit_llvm(_kernel(self.lowered))
+
+    @cached_property
+    def ptx(self) -> str:
+        from tilecc.compiler.backend.toolchain import llvm_to_ptx
+
+        kernel = _kernel(self.lowered)
+        return llvm_to_ptx(self.llvm, kernel.target, kernel.settings.track)
+
+    def cubin(self) -> bytes:
+        """Needs `ptxas`, which launching does not: the driver assembles PTX itself."""
+        from tilecc.compiler.backend.ptxas import assemble
+
+        return assemble(self.ptx, _kernel(self.lowered).target).cubin
+
+    def ir(self, stage: str) -> str:
+        """`tile` is the verified source IR of either track, and `simt` the fully lowered IR."""
+        if stage not in STAGES:
+            raise ValueError(f"there is no stage `{stage}`; choose from {', '.join(STAGES)}")
+        if stage in ("llvm", "ptx"):
+            return self.llvm if stage == "llvm" else self.ptx
+        return print_module(self.source if stage == "tile" else self.lowered)
+
+    def _run(self, passes: Iterable[KernelPass], module: ModuleOp) -> None:
+        track = _kernel(module).settings.track
+        with collecting_notes() as notes:
+            for step in passes:
+                if track in step.tracks:
+                    step.apply(context(), module)
+                    self._finish(step.name, module)
+        self.notes += [note for note in notes if note not in self.notes]
+
+    def _finish(self, name: str, module: ModuleOp) -> None:
+        if self._observer:
+            self._observer(name, module)
+        if os.environ.get("TILECC_VERIFY_IR") == "1":
+            module.verify()
+
+
+def compile_kernel(
+    definition: KernelDefinition, specialization: Specialization, observer: Observer | None = None
+) -> Compilation:
+    """Translates and verifies a kernel. Raises `CompileError` or `WholeAxisNeeded`."""
+    from tilecc.compiler.frontend import translate
+
+    return Compilation(*translate(definition, specialization), observer)
+
+
+def _kernel(module: ModuleOp) -> tc.KernelOp:
+    (kernel,) = kernels_of(module)
+    return kernel

@@ -1,0 +1,54 @@
+"""Places every shared array in the block's one dynamic shared allocation."""
+
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.ir import Operation
+
+from tilecc.compiler.dialects import simt, tc
+from tilecc.compiler.dialects.attributes import Int
+from tilecc.compiler.dialects.locations import span_of
+from tilecc.compiler.dialects.types import array_of
+from tilecc.compiler.passes.base import KernelPass
+from tilecc.core.errors import reject
+
+
+@dataclass(frozen=True)
+class AllocateShared(KernelPass):
+    """Arrays that have an offset keep it, and the others go after them.
+
+    These never share memory. They stand at the top level and live for the whole kernel: the race proof
+    takes two arrays to be disjoint, so reuse would need a barrier that the author did not write.
+    """
+
+    name = "allocate-shared"
+
+    def run(self, kernel: tc.KernelOp) -> None:
+        arrays = [op for op in kernel.walk() if isinstance(op, simt.AllocOp) and _is_shared(op)]
+        end = max((op.offset.data + _bytes(op) for op in arrays if op.offset is not None), default=0)
+        for op in sorted(arrays, key=lambda op: -op.alignment.data):
+            if op.offset is None:
+                op.offset = Int(end + -end % op.alignment.data)
+                end = op.offset.data + _bytes(op)
+        if end > kernel.target.shared_bytes:
+            raise _too_much(kernel, end, max(arrays, key=_bytes))
+        kernel.update(shared_bytes=end)
+
+
+def _is_shared(op: simt.AllocOp) -> bool:
+    return array_of(op.result).ownership == "shared"
+
+
+def _bytes(op: simt.AllocOp) -> int:
+    array = array_of(op.result)
+    return prod(array.static_shape) * array.dtype.itemsize
+
+
+def _too_much(kernel: tc.KernelOp, needed: int, largest: Operation) -> Exception:
+    target = kernel.target
+    return reject(
+        "E0801",
+        f"the kernel needs {needed:,} bytes of shared memory, and {target.name} has {target.shared_bytes:,}",
+        span_of(largest) or span_of(kernel),
+        help="use smaller tiles or fewer stages" if kernel.settings.track == "tile" else "use smaller arrays",
+    )

@@ -1,0 +1,46 @@
+"""Turns a SIMT kernel's accesses by index into accesses by flat offset."""
+
+from dataclasses import dataclass
+
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import Rewriter
+
+from tilecc.compiler.dialects import memory, tc
+from tilecc.compiler.dialects.builder import Builder
+from tilecc.compiler.dialects.types import dtype_of
+from tilecc.compiler.passes.base import KernelPass
+from tilecc.core.dtypes import i64
+
+
+@dataclass(frozen=True)
+class FlattenAccesses(KernelPass):
+    """Also drops the markers that only verification and the manifest read."""
+
+    name = "flatten-accesses"
+
+    def run(self, kernel: tc.KernelOp) -> None:
+        for op in list(kernel.walk()):
+            if isinstance(op, tc.RequireOp | tc.UnsafeOp):
+                Rewriter.erase_op(op)
+            elif isinstance(op, tc.LoadOp | tc.StoreOp | tc.AtomicOp):
+                builder = Builder.before(op)
+                flat = builder.insert(_flattened(op, _offset(builder, op)))
+                Rewriter.replace_op(op, [], flat.results)
+
+
+def _offset(builder: Builder, op: tc.AccessOp) -> SSAValue:
+    terms = [
+        builder.apply("mul", index, builder.stride(op.array, axis)) for axis, index in enumerate(op.indices)
+    ]
+    offset = terms[0] if terms else builder.constant(0, i64)
+    for term in terms[1:]:
+        offset = builder.apply("add", offset, term)
+    return offset
+
+
+def _flattened(op: tc.LoadOp | tc.StoreOp | tc.AtomicOp, offset: SSAValue) -> Operation:
+    if isinstance(op, tc.LoadOp):
+        return memory.ReadOp(op.array, offset, dtype_of(op.array), mask=op.mask, pad=op.pad)
+    if isinstance(op, tc.StoreOp):
+        return memory.WriteOp(op.array, offset, op.value, mask=op.mask)
+    return memory.UpdateOp(op.kind.data, op.array, offset, op.values, op.mask, op.order.data)

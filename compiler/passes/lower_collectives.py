@@ -1,0 +1,114 @@
+"""Turns warp and block collectives into shuffles and, between warps, a trip through shared memory."""
+
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.ir import SSAValue
+from xdsl.rewriter import Rewriter
+
+from tilecc.compiler.dialects import simt, tc
+from tilecc.compiler.dialects.builder import Builder
+from tilecc.compiler.dialects.locations import span_of
+from tilecc.compiler.dialects.types import dtype_of, scratch_type
+from tilecc.compiler.passes.base import KernelPass
+from tilecc.core.dtypes import i32
+from tilecc.core.errors import reject
+
+WARP = 32
+
+
+@dataclass(frozen=True)
+class LowerCollectives(KernelPass):
+    name = "lower-collectives"
+
+    def run(self, kernel: tc.KernelOp) -> None:
+        for op in list(kernel.walk()):
+            if isinstance(op, simt.CollectiveOp):
+                Rewriter.replace_op(op, [], [_Collective(op, kernel).lower()])
+
+
+class _Collective:
+    def __init__(self, op: simt.CollectiveOp, kernel: tc.KernelOp) -> None:
+        self.op, self.kernel, self.builder = op, kernel, Builder.before(op)
+        threads = prod(kernel.settings.block)
+        if threads % WARP:
+            raise reject("E0501", f"a collective needs whole warps, not {threads} threads", span_of(op))
+        self.warps = threads // WARP if op.scope.data == "block" else 1
+        thread = self._thread()
+        self.lane = self.builder.apply("and", thread, WARP - 1)
+        self.warp = self.builder.apply("shr", thread, 5)
+
+    def lower(self) -> SSAValue:
+        kind = self.op.kind.data
+        if kind in ("scan", "exclusive_scan"):
+            return self._scan(exclusive=kind != "scan")
+        function = "add" if kind == "sum" else kind
+        total = self._butterfly(function, self.op.value, WARP)
+        if self.warps == 1:
+            return total
+        # Each run of `lanes` lanes reads all the warps' totals, so that every lane ends with the result.
+        lanes = 1 << (self.warps - 1).bit_length()
+        source = self.builder.apply("and", self.lane, lanes - 1)
+        return self._butterfly(function, self._exchange(total, source, lanes, function), lanes)
+
+    def _scan(self, exclusive: bool) -> SSAValue:
+        builder = self.builder
+        running = result = self._running_sum(self.op.value, WARP)
+        if exclusive:
+            result = builder.apply("select", builder.apply("gt", self.lane, 0), self._up(running, 1), 0)
+        if self.warps == 1:
+            return result
+        totals = self._running_sum(self._exchange(running, self.lane, WARP, "add"), self.warps)
+        before = builder.value(simt.ShuffleOp("index", totals, builder.apply("sub", self.warp, 1)))
+        is_later = builder.apply("gt", self.warp, 0)
+        return builder.apply("select", is_later, builder.apply("add", before, result), result)
+
+    def _thread(self) -> SSAValue:
+        builder, block = self.builder, self.kernel.settings.block
+        thread = builder.position("thread", 0)
+        for axis in (1, 2):
+            if block[axis] > 1:
+                rows = builder.apply("mul", builder.position("thread", axis), prod(block[:axis]))
+                thread = builder.apply("add", thread, rows)
+        return thread
+
+    def _butterfly(self, function: str, value: SSAValue, lanes: int) -> SSAValue:
+        for bit in reversed(range(lanes.bit_length() - 1)):
+            other = self.builder.value(simt.ShuffleOp("xor", value, self.builder.constant(1 << bit, i32)))
+            value = self.builder.apply(function, value, other)
+        return value
+
+    def _up(self, value: SSAValue, distance: int) -> SSAValue:
+        return self.builder.value(simt.ShuffleOp("up", value, self.builder.constant(distance, i32)))
+
+    def _running_sum(self, value: SSAValue, lanes: int) -> SSAValue:
+        builder = self.builder
+        for bit in range((lanes - 1).bit_length()):
+            total = builder.apply("add", self._up(value, 1 << bit), value)
+            value = builder.apply("select", builder.apply("ge", self.lane, 1 << bit), total, value)
+        return value
+
+    def _exchange(self, value: SSAValue, source: SSAValue, sources: int, function: str) -> SSAValue:
+        """What the last lane of warp `source` holds; past the last warp, something that changes nothing."""
+        builder, top = self.builder, self.kernel.body.block
+        with builder.inside(top, top.first_op):
+            totals = builder.value(
+                simt.AllocOp("warp_totals", scratch_type("shared", (self.warps,), dtype_of(value)))
+            )
+        builder.insert(tc.StoreOp(totals, [self.warp], value, builder.apply("eq", self.lane, WARP - 1)))
+        builder.insert(simt.BarrierOp())
+        exists = None
+        if sources > self.warps and function == "add":
+            exists = builder.apply("lt", source, self.warps)
+        elif sources > self.warps:
+            source = builder.apply("min", source, self.warps - 1)
+        result = builder.value(tc.LoadOp(totals, [source], exists))
+        if self._repeats():
+            builder.insert(simt.BarrierOp())  # The next turn must not overwrite what a slow warp still needs.
+        return result
+
+    def _repeats(self) -> bool:
+        parent = self.op.parent_op()
+        while parent is not None and not isinstance(parent, tc.ForOp | tc.LoopOp):
+            parent = parent.parent_op()
+        return parent is not None

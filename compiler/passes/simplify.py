@@ -1,0 +1,132 @@
+"""Folds constants, merges repeated computations and drops what nothing uses, at any stage."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.traits import IsTerminator, MemoryAllocEffect, MemoryReadEffect, MemoryWriteEffect, Pure
+
+from tilecc.compiler.dialects import memory, tc
+from tilecc.compiler.dialects.builder import Builder, constant_of, identity_of
+from tilecc.compiler.dialects.types import dtype_of
+from tilecc.compiler.passes.base import KernelPass
+from tilecc.core.dtypes import DType
+
+
+@dataclass(frozen=True)
+class Simplify(KernelPass):
+    name = "simplify"
+
+    def run(self, kernel: tc.KernelOp) -> None:
+        _simplify(kernel.body.block, {})
+        remove_dead_code(kernel.body.block)
+
+
+def _simplify(block: Block, known: dict[Hashable, Operation]) -> None:
+    """`known` holds the pure ops that dominate the block, and is left as it was found."""
+    outer = len(known)
+    op = block.first_op
+    while op is not None:
+        previous, following = op.prev_op, op.next_op
+        if (folded := _fold(op)) is not None:
+            _replace(op, folded)
+            following = previous.next_op if previous else block.first_op  # Folding may have added ops.
+        elif _is_pure(type(op)):
+            key = (type(op), *op.operands, *op.properties.values(), *op.result_types)
+            if (first := known.setdefault(key, op)) is not op:
+                _replace(op, first.results)
+        else:
+            for region in op.regions:
+                _simplify(region.block, known)
+        op = following
+    while len(known) > outer:
+        known.popitem()
+
+
+def _replace(op: Operation, values: Sequence[SSAValue]) -> None:
+    for result, value in zip(op.results, values, strict=True):
+        result.replace_all_uses_with(value)
+    Rewriter.erase_op(op)
+
+
+def _fold(op: Operation) -> Sequence[SSAValue] | None:
+    """What stands for the op's results, if something simpler does."""
+    value = None
+    if isinstance(op, tc.ApplyOp):
+        value = _fold_function(op)
+    elif isinstance(op, tc.CastOp):
+        value = _fold_cast(op)
+    elif isinstance(op, memory.PickOp):
+        is_whole = op.sources[0].type == op.result.type
+        value = op.sources[0] if is_whole and op.indices.data == tuple(range(len(op.indices.data))) else None
+    elif isinstance(op, tc.IfOp):
+        return _fold_branch(op)
+    elif isinstance(op, tc.CheckOp) and constant_of(op.condition) is True and op.site is not None:
+        return ()
+    return None if value is None else [value]
+
+
+def _fold_function(op: tc.ApplyOp) -> SSAValue | None:
+    constants = sum(isinstance(value.owner, tc.ConstantOp) for value in op.inputs)
+    if constants == len(op.inputs):
+        return Builder.before(op).apply(op.function_name.data, *op.inputs)
+    return identity_of(op.function_name.data, op.inputs) if constants else None
+
+
+def _fold_cast(op: tc.CastOp) -> SSAValue | None:
+    source, inner = op.input, op.input.owner
+    if isinstance(inner, tc.CastOp) and _holds(dtype_of(source), dtype_of(inner.input)):
+        source = inner.input
+    elif not isinstance(inner, tc.ConstantOp) and source.type != op.result.type:
+        return None
+    return Builder.before(op).cast(source, dtype_of(op.result))
+
+
+def _holds(wide: DType, narrow: DType) -> bool:
+    if wide.is_float or narrow.is_float:
+        return False
+    return wide.limits[0] <= narrow.limits[0] and narrow.limits[1] <= wide.limits[1]
+
+
+def _fold_branch(op: tc.IfOp) -> Sequence[SSAValue] | None:
+    if (choice := constant_of(op.condition)) is None:
+        return None
+    arm = (op.then if choice else op.otherwise).block
+    if not isinstance(end := arm.last_op, tc.YieldOp):
+        return None
+    values = tuple(end.values)
+    arm.erase_op(end)
+    Rewriter.inline_block(arm, InsertPoint.before(op))
+    return values
+
+
+def remove_dead_code(block: Block) -> None:
+    op = block.last_op
+    while op is not None:
+        previous = op.prev_op
+        for region in op.regions:
+            remove_dead_code(region.block)
+        if all(result.first_use is None for result in op.results) and _can_drop(op):
+            block.erase_op(op)
+        op = previous
+
+
+def _can_drop(op: Operation) -> bool:
+    if isinstance(op, tc.IfOp | tc.ForOp | tc.ScopeOp):
+        inner = (nested for region in op.regions for nested in region.block.ops)
+        return all(isinstance(nested, tc.YieldOp) or _can_drop(nested) for nested in inner)
+    return _only_gives_results(type(op))
+
+
+@cache
+def _is_pure(kind: type[Operation]) -> bool:
+    return kind.has_trait(Pure)
+
+
+@cache
+def _only_gives_results(kind: type[Operation]) -> bool:
+    if kind.has_trait(MemoryWriteEffect) or kind.has_trait(IsTerminator):
+        return False
+    return any(map(kind.has_trait, (Pure, MemoryReadEffect, MemoryAllocEffect)))
