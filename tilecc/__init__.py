@@ -1,1 +1,68 @@
 """Safe GPU kernels in Python."""
+
+from tilecc import simt, tile
+from tilecc.core.annotations import Atomic, Const, DisjointSlice, Partition, Tensor, symbols
+from tilecc.core.dtypes import (
+    DType,
+    bf16,
+    bool_,
+    f8e4m3,
+    f8e5m2,
+    f16,
+    f32,
+    f64,
+    i8,
+    i16,
+    i32,
+    i64,
+    u8,
+    u16,
+    u32,
+    u64,
+)
+from tilecc.core.errors import (
+    AliasError,
+    BundleError,
+    CompileError,
+    ContractError,
+    DeviceError,
+    Error,
+    KernelError,
+    LaunchError,
+    OutOfMemoryError,
+    SafetyError,
+)
+from tilecc.core.language import common as _common
+from tilecc.core.language.common import *  # noqa: F403
+from tilecc.jit.bundles import Bundle, load
+from tilecc.jit.kernel import CompiledKernel, Kernel
+from tilecc.jit.signature import partition
+from tilecc.jit.tuning import autotune
+from tilecc.runtime.arrays import Array
+from tilecc.runtime.creation import (
+    array,
+    asarray,
+    empty,
+    empty_like,
+    full,
+    memory_info,
+    ones,
+    zeros,
+    zeros_like,
+)
+from tilecc.runtime.devices import current_device
+from tilecc.runtime.graphs import Graph, graph
+from tilecc.runtime.streams import Launch, Stream, synchronize
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AliasError", "Array", "Atomic", "Bundle", "BundleError", "CompileError", "CompiledKernel", "Const",
+    "ContractError", "DType", "DeviceError", "DisjointSlice", "Error", "Graph", "Kernel", "KernelError",
+    "Launch", "LaunchError", "OutOfMemoryError", "Partition", "SafetyError", "Stream", "Tensor", "array",
+    "asarray", "autotune", "bf16", "bool_", "current_device", "empty", "empty_like", "f8e4m3", "f8e5m2",
+    "f16", "f32", "f64", "full", "graph", "i8", "i16", "i32", "i64", "load", "memory_info", "ones",
+    "partition", "simt", "symbols", "synchronize", "tile", "u8", "u16", "u32", "u64", "zeros",
+    "zeros_like",
+]  # fmt: skip
+__all__ += _common.__all__

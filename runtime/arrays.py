@@ -1,0 +1,239 @@
+"""`tc.Array`: an array whose every use is ordered, across streams and the host."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tilecc.core import dtypes
+from tilecc.core.dtypes import DType
+from tilecc.core.errors import ContractError
+from tilecc.runtime import dlpack, transfers
+from tilecc.runtime.devices import gpu_at
+from tilecc.runtime.interop import describe
+from tilecc.runtime.records import ArrayRecord, HostArray, Layout, address_of, bits_at
+from tilecc.runtime.streams import LEGACY_STREAM, BorrowedStream
+from tilecc.runtime.work import Work
+
+Shape = int | Sequence[int]
+_SOME_ADDRESS = 1 << 60
+
+
+def as_shape(shape: Shape) -> tuple[int, ...]:
+    return tuple(map(operator.index, shape if isinstance(shape, Sequence) else (shape,)))
+
+
+class Array:
+    """A strided array on the current device. Make one with `tc.array`, `tc.empty`, `tc.zeros` or `tc.ones`.
+
+    Slicing, `reshape` and `permute` give views. The memory is freed once the last view is dropped and the
+    GPU has finished with it.
+    """
+
+    __slots__ = ("__weakref__", "_tilecc_record")
+
+    def __init__(self, record: ArrayRecord) -> None:
+        self._tilecc_record = record
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._tilecc_record.layout.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._tilecc_record.layout.dtype
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In elements."""
+        return self._tilecc_record.layout.strides
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def is_contiguous(self) -> bool:
+        """Row-major, with no gaps."""
+        return self._tilecc_record.layout.is_contiguous
+
+    @property
+    def device(self) -> str:
+        """Where the memory lies: "cuda:N", or "cpu" for the `cpu` and `sim` devices."""
+        gpu = self._tilecc_record.gpu
+        return "cpu" if gpu is None else f"cuda:{gpu}"
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array of rank 0 has no length")
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"Array(shape={self.shape}, dtype={self.dtype}, device={self.device})"
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a tc.Array cannot be pickled or copied this way; use `a.numpy()` or `tc.array(a)`")
+
+    # Views
+
+    def __getitem__(self, key: Any) -> "Array":
+        """A view, by integers, slices, `...` and `None`."""
+        parts = key if isinstance(key, tuple) else (key,)
+        for part in parts:
+            if isinstance(part, bool) or not isinstance(part, int | np.integer | slice | None | type(...)):
+                raise IndexError(
+                    f"a tc.Array takes integers, slices, ... and None, not {type(part).__name__}"
+                )
+        return self._view(lambda stand_in: stand_in[parts if ... in parts else (*parts, ...)])
+
+    def permute(self, *axes: Any) -> "Array":
+        """A view with the axes in this order; reversed if none are given."""
+        return self._view(lambda stand_in: stand_in.transpose(*axes))
+
+    transpose = permute
+
+    @property
+    def T(self) -> "Array":
+        return self.permute()
+
+    def broadcast_to(self, shape: Shape) -> "Array":
+        """A view that repeats elements, and so cannot be written."""
+        return self._view(lambda stand_in: np.broadcast_to(stand_in, as_shape(shape)))
+
+    def reshape(self, *shape: Any) -> "Array":
+        """A view; one extent may be -1. Raises `ValueError` where the strides would need a copy."""
+        wanted = as_shape(shape[0] if len(shape) == 1 else shape)
+        return self._view(lambda stand_in: stand_in.reshape(wanted, copy=False))
+
+    def view(self, dtype: DType) -> "Array":
+        """The same bytes as another dtype. If its size differs, the last axis must be contiguous."""
+        return self._view(lambda stand_in: stand_in.view(f"u{dtype.itemsize}"), dtype)
+
+    def _view(self, change: Callable[[HostArray], HostArray], dtype: DType | None = None) -> "Array":
+        """NumPy does the stride arithmetic, on an array with this layout whose memory is never touched."""
+        record = self._tilecc_record
+        stand_in = bits_at(_SOME_ADDRESS, record.layout).view(_Unprintable)
+        changed = change(stand_in)
+        offset = address_of(changed) - _SOME_ADDRESS if changed.size else 0
+        return Array(record.viewed(offset, Layout(changed.shape, changed.strides, dtype or self.dtype)))
+
+    # Contents
+
+    def numpy(self) -> HostArray:
+        """A copy on the host, once all that writes the array has finished."""
+        values = transfers.read(self._tilecc_record)
+        return values if self._tilecc_record.gpu is not None and self.is_contiguous else values.copy()
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        return self.numpy().item()
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        if copy is False:
+            raise ValueError("reading a tc.Array makes a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def copy_from(self, source: Any) -> None:
+        """Sets the elements from any array or sequence. It is broadcast, and cast if it is on the host."""
+        target = self._writable_record()
+        record = describe(np.asarray(source) if isinstance(source, Sequence) else source, "the source")
+        if record.layout.dtype is not self.dtype:
+            if record.gpu is not None:
+                raise ContractError(f"the source has dtype {record.layout.dtype}, not {self.dtype}")
+            record = describe(np.asarray(dtypes.cast(record.host_view(), self.dtype)))
+        if record.layout.shape != self.shape:
+            record = Array(record).broadcast_to(self.shape)._tilecc_record
+        transfers.copying(target, record).submit()
+
+    def fill(self, value: float) -> None:
+        """Sets every element."""
+        transfers.filling(self._writable_record(), value).submit()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if isinstance(value, int | float | np.generic):
+            self[key].fill(value)  # type: ignore[arg-type]
+        else:
+            self[key].copy_from(value)
+
+    def _writable_record(self) -> ArrayRecord:
+        if self._tilecc_record.readonly:
+            raise ContractError("the array is read-only")
+        return self._tilecc_record
+
+    # Export
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        gpu = self._tilecc_record.gpu
+        return (dlpack.CPU, 0) if gpu is None else (dlpack.CUDA, gpu)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        record = self._tilecc_record
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            if dl_device[0] != dlpack.CPU or copy is False:
+                raise BufferError(f"the array is on {self.device}, and cannot be shared with {dl_device}")
+            record = describe(self.numpy())
+        elif copy:
+            gpu = None if record.gpu is None else gpu_at(record.gpu)
+            record = transfers.allocate(Layout.row_major(self.shape, self.dtype), gpu)
+            transfers.copying(record, self._tilecc_record).run()
+        _export(record, stream)
+        return dlpack.write(record, max_version)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        record = self._tilecc_record
+        if record.gpu is None:
+            raise AttributeError("an array in host memory has no __cuda_array_interface__")
+        _export(record, LEGACY_STREAM)
+        return {
+            "version": 3,
+            "shape": self.shape,
+            "typestr": self.dtype.numpy.str,
+            "data": (record.pointer if self.size else 0, record.readonly),
+            "strides": None if self.is_contiguous else record.layout.steps,
+            "stream": LEGACY_STREAM,
+        }
+
+
+class _Unprintable(np.ndarray[Any, Any]):
+    """Debuggers and test runners print the locals of a failed call, which would read the memory."""
+
+    def __repr__(self) -> str:
+        return f"<layout {self.shape}>"
+
+    __str__ = __repr__
+
+
+def _export(record: ArrayRecord, consumer: int | None) -> None:
+    """Makes the consumer's stream wait for every use so far. DLPack's -1 asks for no such wait."""
+    if record.gpu is None:
+        return
+    gpu = gpu_at(record.gpu)
+    if record.storage is not None:
+        record.storage.allocation.exported = True
+    if consumer != -1:
+        # Only the default stream is remembered as a user: the consumer may destroy its own.
+        Work(gpu, [(record, True)], lambda _: None).run(BorrowedStream(gpu))
+        if consumer not in (None, 0, LEGACY_STREAM):
+            with gpu, gpu.lock:
+                gpu.order(0, consumer or 0)

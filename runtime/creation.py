@@ -1,0 +1,143 @@
+"""The functions that make arrays."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilecc.core import dtypes
+from tilecc.core.dtypes import DType
+from tilecc.core.errors import ContractError
+from tilecc.runtime import transfers
+from tilecc.runtime.arrays import Array, Shape, as_shape
+from tilecc.runtime.devices import Gpu, choose_device, gpu_at
+from tilecc.runtime.interop import describe
+from tilecc.runtime.memory import release_unused
+from tilecc.runtime.pytorch import pytorch
+from tilecc.runtime.records import Layout
+from tilecc.runtime.streams import entered_streams
+from tilecc.runtime.work import recording
+
+
+def _gpu_named(device: str | None) -> Gpu | None:
+    kind, ordinal = choose_device(device)
+    if kind != "cuda":
+        return None
+    entered = entered_streams.get()
+    return entered[-1].gpu if ordinal is None and entered and entered[-1].gpu else gpu_at(ordinal or 0)
+
+
+def _as_dtype(dtype: Any) -> DType:
+    if isinstance(dtype, DType):
+        return dtype
+    try:
+        found = dtypes.DTYPES.get(dtype) or dtypes.from_numpy(np.dtype(dtype))
+    except TypeError:
+        found = None
+    if found is None:
+        raise ContractError(f"{dtype!r} is not a dtype that kernels can hold; use one such as tc.f32")
+    return found
+
+
+def _dense_layout(shape: Shape, dtype: Any) -> Layout:
+    extents = as_shape(shape)
+    if min(extents, default=0) < 0:
+        raise ContractError(f"the shape {extents} has a negative extent")
+    return Layout.row_major(extents, _as_dtype(dtype))
+
+
+def empty(shape: Shape, dtype: Any = dtypes.f32, device: str | None = None) -> Array:
+    """A row-major array of arbitrary values."""
+    return Array(transfers.allocate(_dense_layout(shape, dtype), _gpu_named(device)))
+
+
+def full(shape: Shape, value: float, dtype: Any = dtypes.f32, device: str | None = None) -> Array:
+    """A row-major array of one value. Made inside `tc.graph()`, it is filled at each replay."""
+    result = empty(shape, dtype, device)
+    _fill_now_and_on_replay(result, value)
+    return result
+
+
+def zeros(shape: Shape, dtype: Any = dtypes.f32, device: str | None = None) -> Array:
+    """A row-major array of zeros."""
+    return full(shape, 0, dtype, device)
+
+
+def ones(shape: Shape, dtype: Any = dtypes.f32, device: str | None = None) -> Array:
+    """A row-major array of ones."""
+    return full(shape, 1, dtype, device)
+
+
+def array(values: Any, dtype: Any = None, device: str | None = None) -> Array:
+    """A row-major copy of any array, sequence or number."""
+    if isinstance(values, Sequence | int | float | np.generic):
+        values = np.asarray(values)
+    source = describe(values)
+    result = empty(source.layout.shape, source.layout.dtype if dtype is None else dtype, device)
+    if result.dtype is not source.layout.dtype:
+        source = describe(np.asarray(dtypes.cast(transfers.read(source), result.dtype)))
+    transfers.copying(describe(result), source).run()
+    return result
+
+
+def asarray(values: Any) -> Array:
+    """A `tc.Array` view of any supported array, with no copy. It keeps its framework's stream rules."""
+    return values if isinstance(values, Array) else Array(describe(values))
+
+
+def empty_like(like: Any, shape: Shape | None = None, dtype: Any = None) -> Any:
+    """A row-major array of the same framework and device as `like`, and by default its shape and dtype.
+
+    For a framework other than NumPy, PyTorch and CuPy, it is a `tc.Array`.
+    """
+    record = describe(like)
+    shape, _, dtype = layout = _dense_layout(
+        record.layout.shape if shape is None else shape, record.layout.dtype if dtype is None else dtype
+    )
+    if record.framework == "numpy":
+        return np.empty(shape, dtype.numpy)
+    if record.framework == "torch":
+        return record.owner.tensor.new_empty(shape, dtype=pytorch().dtype_for[dtype])
+    if record.framework == "cupy":
+        with record.owner.device:
+            return sys.modules["cupy"].empty(shape, dtype.numpy)
+    return Array(transfers.allocate(layout, None if record.gpu is None else gpu_at(record.gpu)))
+
+
+def zeros_like(like: Any, shape: Shape | None = None, dtype: Any = None) -> Any:
+    """As `empty_like`, but zeroed. Made inside `tc.graph()`, it is zeroed at each replay."""
+    result = empty_like(like, shape, dtype)
+    _fill_now_and_on_replay(result, 0)
+    return result
+
+
+def _fill_now_and_on_replay(target: Any, value: float) -> None:
+    work = transfers.filling(describe(target), value)
+    work.run()
+    if (steps := recording.get()) is not None:
+        steps.append(work)
+
+
+class MemoryInfo(NamedTuple):
+    free: int
+    total: int
+
+
+def memory_info(device: str | None = None) -> MemoryInfo:
+    """The device's free and total memory in bytes. It waits for the GPU, so that dropped arrays count."""
+    if (gpu := _gpu_named(device)) is None:
+        total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        return MemoryInfo(_available_host_memory() or total, total)
+    release_unused(gpu)
+    with gpu:
+        return MemoryInfo(*gpu.driver.memory_info())
+
+
+def _available_host_memory() -> int | None:
+    try:
+        with open("/proc/meminfo") as lines:
+            return next((int(line.split()[1]) << 10 for line in lines if "MemAvailable" in line), None)
+    except OSError:
+        return None

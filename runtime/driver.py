@@ -1,0 +1,319 @@
+"""Every call that tilecc makes to the CUDA driver. Handles are plain integers, and failures are raised."""
+
+import ctypes
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from tilecc.core.dtypes import DType
+from tilecc.core.errors import DeviceError, OutOfMemoryError
+
+OLDEST_DRIVER = 12040
+"""CUDA 12.4, the first to assemble the PTX of every target up to sm_90a."""
+
+_UPDATE = "update the NVIDIA driver"
+_EXPLANATIONS = {
+    "NO_DEVICE": "the NVIDIA driver sees no GPU; check `nvidia-smi` and CUDA_VISIBLE_DEVICES",
+    "STUB_LIBRARY": "libcuda is only a stub; install the NVIDIA driver and take stubs off LD_LIBRARY_PATH",
+    "NOT_INITIALIZED": "CUDA cannot be used after a fork of a process that had used it; start workers "
+    "with the `spawn` method",
+    "SYSTEM_DRIVER_MISMATCH": "the NVIDIA kernel module and libcuda differ in version; reboot or reinstall",
+    "UNSUPPORTED_PTX_VERSION": f"the NVIDIA driver is too old for this kernel's PTX; {_UPDATE}",
+    "CALL_REQUIRES_NEWER_DRIVER": f"the NVIDIA driver is too old; {_UPDATE}",
+    "STREAM_CAPTURE_UNSUPPORTED": "this cannot be done while a CUDA graph is being captured; run it once "
+    "before the capture",
+}
+_TENSOR_MAP_TYPES = {"f16": "FLOAT16", "bf16": "BFLOAT16", "f32": "FLOAT32", "f64": "FLOAT64"}
+
+
+@dataclass(frozen=True)
+class GpuProperties:
+    name: str
+    capability: int
+    """Ten times the compute capability."""
+    multiprocessors: int
+    shared_bytes: int
+    memory_bytes: int
+
+
+@dataclass(frozen=True)
+class Geometry:
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    shared_bytes: int
+    overlaps_previous: bool = False
+
+
+def format_version(version: int) -> str:
+    return f"{version // 1000}.{version % 1000 // 10}"
+
+
+class Driver:
+    """Making one starts the driver."""
+
+    def __init__(self) -> None:
+        try:
+            from cuda.bindings import driver as api
+
+            self._api = api
+            self.version: int = self._call("cuDriverGetVersion")
+        except (ImportError, RuntimeError, OSError) as error:
+            raise DeviceError(
+                "no NVIDIA driver was found; install one, or set TILECC_DEVICE=cpu to run without a GPU"
+            ) from error
+        if self.version < OLDEST_DRIVER:
+            raise DeviceError(
+                f"the NVIDIA driver is too old: it supports CUDA {format_version(self.version)}, and tilecc "
+                f"needs {format_version(OLDEST_DRIVER)}; {_UPDATE}"
+            )
+        self._call("cuInit", 0)
+        self.gpu_count: int = self._call("cuDeviceGetCount")
+
+    def _call(self, function: str, *arguments: Any) -> Any:
+        status, *results = getattr(self._api, function)(*arguments)
+        if status:
+            raise self.error(status, function)
+        return results[0] if len(results) == 1 else results
+
+    def error(self, status: Any, function: str, detail: str = "") -> DeviceError:
+        name = status.name.removeprefix("CUDA_ERROR_")
+        if name == "OUT_OF_MEMORY":
+            return OutOfMemoryError("the GPU is out of memory")
+        return DeviceError(_EXPLANATIONS.get(name) or f"{function} failed with {status.name}{detail}")
+
+    # Devices and contexts
+
+    def properties(self, ordinal: int) -> GpuProperties:
+        def attribute(name: str) -> int:
+            which = getattr(self._api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+            return int(self._call("cuDeviceGetAttribute", which, ordinal))
+
+        return GpuProperties(
+            self._call("cuDeviceGetName", 128, ordinal).partition(b"\0")[0].decode(),
+            10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR"),
+            attribute("MULTIPROCESSOR_COUNT"),
+            attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+            self._call("cuDeviceTotalMem", ordinal),
+        )
+
+    def primary_context(self, ordinal: int) -> Any:
+        return self._call("cuDevicePrimaryCtxRetain", ordinal)
+
+    def push_context(self, context: Any) -> None:
+        self._call("cuCtxPushCurrent", context)
+
+    def pop_context(self) -> None:
+        self._api.cuCtxPopCurrent()
+
+    def synchronize(self) -> None:
+        self._call("cuCtxSynchronize")
+
+    def gpu_of(self, pointer: int) -> int:
+        ordinal = self._api.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        return int(self._call("cuPointerGetAttribute", ordinal, pointer))
+
+    # Memory
+
+    def memory_info(self) -> tuple[int, int]:
+        free, total = self._call("cuMemGetInfo")
+        return free, total
+
+    def create_pool(self, ordinal: int, kept_bytes: int) -> Any:
+        api = self._api
+        properties = api.CUmemPoolProps()
+        properties.allocType = api.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        properties.location.type = api.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+        properties.location.id = ordinal
+        pool = self._call("cuMemPoolCreate", properties)
+        threshold = api.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+        self._call("cuMemPoolSetAttribute", pool, threshold, api.cuuint64_t(kept_bytes))
+        return pool
+
+    def trim_pool(self, pool: Any) -> None:
+        self._call("cuMemPoolTrimTo", pool, 0)
+
+    def allocate(self, size: int, pool: Any, stream: int) -> int:
+        return int(self._call("cuMemAllocFromPoolAsync", size, pool, stream))
+
+    def free(self, pointer: int, stream: int) -> None:
+        self._call("cuMemFreeAsync", pointer, stream)
+
+    def allocate_mapped(self, size: int) -> int:
+        """Host memory that kernels reach at the same address. It is never freed."""
+        flags = self._api.CU_MEMHOSTALLOC_DEVICEMAP | self._api.CU_MEMHOSTALLOC_PORTABLE
+        return int(self._call("cuMemHostAlloc", size, flags))
+
+    def copy(self, target: int, source: int, size: int, stream: int) -> None:
+        self._call("cuMemcpyAsync", target, source, size, stream)
+
+    def upload_rows(self, target: int, pitch: int, source: int, width: int, rows: int, stream: int) -> None:
+        copy, kinds = self._api.CUDA_MEMCPY2D(), self._api.CUmemorytype
+        copy.srcMemoryType, copy.srcHost, copy.srcPitch = kinds.CU_MEMORYTYPE_HOST, source, width
+        copy.dstMemoryType, copy.dstDevice, copy.dstPitch = kinds.CU_MEMORYTYPE_DEVICE, target, pitch
+        copy.WidthInBytes, copy.Height = width, rows
+        self._call("cuMemcpy2DAsync", copy, stream)
+
+    def fill(self, pointer: int, pattern: bytes, count: int, stream: int) -> None:
+        """Repeats a pattern of 1, 2 or 4 bytes."""
+        value = int.from_bytes(pattern, "little")
+        self._call(f"cuMemsetD{8 * len(pattern)}Async", pointer, value, count, stream)
+
+    # Streams and events
+
+    def create_stream(self) -> int:
+        return int(self._call("cuStreamCreate", self._api.CUstream_flags.CU_STREAM_NON_BLOCKING))
+
+    def destroy_stream(self, stream: int) -> None:
+        self._call("cuStreamDestroy", stream)
+
+    def synchronize_stream(self, stream: int) -> None:
+        self._call("cuStreamSynchronize", stream)
+
+    def create_event(self, timed: bool = False, sleeping: bool = False) -> int:
+        flags = self._api.CUevent_flags
+        untimed = 0 if timed else int(flags.CU_EVENT_DISABLE_TIMING)
+        return int(self._call("cuEventCreate", untimed | sleeping * int(flags.CU_EVENT_BLOCKING_SYNC)))
+
+    def destroy_event(self, event: int) -> None:
+        self._call("cuEventDestroy", event)
+
+    def record_event(self, event: int, stream: int) -> None:
+        self._call("cuEventRecord", event, stream)
+
+    def wait_event(self, stream: int, event: int) -> None:
+        self._call("cuStreamWaitEvent", stream, event, 0)
+
+    def synchronize_event(self, event: int) -> None:
+        self._call("cuEventSynchronize", event)
+
+    def event_is_done(self, event: int) -> bool:
+        (status,) = self._api.cuEventQuery(event)
+        if status and status != self._api.CUresult.CUDA_ERROR_NOT_READY:
+            raise self.error(status, "cuEventQuery")
+        return not status
+
+    def seconds_between(self, start: int, end: int) -> float:
+        return float(self._call("cuEventElapsedTime", start, end)) / 1000
+
+    # Graphs
+
+    def is_capturing(self, stream: int) -> bool:
+        return bool(stream and self._call("cuStreamIsCapturing", stream))
+
+    @contextmanager
+    def beside_captures(self) -> Iterator[None]:
+        """Lets this thread manage memory without spoiling a capture that is under way on some stream."""
+        relaxed = self._api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        previous = self._call("cuThreadExchangeStreamCaptureMode", relaxed)
+        try:
+            yield
+        finally:
+            self._call("cuThreadExchangeStreamCaptureMode", previous)
+
+    def capture_graph(self, stream: int, enqueue: Callable[[], None]) -> int:
+        """An executable graph of what `enqueue` puts on the stream."""
+        relaxed = self._api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        self._call("cuStreamBeginCapture", stream, relaxed)
+        try:
+            enqueue()
+        except BaseException:
+            self._api.cuStreamEndCapture(stream)
+            raise
+        graph = self._call("cuStreamEndCapture", stream)
+        try:
+            return int(self._call("cuGraphInstantiate", graph, 0))
+        finally:
+            self._call("cuGraphDestroy", graph)
+
+    def launch_graph(self, graph: int, stream: int) -> None:
+        self._call("cuGraphLaunch", graph, stream)
+
+    def destroy_graph(self, graph: int) -> None:
+        """The driver lets launches in flight finish first."""
+        self._call("cuGraphExecDestroy", graph)
+
+    # Kernels
+
+    def assemble(self, ptx: str) -> bytes:
+        """Machine code for the current GPU."""
+        api, log, text = self._api, bytearray(8192), ptx.encode() + b"\0"
+        option = api.CUjit_option
+        options = [
+            option.CU_JIT_ERROR_LOG_BUFFER,
+            option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+            option.CU_JIT_GENERATE_LINE_INFO,
+        ]
+        link = self._call("cuLinkCreate", len(options), options, [log, len(log), 1])
+        try:
+            kind = api.CUjitInputType.CU_JIT_INPUT_PTX
+            (status,) = api.cuLinkAddData(link, kind, text, len(text), b"kernel.ptx", 0, [], [])
+            if status:
+                raise self.error(status, "assembling PTX", ": " + log.partition(b"\0")[0].decode().strip())
+            address, size = self._call("cuLinkComplete", link)
+            return ctypes.string_at(int(address), size)
+        finally:
+            self._call("cuLinkDestroy", link)
+
+    def load_function(self, cubin: bytes, entry: str, shared_bytes: int) -> Any:
+        module = self._call("cuModuleLoadData", cubin)
+        function = self._call("cuModuleGetFunction", module, entry.encode())
+        if shared_bytes:
+            limit = self._api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            self._call("cuFuncSetAttribute", function, limit, shared_bytes)
+        return function
+
+    def resident_blocks(self, function: Any, geometry: Geometry, multiprocessors: int) -> int:
+        """How many blocks the GPU holds at once. `geometry.grid` is one cluster."""
+        cluster, (x, y, z) = geometry.grid[0], geometry.block
+        if cluster > 1:
+            clusters = self._call("cuOccupancyMaxActiveClusters", function, self.configure(geometry, 0))
+            return int(clusters) * cluster
+        query = "cuOccupancyMaxActiveBlocksPerMultiprocessor"
+        return int(self._call(query, function, x * y * z, geometry.shared_bytes)) * multiprocessors
+
+    def configure(self, geometry: Geometry, stream: int) -> Any:
+        api = self._api
+        config = api.CUlaunchConfig()
+        config.gridDimX, config.gridDimY, config.gridDimZ = geometry.grid
+        config.blockDimX, config.blockDimY, config.blockDimZ = geometry.block
+        config.sharedMemBytes, config.hStream = geometry.shared_bytes, api.CUstream(stream)
+        if geometry.overlaps_previous:
+            attribute = api.CUlaunchAttribute()
+            attribute.id = api.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+            attribute.value.programmaticStreamSerializationAllowed = 1
+            config.attrs, config.numAttrs = [attribute], 1
+        return config
+
+    def launcher(self, config: Any, function: Any, parameters: int) -> Callable[[], tuple[Any]]:
+        """A launch with no Python frame of its own. It gives a 1-tuple of the status, which is 0 if well."""
+        return partial(self._api.cuLaunchKernelEx, config, function, parameters, 0)
+
+    def encode_tensor_map(
+        self,
+        pointer: int,
+        dtype: DType,
+        extents: Sequence[int],
+        steps: Sequence[int],
+        box: Sequence[int],
+        swizzle: int,
+    ) -> bytes:
+        """`steps` are the byte strides of every axis but the first."""
+        api = self._api
+        element = _TENSOR_MAP_TYPES.get(dtype.name, f"UINT{8 * dtype.itemsize}")
+        encoded = self._call(
+            "cuTensorMapEncodeTiled",
+            getattr(api.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}"),
+            len(extents),
+            pointer,
+            [api.cuuint64_t(extent) for extent in extents],
+            [api.cuuint64_t(step) for step in steps or (16,)],
+            [api.cuuint32_t(size) for size in box],
+            [api.cuuint32_t(1) for _ in box],
+            api.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+            getattr(api.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{f'{swizzle}B' if swizzle else 'NONE'}"),
+            api.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            api.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+        )
+        return ctypes.string_at(encoded.getPtr(), 128)

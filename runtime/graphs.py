@@ -1,0 +1,89 @@
+"""Launches recorded once and replayed together."""
+
+import sys
+from contextlib import suppress
+from itertools import groupby
+from typing import Any, Self
+
+from tilecc.core.errors import DeviceError, LaunchError
+from tilecc.runtime.devices import Gpu
+from tilecc.runtime.streams import FINISHED, Launch, Stream
+from tilecc.runtime.work import Use, Work, recording
+
+
+class Graph:
+    """`with tc.graph() as g:` checks and records launches without running them; `g.replay()` runs them.
+
+    The graph keeps their arrays alive. Scalars keep the values they were recorded with.
+    """
+
+    def __init__(self) -> None:
+        self._steps: list[Work] = []
+        self._stages: list[Work] | None = None
+        self._entered = False
+
+    def __enter__(self) -> Self:
+        if self._entered or recording.get() is not None:
+            raise LaunchError("a graph records once, and not inside another; replay one inside the other")
+        self._entered = True
+        recording.set(self._steps)
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
+        recording.set(None)
+        if failure is None:
+            # Work that needs the host, such as a launch on NumPy arrays, splits the CUDA graph.
+            runs = groupby(self._steps, lambda step: step.gpu)
+            self._stages = [
+                stage for gpu, steps in runs for stage in ([captured(gpu, list(steps))] if gpu else steps)
+            ]
+
+    def replay(self, stream: Any = None) -> Launch:
+        """Runs the launches in the order they were recorded."""
+        if self._stages is None:
+            raise LaunchError("the graph cannot be replayed until its `with` block has ended without error")
+        launch = FINISHED
+        if (outer := recording.get()) is not None:
+            outer.extend(self._steps)
+            return launch
+        for stage in self._stages:
+            if stage.gpu is not launch.stream.gpu:
+                launch.sync()
+            launch = stage.run(stream)
+        return launch
+
+
+def graph() -> Graph:
+    """Records the launches inside `with tc.graph() as g:`, for `g.replay()`."""
+    return Graph()
+
+
+class _Executable:
+    def __init__(self, gpu: Gpu, steps: list[Work]) -> None:
+        stream = Stream(f"cuda:{gpu.ordinal}")
+
+        def enqueue_all() -> None:
+            for step in steps:
+                step.enqueue(stream.handle)
+
+        self._gpu = gpu
+        with gpu:
+            self._handle = gpu.driver.capture_graph(stream.handle, enqueue_all)
+
+    def enqueue(self, stream: int) -> None:
+        self._gpu.driver.launch_graph(self._handle, stream)
+
+    def __del__(self) -> None:
+        if hasattr(self, "_handle") and sys is not None and not sys.is_finalizing():
+            with suppress(DeviceError), self._gpu, self._gpu.driver.beside_captures():
+                self._gpu.driver.destroy_graph(self._handle)
+
+
+def captured(gpu: Gpu, steps: list[Work]) -> Work:
+    uses: dict[object, Use] = {}
+    for step in steps:
+        for record, writes in step.uses:
+            key = record.storage or (record.framework, record.pointer, record.layout)
+            if writes or key not in uses:
+                uses[key] = record, writes
+    return Work(gpu, uses.values(), _Executable(gpu, steps).enqueue)

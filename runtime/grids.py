@@ -1,0 +1,92 @@
+"""The grid of a launch: derived from its partitions, or given and checked."""
+
+import math
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+from tilecc.core.errors import ContractError
+from tilecc.core.limits import MAX_GRID
+from tilecc.core.manifest import ArrayArgument, Manifest
+from tilecc.runtime.records import Layout
+
+Grid = tuple[int, ...]
+
+
+def read_grid(kernel: str, grid: Any) -> Grid:
+    try:
+        sizes = tuple(map(operator.index, grid if isinstance(grid, tuple | list) else (grid,)))
+    except TypeError:
+        sizes = ()
+    if not sizes or min(sizes) < 0:
+        raise ContractError(
+            f"the grid of `{kernel}` must be a non-negative int or a tuple of them, not {grid!r}"
+        )
+    return sizes
+
+
+def covering_grid(kernel: str, name: str, shape: tuple[int, ...], block: tuple[int, ...]) -> Grid:
+    """The SIMT grid that covers array `name`, with x along its last axis."""
+    if len(shape) > len(block):
+        raise ContractError(f"the domain `{name}` of `{kernel}` has {len(shape)} axes; a grid has at most 3")
+    return tuple(-(-extent // size) for extent, size in zip(reversed(shape), block, strict=False)) or (1,)
+
+
+def launch_grid(manifest: Manifest, layouts: Mapping[str, Layout], given: Grid | None) -> Grid:
+    """The kernel's own grid, with `manifest.grid_rank` axes."""
+    name = manifest.name
+    grid = _partition_grid(manifest, layouts)
+    if grid is None:
+        if given is None:
+            raise ContractError(f"`{name}` needs a grid: launch it as `{name}[grid](...)`")
+        grid = given
+    elif given is not None and _trimmed(given) != _trimmed(grid):
+        raise ContractError(f"the partitions of `{name}` give the grid {grid}, not {given}; leave it out")
+    if len(_trimmed(grid)) > manifest.grid_rank:
+        raise ContractError(
+            f"the grid {grid} has {len(grid)} axes, but `{name}` declares at most {manifest.grid_rank}; "
+            "see `grid_rank=`"
+        )
+    _check_size(manifest, grid)
+    return (*grid, *(1,) * manifest.grid_rank)[: manifest.grid_rank]
+
+
+def _partition_grid(manifest: Manifest, layouts: Mapping[str, Layout]) -> Grid | None:
+    grids = {
+        argument.name: _pieces(manifest.name, argument, layouts[argument.name].shape)
+        for argument in manifest.arguments
+        if isinstance(argument, ArrayArgument) and argument.piece is not None
+    }
+    if len(set(map(_trimmed, grids.values()))) > 1:
+        found = ", ".join(f"`{name}` gives {grid}" for name, grid in grids.items())
+        raise ContractError(f"the partitions of `{manifest.name}` must give the same grid, but {found}")
+    return next(iter(grids.values()), None)
+
+
+def _pieces(kernel: str, argument: ArrayArgument, shape: tuple[int, ...]) -> Grid:
+    counts = []
+    for axis, (extent, size) in enumerate(zip(shape, argument.piece or (), strict=True)):
+        whole = axis in argument.whole_axes
+        if whole and size is not None and extent > size:
+            raise ContractError(
+                f"`{kernel}` was compiled to hold at most {size} elements along axis {axis} of "
+                f"`{argument.name}`, which has {extent}"
+            )
+        counts.append(1 if whole or size is None else -(-extent // size))
+    return tuple(counts)
+
+
+def _trimmed(grid: Grid) -> Grid:
+    while grid and grid[-1] == 1:
+        grid = grid[:-1]
+    return grid
+
+
+def _check_size(manifest: Manifest, grid: Grid) -> None:
+    if manifest.track == "tile":
+        if max((math.prod(grid), *grid)) > MAX_GRID[0]:
+            raise ContractError(f"the grid {grid} of `{manifest.name}` has over {MAX_GRID[0]} blocks")
+        return
+    for axis, size, most in zip("xyz", grid, MAX_GRID, strict=False):
+        if size > most:
+            raise ContractError(f"the grid {grid} of `{manifest.name}` has over {most} blocks along {axis}")

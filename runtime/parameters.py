@@ -1,0 +1,115 @@
+"""Packs a launch's arguments into the parameters of its PTX entry."""
+
+import ctypes
+import struct
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from tilecc.core import dtypes
+from tilecc.core.limits import VECTOR_BYTES
+from tilecc.core.manifest import Slot, TensorMap
+from tilecc.runtime.contract import Contract
+from tilecc.runtime.devices import Gpu
+
+_TENSOR_MAP_BYTES = 128
+_WORD = struct.Struct("<q")
+
+
+class Parameters:
+    """The values, followed by the table of their addresses that the driver takes. Never changed."""
+
+    __slots__ = ("_buffer", "table")
+
+    def __init__(self, values: bytearray, offsets: list[int], table: struct.Struct) -> None:
+        self._buffer = (ctypes.c_char * len(values)).from_buffer(values)
+        start, position = ctypes.addressof(self._buffer), len(values) - table.size
+        table.pack_into(values, position, *[start + offset for offset in offsets])
+        self.table = start + position
+
+
+class Packer:
+    """Packs what the layouts and the grid fix once, and addresses and scalars for each launch."""
+
+    def __init__(self, gpu: Gpu, contract: Contract) -> None:
+        self._gpu, self._contract = gpu, contract
+        self._positions = {array.name: position for position, array in enumerate(contract.arrays)}
+        self._template = bytearray()
+        self._offsets: list[int] = []
+        self._varying: list[tuple[int, Slot]] = []
+        self._tensor_maps: dict[tuple[int, int], bytes] = {}
+        for slot in contract.manifest.slots:
+            self._offsets.append(len(self._template))
+            if slot.kind in ("pointer", "scalar", "tensor_map"):
+                self._varying.append((len(self._template), slot))
+                self._template += bytes(_TENSOR_MAP_BYTES if slot.kind == "tensor_map" else _WORD.size)
+            else:
+                self._template += _WORD.pack(self._fixed_value(slot))
+        self._table = struct.Struct(f"<{len(self._offsets)}Q")
+        self._template += bytes(self._table.size)
+
+    def _fixed_value(self, slot: Slot) -> int:
+        contract = self._contract
+        if slot.kind == "grid":
+            return contract.grid[slot.index] if slot.index < len(contract.grid) else 1
+        if slot.kind == "fault_record":
+            return self._gpu.faults.address
+        if slot.kind == "fault_token":
+            return self._gpu.faults.token_for(contract.manifest)
+        layout = contract.layouts[slot.name]
+        if slot.kind == "extent":
+            return layout.shape[slot.index]
+        # A stride that is never stepped along may be anything, and has not been checked.
+        return layout.strides[slot.index] if layout.shape[slot.index] > 1 and layout.size else 0
+
+    def pack(self, pointers: tuple[int, ...], scalars: Mapping[str, Any]) -> Parameters:
+        values = self._template.copy()
+        for offset, slot in self._varying:
+            if slot.kind == "pointer":
+                _WORD.pack_into(values, offset, pointers[self._positions[slot.name]])
+                continue
+            if slot.kind == "scalar":
+                assert slot.dtype is not None
+                packed = dtypes.cast(np.asarray(scalars[slot.name]), slot.dtype).tobytes()
+            else:
+                packed = self._tensor_map(slot.index, pointers)
+            values[offset : offset + len(packed)] = packed
+        return Parameters(values, self._offsets, self._table)
+
+    def _tensor_map(self, index: int, pointers: tuple[int, ...]) -> bytes:
+        description = self._contract.manifest.tensor_maps[index]
+        key = index, pointers[self._positions[description.array]]
+        if (encoded := self._tensor_maps.get(key)) is None:
+            if len(self._tensor_maps) > 256:
+                self._tensor_maps.clear()
+            encoded = self._tensor_maps[key] = self._encode(description, key[1])
+        return encoded
+
+    def _encode(self, description: TensorMap, pointer: int) -> bytes:
+        gpu, layout = self._gpu, self._contract.layouts[description.array]
+        extents = [layout.shape[axis] for axis in description.axes]
+        if not layout.size:
+            pointer, extents = (
+                _stand_in(gpu, description.array in self._contract.writable),
+                [1] * len(extents),
+            )
+        steps = [
+            layout.steps[axis] if extent > 1 else VECTOR_BYTES
+            for axis, extent in zip(description.axes[1:], extents[1:], strict=True)
+        ]
+        with gpu:
+            return gpu.driver.encode_tensor_map(
+                pointer, layout.dtype, extents, steps, description.box, description.swizzle
+            )
+
+
+@cache
+def _stand_in(gpu: Gpu, written: bool) -> int:
+    """A tensor map cannot be empty. Reads get a zeroed element, and writes a separate one to land on."""
+    with gpu, gpu.driver.beside_captures():
+        pointer = gpu.driver.allocate(256, gpu.pool, 0)
+        gpu.driver.fill(pointer, b"\0", 256, 0)
+        gpu.driver.synchronize_stream(0)
+    return pointer

@@ -1,0 +1,126 @@
+"""Compiled kernels that are ready to run, and the plans that launch them on checked layouts."""
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tilecc.core.errors import ContractError
+from tilecc.core.manifest import ArrayArgument, Fault, Manifest
+from tilecc.runtime.contract import Contract
+from tilecc.runtime.devices import Gpu
+from tilecc.runtime.driver import Geometry
+from tilecc.runtime.faults import defer_host_error, kernel_error
+from tilecc.runtime.parameters import Packer, Parameters
+from tilecc.runtime.records import ArrayRecord
+from tilecc.runtime.work import Use, Work
+
+Interpreter = Callable[[list[Any], tuple[int, ...]], Fault | None]
+"""Takes NumPy views and scalars in the order of the manifest's arguments, and the grid."""
+
+# Launches on the host are ordered as if on one stream, whichever threads they come from.
+_host_lock = threading.RLock()
+
+
+@dataclass(frozen=True)
+class HostProgram:
+    manifest: Manifest
+    interpret: Interpreter
+
+    def plan(self, contract: Contract) -> "HostPlan":
+        return HostPlan(self, contract)
+
+
+@dataclass(frozen=True)
+class HostPlan:
+    program: HostProgram
+    contract: Contract
+
+    def work(self, records: Sequence[ArrayRecord], scalars: tuple[Any, ...], stream: Any) -> Work:
+        contract, manifest = self.contract, self.contract.manifest
+        values = contract.admit(tuple(record.pointer for record in records), scalars)
+        for array, record in zip(contract.arrays, records, strict=True):
+            values[array.name] = record.host_view()
+
+        def run(_: int) -> None:
+            if 0 in contract.grid:
+                return
+            with _host_lock:
+                fault = self.program.interpret(
+                    [values[each.name] for each in manifest.arguments], contract.grid
+                )
+            if fault is not None:
+                defer_host_error(kernel_error(manifest, fault))
+
+        return Work(None, _uses(contract.arrays, records), run)
+
+
+class GpuProgram:
+    def __init__(self, gpu: Gpu, manifest: Manifest, function: Any) -> None:
+        self.gpu, self.manifest, self.function = gpu, manifest, function
+        self.resident_blocks = 0
+        if manifest.schedule == "persistent":
+            one_cluster = Geometry((manifest.cluster, 1, 1), manifest.block, manifest.shared_bytes)
+            with gpu:
+                resident = gpu.driver.resident_blocks(function, one_cluster, gpu.properties.multiprocessors)
+            self.resident_blocks = max(resident, manifest.cluster)
+
+    def plan(self, contract: Contract) -> "GpuPlan":
+        return GpuPlan(self, contract)
+
+    def geometry(self, grid: tuple[int, ...]) -> Geometry:
+        manifest = self.manifest
+        if manifest.schedule == "linear":
+            grid = (math.prod(grid),)
+        elif manifest.schedule == "persistent":
+            grid = (min(self.resident_blocks, -(-math.prod(grid) // manifest.cluster) * manifest.cluster),)
+        overlaps = manifest.overlaps_previous and self.gpu.properties.capability >= 90
+        return Geometry((*grid, 1, 1)[:3], manifest.block, manifest.shared_bytes, overlaps)
+
+
+def check_fits(gpu: Gpu, manifest: Manifest) -> None:
+    if manifest.shared_bytes > gpu.properties.shared_bytes:
+        raise ContractError(
+            f"`{manifest.name}` needs {manifest.shared_bytes} bytes of shared memory, and "
+            f"{gpu.properties.name} has {gpu.properties.shared_bytes}"
+        )
+
+
+class GpuPlan:
+    def __init__(self, program: GpuProgram, contract: Contract) -> None:
+        self.gpu, self.contract, self._function = program.gpu, contract, program.function
+        self._geometry = program.geometry(contract.grid)
+        self._packer = Packer(self.gpu, contract)
+        self._configs: dict[int, Any] = {}
+
+    def pack(self, pointers: tuple[int, ...], scalars: tuple[Any, ...]) -> Parameters:
+        """Finishes the checks."""
+        return self._packer.pack(pointers, self.contract.admit(pointers, scalars))
+
+    def launcher(self, parameters: Parameters, stream: int) -> Callable[[], tuple[Any]]:
+        """It gives a 1-tuple of the driver's status. The caller keeps `parameters` alive."""
+        if 0 in self.contract.grid:
+            return lambda: (0,)
+        if (config := self._configs.get(stream)) is None:
+            if len(self._configs) > 64:
+                self._configs.clear()
+            config = self._configs[stream] = self.gpu.driver.configure(self._geometry, stream)
+        return self.gpu.driver.launcher(config, self._function, parameters.table)
+
+    def work(self, records: Sequence[ArrayRecord], scalars: tuple[Any, ...], stream: Any) -> Work:
+        parameters = self.pack(tuple([record.pointer for record in records]), scalars)
+
+        def enqueue(handle: int) -> None:
+            if status := self.launcher(parameters, handle)()[0]:
+                raise self.gpu.driver.error(status, f"launching `{self.contract.manifest.name}`")
+
+        return Work(self.gpu, _uses(self.contract.arrays, records), enqueue, stream)
+
+
+Program = HostProgram | GpuProgram
+Plan = HostPlan | GpuPlan
+
+
+def _uses(arrays: Sequence[ArrayArgument], records: Sequence[ArrayRecord]) -> list[Use]:
+    return [(record, array.ownership != "tensor") for array, record in zip(arrays, records, strict=True)]

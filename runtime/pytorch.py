@@ -1,0 +1,83 @@
+"""PyTorch tensors, read directly. Nothing here imports PyTorch: whoever has a tensor already did."""
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from tilecc.core.dtypes import DTYPES, DType
+from tilecc.core.errors import ContractError
+from tilecc.runtime.records import ArrayRecord, Layout
+
+_SPECIAL_NAMES = {"bf16": "bfloat16", "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2"}
+
+
+def _dtype_name(dtype: DType) -> str:
+    return _SPECIAL_NAMES.get(dtype.name) or dtype.numpy.name
+
+
+class Snapshot(NamedTuple):
+    """An alias that shares a tensor's storage and version counter, but does not follow `set_`."""
+
+    tensor: Any
+    pointer: int
+
+
+class PyTorch:
+    def __init__(self, module: Any) -> None:
+        self.module = module
+        self.dtype_for = {dtype: getattr(module, _dtype_name(dtype)) for dtype in DTYPES.values()}
+        self._dtypes = {theirs: ours for ours, theirs in self.dtype_for.items()}
+        self.plain_types = frozenset({module.Tensor, module.nn.Parameter})
+        self.raw_stream: Callable[[int], int] = getattr(
+            module._C, "_cuda_getCurrentRawStream", lambda gpu: module.cuda.current_stream(gpu).cuda_stream
+        )
+        self.bump_versions: Callable[[Sequence[Any]], None] = module._C._increment_version
+
+    def read(self, tensor: Any) -> ArrayRecord:
+        if (dtype := self._dtypes.get(tensor.dtype)) is None:
+            raise ContractError(f"has dtype {tensor.dtype}, which kernels cannot hold")
+        if tensor.layout is not self.module.strided or tensor.is_nested:
+            raise ContractError("is a sparse or nested tensor; pass a dense one")
+        if not (tensor.is_cuda or tensor.is_cpu):
+            raise ContractError(f"lies on the `{tensor.device}` device, not the CPU or a CUDA GPU")
+        if tensor.is_neg():
+            raise ContractError("is negated lazily; pass `tensor.resolve_neg()`")
+        pointer, itemsize = tensor.data_ptr(), dtype.itemsize
+        layout = Layout(tuple(tensor.shape), tuple([n * itemsize for n in tensor.stride()]), dtype)
+        if not pointer and layout.size:
+            raise ContractError("has no memory; under `torch.compile`, call it through `tilecc.torch`")
+        gpu = tensor.get_device() if tensor.is_cuda else None
+        return ArrayRecord(pointer, layout, gpu, "torch", Snapshot(tensor.detach(), pointer))
+
+    def owns_memory(self, tensor: Any) -> bool:
+        """PyTorch's allocator does, so `record_stream` keeps it from being reused too early."""
+        return bool(tensor.untyped_storage().resizable())
+
+
+def check_unmoved(records: Sequence[ArrayRecord]) -> None:
+    for record in records:
+        if record.owner.tensor.data_ptr() != record.owner.pointer:
+            raise ContractError(
+                f"a tensor of shape {record.layout.shape} has been resized since a graph or a view was made "
+                "of it; make that again"
+            )
+
+
+def mark_written(records: Sequence[ArrayRecord]) -> None:
+    if records:
+        pytorch().bump_versions([record.owner.tensor for record in records])
+
+
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def uses_gpu() -> bool:
+    cuda = sys.modules.get("torch.cuda")
+    return cuda is not None and hasattr(cuda, "is_initialized") and cuda.is_initialized()
+
+
+@cache
+def pytorch() -> PyTorch:
+    return PyTorch(sys.modules["torch"])

@@ -1,0 +1,56 @@
+"""Manifests and other plain dataclasses as JSON."""
+
+import math
+from dataclasses import fields, is_dataclass
+from functools import cache
+from types import UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
+
+from tilecc.core.dtypes import DType, dtype_named
+from tilecc.core.manifest import MANIFEST_VERSION, Manifest
+
+
+def manifest_to_json(manifest: Manifest) -> dict[str, Any]:
+    return {"version": MANIFEST_VERSION, **to_json(manifest)}
+
+
+def manifest_from_json(data: dict[str, Any]) -> Manifest:
+    """Raises ValueError for anything but a manifest of this version."""
+    try:
+        if data["version"] != MANIFEST_VERSION:
+            raise ValueError(f"its manifest has version {data['version']}, not {MANIFEST_VERSION}")
+        manifest: Manifest = from_json(Manifest, {k: v for k, v in data.items() if k != "version"})
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"its manifest is malformed ({error!r})") from None
+    return manifest
+
+
+def to_json(value: Any) -> Any:
+    if isinstance(value, DType):
+        return value.name
+    if is_dataclass(value):
+        return {field.name: to_json(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, tuple):
+        return [to_json(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    return value
+
+
+def from_json(kind: Any, data: Any) -> Any:
+    """The inverse of `to_json`, for a value annotated as `kind`."""
+    options = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+    if isinstance(data, list):
+        sequence = next((option for option in options if get_origin(option) is tuple), tuple[Any])
+        return tuple(from_json(get_args(sequence)[0], item) for item in data)
+    if isinstance(data, dict):
+        for option in options:
+            if is_dataclass(option) and isinstance(option, type) and data.keys() == _hints(option).keys():
+                return option(**{name: from_json(_hints(option)[name], item) for name, item in data.items()})
+        return float(data["float"])
+    return dtype_named(data) if DType in options and data is not None else data
+
+
+@cache
+def _hints(kind: Any) -> dict[str, Any]:
+    return get_type_hints(kind)

@@ -1,0 +1,166 @@
+"""Streams, and the ways to wait for the work on them."""
+
+import sys
+from collections.abc import Generator
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, Self
+
+from tilecc.core.errors import DeviceError, LaunchError
+from tilecc.runtime.devices import Gpu, choose_device, gpu_at, gpus_in_use
+from tilecc.runtime.faults import raise_host_error
+from tilecc.runtime.memory import drain
+
+LEGACY_STREAM = 1
+"""How DLPack and the CUDA Array Interface spell the default stream, which is 0 here."""
+
+entered_streams: ContextVar[tuple["Stream", ...]] = ContextVar("entered_streams", default=())
+
+
+class Stream:
+    """A queue of GPU work. Use it with `kernel.options(stream=s)`, or for all that is inside `with s:`.
+
+    On `cpu` and `sim` work runs at once, so a stream has nothing to do.
+    """
+
+    is_foreign = False
+    """Another library made it, and may be capturing it."""
+    _owns_handle = False
+
+    def __init__(self, device: str | None = None) -> None:
+        kind, ordinal = choose_device(device)
+        self.gpu = gpu_at(ordinal or 0) if kind == "cuda" else None
+        self.handle = 0
+        """The `CUstream`."""
+        if self.gpu is not None:
+            with self.gpu:
+                self.handle = self.gpu.driver.create_stream()
+            self._owns_handle = True
+
+    def __del__(self) -> None:
+        if self._owns_handle and self.gpu is not None and sys is not None and not sys.is_finalizing():
+            with suppress(DeviceError), self.gpu:
+                self.gpu.driver.destroy_stream(self.handle)
+
+    def __repr__(self) -> str:
+        return f"Stream(cuda:{self.gpu.ordinal}, {self.handle:#x})" if self.gpu else "Stream(host)"
+
+    def __enter__(self) -> Self:
+        entered_streams.set((*entered_streams.get(), self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        entered_streams.set(entered_streams.get()[:-1])
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
+
+    def sync(self) -> None:
+        """Waits for all that is on the stream. Raises `KernelError` if a device check has failed."""
+        if self.gpu is not None:
+            with self.gpu:
+                self.gpu.driver.synchronize_stream(self.handle)
+        self._after_waiting()
+
+    synchronize = sync
+
+    def __await__(self) -> Generator[Any, None, None]:
+        """As `sync`, while the event loop runs on. Cancelling the wait does not cancel the work."""
+        if self.gpu is not None:
+            import asyncio
+
+            with self.gpu:
+                event = self.gpu.driver.create_event(sleeping=True)
+                self.gpu.driver.record_event(event, self.handle)
+            # Shielded, so that a cancelled wait still destroys its event.
+            yield from asyncio.shield(asyncio.wrap_future(_waiters().submit(_sleep_until, self.gpu, event)))
+        self._after_waiting()
+
+    def _after_waiting(self) -> None:
+        raise_host_error()
+        if (gpu := self.gpu) is not None:
+            if gpu.retention:
+                with gpu, gpu.lock:
+                    finished = gpu.retention.release()
+                finished.clear()
+            gpu.raise_fault()
+
+
+class BorrowedStream(Stream):
+    """The default stream, or one that `owner` keeps alive."""
+
+    def __init__(self, gpu: Gpu | None, handle: int = 0, owner: object = None) -> None:
+        self.gpu, self.handle, self._owner = gpu, 0 if handle == LEGACY_STREAM else handle, owner
+        self.is_foreign = self.handle != 0
+
+
+class Launch:
+    """What a launch returns. `sync()` or `await` waits for it, and for all else on its stream by then."""
+
+    __slots__ = ("stream",)
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+
+    def sync(self) -> None:
+        """Raises `KernelError` if a device check has failed."""
+        self.stream.sync()
+
+    def __await__(self) -> Generator[Any, None, None]:
+        return self.stream.__await__()
+
+
+FINISHED = Launch(BorrowedStream(None))
+
+
+@cache
+def _waiters() -> Any:
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(max_workers=64, thread_name_prefix="tilecc-await")
+
+
+def _sleep_until(gpu: Gpu, event: int) -> None:
+    with gpu, gpu.driver.beside_captures():
+        try:
+            gpu.driver.synchronize_event(event)
+        finally:
+            gpu.driver.destroy_event(event)
+
+
+def entered_stream(gpu: Gpu) -> Stream | None:
+    """The innermost `with stream:` on this GPU."""
+    for stream in reversed(entered_streams.get()):
+        if stream.gpu is gpu:
+            return stream
+    return None
+
+
+def as_stream(value: Any, gpu: Gpu) -> Stream:
+    """A stream of tilecc, PyTorch or CuPy, anything with `__cuda_stream__`, or a raw handle."""
+    if isinstance(value, Stream):
+        if value.gpu is not gpu:
+            raise LaunchError(f"the launch is on cuda:{gpu.ordinal}, but its stream is {value}")
+        return value
+    return BorrowedStream(gpu, stream_handle(value), value)
+
+
+def stream_handle(value: Any) -> int:
+    for attribute in ("cuda_stream", "ptr"):
+        if hasattr(value, attribute):
+            return int(getattr(value, attribute))
+    if hasattr(value, "__cuda_stream__"):
+        return int(value.__cuda_stream__()[1])
+    if type(value) is int and value >= 0:
+        return value
+    raise LaunchError(f"`stream` must be a tc.Stream or another library's CUDA stream, not {value!r}")
+
+
+def synchronize() -> None:
+    """Waits for all work on every GPU in use. Raises `KernelError` if a device check has failed."""
+    for gpu in gpus_in_use():
+        drain(gpu)
+    raise_host_error()
+    for gpu in gpus_in_use():
+        gpu.raise_fault()

@@ -1,0 +1,121 @@
+"""One model for launches, copies and graphs: work that names the arrays it reads and writes.
+
+Submitting work orders it after conflicting uses of those arrays, and keeps them alive until it is done.
+"""
+
+import sys
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from typing import Any
+
+from tilecc.runtime import pytorch
+from tilecc.runtime.devices import Gpu
+from tilecc.runtime.faults import raise_host_error
+from tilecc.runtime.records import ArrayRecord
+from tilecc.runtime.streams import FINISHED, BorrowedStream, Launch, Stream, as_stream, entered_stream
+
+Use = tuple[ArrayRecord, bool]
+"""An array, and whether it is written."""
+
+recording: ContextVar[list["Work"] | None] = ContextVar("recording", default=None)
+"""Inside `with tc.graph():`, the work so far."""
+
+
+class Work:
+    """`enqueue` takes a stream handle. With no `gpu`, it does the whole job before it returns."""
+
+    def __init__(
+        self, gpu: Gpu | None, uses: Iterable[Use], enqueue: Callable[[int], None], stream: Any = None
+    ) -> None:
+        self.gpu, self.uses, self.enqueue, self._stream = gpu, list(uses), enqueue, stream
+        self._owned = [(r.storage.allocation, writes) for r, writes in self.uses if r.storage is not None]
+        self._borrowed = [r for r, _ in self.uses if r.storage is None and r.gpu is not None]
+        self._tensors = [r for r, _ in self.uses if r.framework == "torch"]
+        self._written_tensors = [r for r, writes in self.uses if writes and r.framework == "torch"]
+
+    def submit(self) -> Launch:
+        """Runs it, or records it if a graph is being recorded."""
+        if (steps := recording.get()) is not None:
+            steps.append(self)
+            return FINISHED
+        return self.run()
+
+    def run(self, stream: Any = None) -> Launch:
+        raise_host_error()
+        pytorch.check_unmoved(self._tensors)
+        if (gpu := self.gpu) is None:
+            try:
+                self.enqueue(0)
+            finally:
+                pytorch.mark_written(self._written_tensors)
+            return FINISHED
+        gpu.raise_fault()
+        producers = self._framework_streams(gpu)
+        chosen = self._choose_stream(gpu, self._stream if stream is None else stream, producers)
+        with gpu, gpu.lock:
+            finished = self._enqueue_in_order(gpu, chosen, producers)
+        del finished
+        pytorch.mark_written(self._written_tensors)
+        return Launch(chosen)
+
+    def _framework_streams(self, gpu: Gpu) -> dict[str, Stream]:
+        """The current stream of each framework among the arguments."""
+        streams: dict[str, Stream] = {}
+        for record in self._borrowed:
+            if record.framework in streams:
+                continue
+            if record.framework == "torch":
+                streams["torch"] = BorrowedStream(gpu, pytorch.pytorch().raw_stream(gpu.ordinal))
+            elif record.framework == "cupy":
+                current = sys.modules["cupy"].cuda.get_current_stream(gpu.ordinal)
+                streams["cupy"] = BorrowedStream(gpu, current.ptr, current)
+        return streams
+
+    @staticmethod
+    def _choose_stream(gpu: Gpu, asked: Any, frameworks: dict[str, Stream]) -> Stream:
+        if asked is not None:
+            return as_stream(asked, gpu)
+        if stream := entered_stream(gpu) or next(iter(frameworks.values()), None):
+            return stream
+        # Following PyTorch even with none of its tensors lets `torch.cuda.graph` capture any launch.
+        return BorrowedStream(gpu, pytorch.pytorch().raw_stream(gpu.ordinal) if pytorch.uses_gpu() else 0)
+
+    def _enqueue_in_order(self, gpu: Gpu, stream: Stream, frameworks: dict[str, Stream]) -> object:
+        """Gives what it no longer has to keep alive."""
+        handle = stream.handle
+        if stream.is_foreign and gpu.driver.is_capturing(handle):
+            return self._enqueue_into_capture(gpu, handle)
+        earlier: dict[int, Stream] = {}
+        for allocation, writes in self._owned:
+            allocation.claim(stream, writes, earlier)
+        producers = {record.producer for record in self._borrowed if record.producer is not None}
+        others = (producers | {other.handle for other in frameworks.values()}) - {handle}
+        for other in (others | earlier.keys()) - {handle}:
+            gpu.order(other, handle)
+        self.enqueue(handle)
+        # Unless the caller picked a tc.Stream, the arrays' owners cannot know what to wait for.
+        if isinstance(stream, BorrowedStream):
+            for other in others:
+                gpu.order(handle, other)
+        on_torch_stream = "torch" in frameworks and frameworks["torch"].handle == handle
+        if held := self._not_kept_by_torch(gpu) if on_torch_stream else self._borrowed:
+            gpu.retention.hold(held, handle)
+        return earlier, gpu.retention and gpu.retention.release()
+
+    def _enqueue_into_capture(self, gpu: Gpu, handle: int) -> None:
+        """Another library will replay this whenever it likes. It answers for its own arrays."""
+        self.enqueue(handle)
+        for allocation, _ in self._owned:
+            allocation.exported = True
+        gpu.retention.pin([record for record, _ in self.uses if record.framework != "torch"])
+
+    def _not_kept_by_torch(self, gpu: Gpu) -> list[ArrayRecord]:
+        """Holding on to tensors would keep PyTorch from reusing their memory in stream order."""
+        torch, rest = pytorch.pytorch(), []
+        current = torch.module.cuda.current_stream(gpu.ordinal)
+        for record in self._borrowed:
+            if record.framework == "torch" and torch.owns_memory(record.owner.tensor):
+                record.owner.tensor.record_stream(current)
+            else:
+                rest.append(record)
+        return rest

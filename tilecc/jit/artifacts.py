@@ -1,0 +1,78 @@
+"""A kernel compiled for one kind of device, as text that can be stored, and the program that it loads as."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from tilecc.core.errors import DeviceError
+from tilecc.core.manifest import Manifest
+from tilecc.jit import cache
+from tilecc.runtime.devices import DeviceKind, Gpu
+from tilecc.runtime.programs import GpuProgram, HostProgram, Program, check_fits
+from tilecc.runtime.serialization import manifest_from_json, manifest_to_json
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from tilecc.compiler.driver import Compilation
+
+
+@dataclass(eq=False)
+class Artifact:
+    device: DeviceKind
+    manifest: Manifest
+    code: str
+    """Source IR for `cpu`, lowered IR for `sim`, PTX for `cuda`."""
+    _module: "ModuleOp | None" = None
+    _programs: dict[Gpu | None, Program] = field(default_factory=dict)
+
+    @staticmethod
+    def of(compilation: "Compilation", device: DeviceKind) -> "Artifact":
+        if device == "cuda":
+            return Artifact(device, compilation.manifest, compilation.ptx)
+        from tilecc.compiler.dialects.module import print_module
+
+        module = compilation.source if device == "cpu" else compilation.lowered
+        manifest = compilation.source_manifest if device == "cpu" else compilation.manifest
+        return Artifact(device, manifest, print_module(module, locations=True), module)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"device": self.device, "manifest": manifest_to_json(self.manifest), "code": self.code}
+
+    @staticmethod
+    def from_json(data: dict[str, Any]) -> "Artifact":
+        return Artifact(data["device"], manifest_from_json(data["manifest"]), data["code"])
+
+    def program(self, gpu: Gpu | None) -> Program:
+        if gpu not in self._programs:
+            self._programs[gpu] = self._for_host() if gpu is None else self._for_gpu(gpu)
+        return self._programs[gpu]
+
+    def _for_host(self) -> HostProgram:
+        from tilecc.compiler.dialects.module import parse_module
+        from tilecc.compiler.interpreter import run_lowered, run_source
+
+        module = self._module or parse_module(self.code)
+        return HostProgram(
+            self.manifest, partial(run_source if self.device == "cpu" else run_lowered, module)
+        )
+
+    def _for_gpu(self, gpu: Gpu) -> GpuProgram:
+        check_fits(gpu, self.manifest)
+        ptx = hashlib.sha256(self.code.encode()).hexdigest()
+        key = cache.digest(ptx, self.manifest.shared_bytes, gpu.properties.capability, gpu.driver.version)
+        if key not in gpu.functions:
+            with gpu, gpu.driver.beside_captures():
+                gpu.functions[key] = self._load(gpu, key)
+        return GpuProgram(gpu, self.manifest, gpu.functions[key])
+
+    def _load(self, gpu: Gpu, key: str) -> Any:
+        entry, shared_bytes = self.manifest.entry, self.manifest.shared_bytes
+        for cubin in cache.load("cubins", key):
+            with suppress(DeviceError):
+                return gpu.driver.load_function(cubin, entry, shared_bytes)
+        cubin = gpu.driver.assemble(self.code)
+        cache.store("cubins", key, cubin)
+        return gpu.driver.load_function(cubin, entry, shared_bytes)

@@ -1,0 +1,93 @@
+"""Writes the bundles that `bundles` reads."""
+
+import io
+import json
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tilecc.core.definition import REQUIRED, ArrayParameter, ConstParameter, KernelDefinition, Parameter
+from tilecc.core.dependencies import fingerprint
+from tilecc.core.diagnostics import Diagnostic
+from tilecc.core.specialization import Specialization
+from tilecc.jit.artifacts import Artifact
+from tilecc.jit.bindings import Bindings
+from tilecc.jit.bundles import BUNDLE_VERSION, INDEX
+from tilecc.jit.signature import Signature
+from tilecc.runtime.devices import DeviceKind
+from tilecc.runtime.serialization import manifest_to_json, to_json
+
+_SUFFIXES = {"cuda": "ptx", "sim": "lowered.mlir", "cpu": "source.mlir"}
+
+
+class BundleWriter:
+    def __init__(self) -> None:
+        self._kernels: list[dict[str, Any]] = []
+        self._files: dict[str, str] = {}
+        self.notes: list[Diagnostic] = []
+
+    def add(
+        self, definition: KernelDefinition, given: Mapping[str, Any], archs: Sequence[str], tile: Any = None
+    ) -> None:
+        """For each target: for small arrays and for any, with the optional arrays and without."""
+        signature, variants = Signature.of(definition), []
+        for arch in dict.fromkeys(archs):
+            devices: list[DeviceKind] = ["cuda", "sim", *(["cpu"] if arch == archs[0] else [])]  # type: ignore[list-item]
+            for suffix, bindings in _cases(signature, definition, given, arch, tile):
+                compilation = bindings.compile()
+                self.notes += [note for note in bindings.notes if note not in self.notes]
+                for device in devices:
+                    artifact = Artifact.of(compilation, device)
+                    file = f"{definition.name}/{arch}{suffix}.{_SUFFIXES[device]}"
+                    self._files[file] = artifact.code
+                    manifest = manifest_to_json(artifact.manifest)
+                    variants.append({"device": device, "file": file, "manifest": manifest})
+        specialization = Bindings(definition, given, archs[0], tile).specialization
+        self._kernels.append(
+            {
+                "name": definition.name,
+                "parameters": [_describe(parameter, specialization) for parameter in signature.parameters],
+                "keyword_only": sorted(signature.keyword_only),
+                "domain": definition.options.domain,
+                "variants": variants,
+            }
+        )
+
+    def to_bytes(self) -> bytes:
+        """The same for the same input: no file carries a time."""
+        index = json.dumps({"version": BUNDLE_VERSION, "kernels": self._kernels}, indent=1)
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for name, text in {INDEX: index, **self._files}.items():
+                archive.writestr(zipfile.ZipInfo(name), text, zipfile.ZIP_DEFLATED)
+        return buffer.getvalue()
+
+
+def _cases(
+    signature: Signature, definition: KernelDefinition, given: Mapping[str, Any], arch: str, tile: Any
+) -> Iterator[tuple[str, Bindings]]:
+    absent = {array.name: None for array in signature.arrays if array.optional and array.name not in given}
+    for presence, chosen in {"": given, **({"-bare": {**given, **absent}} if absent else {})}.items():
+        for size, compact in {"": False, "-compact": True}.items():
+            bindings = Bindings(definition, chosen, arch, tile)
+            if bindings.specialization.compact or not compact:
+                bindings.specialization = replace(bindings.specialization, compact=compact)
+                yield presence + size, bindings
+
+
+def _describe(parameter: Parameter, specialization: Specialization) -> dict[str, Any]:
+    name = parameter.name
+    if isinstance(parameter, ConstParameter):
+        value = specialization.constants[name]
+        text = getattr(value, "__name__", None) or repr(value)
+        return {"name": name, "kind": "const", "fingerprint": fingerprint(value), "text": text}
+    default = parameter.default.item() if isinstance(parameter.default, np.generic) else parameter.default
+    is_plain = default is not REQUIRED and isinstance(default, int | float | None)
+    described = {"name": name, **({"default": to_json(default)} if is_plain else {})}
+    if isinstance(parameter, ArrayParameter):
+        return described | {"kind": parameter.ownership, "optional": parameter.optional}
+    dtype = specialization.symbols[parameter.dtype] if isinstance(parameter.dtype, str) else parameter.dtype
+    return described | {"kind": "scalar", "dtype": str(dtype)}

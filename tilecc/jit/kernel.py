@@ -1,0 +1,154 @@
+"""A kernel that is compiled for its arguments when it is first called with them."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property, update_wrapper
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, Literal
+
+from tilecc.core.definition import KernelDefinition, Options, Piece, Track
+from tilecc.core.errors import ContractError, reject
+from tilecc.core.manifest import Manifest
+from tilecc.core.targets import DEFAULT_ARCH
+from tilecc.jit.artifacts import Artifact
+from tilecc.jit.bindings import Bindings
+from tilecc.jit.launcher import Launcher
+from tilecc.jit.requests import Request
+from tilecc.jit.signature import Signature, enclosing_names
+from tilecc.jit.variants import Variants, compiling
+from tilecc.runtime.devices import DeviceKind, Gpu
+
+if TYPE_CHECKING:
+    from tilecc.compiler.driver import Compilation
+
+TileOption = int | Piece | Mapping[str, int | Piece | None]
+_MAX_CONFIGURED = 256
+
+
+class Kernel(Launcher):
+    """What `@tile.kernel` and `@simt.kernel` make of a function."""
+
+    def __init__(self, definition: KernelDefinition, device: str | None = None, stream: Any = None) -> None:
+        super().__init__(device, stream)
+        update_wrapper(self, definition.function, updated=())
+        self.definition = definition
+        self._variants = Variants(definition)
+        self._configured: dict[str, Kernel] = {}
+
+    def __repr__(self) -> str:
+        return f"<{self.definition.track} kernel {self.definition.name}>"
+
+    def options(
+        self,
+        *,
+        tile: TileOption | None = None,
+        warps: int | None = None,
+        stages: int | None = None,
+        stream: Any = None,
+        device: str | None = None,
+    ) -> "Kernel":
+        """This kernel with other options. `device` is "cuda", "cuda:N", "cpu" or "sim"."""
+        if stream is not None:
+            return self.options(tile=tile, warps=warps, stages=stages, device=device)._on_stream(stream)
+        given = {"tile": tile, "warps": warps, "stages": stages}
+        if (
+            not (changes := {name: value for name, value in given.items() if value is not None})
+            and not device
+        ):
+            return self
+        key = repr((changes, device))
+        if (configured := self._configured.get(key)) is None:
+            if len(self._configured) >= _MAX_CONFIGURED:
+                self._configured.clear()
+            configured = self._configured[key] = self._with(changes, str(device) if device else self._device)
+        return configured
+
+    def _with(self, changes: dict[str, Any], device: str | None) -> "Kernel":
+        definition = self.definition
+        if changes and definition.track == "simt":
+            raise ContractError(f"`{definition.name}` is a SIMT kernel, which has no option `{min(changes)}`")
+        if changes:
+            definition = replace(definition, options=replace(definition.options, **changes))
+        kernel = Kernel(definition, device, self._stream)
+        if not changes:
+            kernel._variants = self._variants
+        return kernel
+
+    def _on_stream(self, stream: Any) -> "Kernel":
+        """Shares the plans, so that choosing a stream for each call costs little."""
+        kernel = object.__new__(type(self))
+        vars(kernel).update(vars(self), signature=self.signature, _configured={})
+        Launcher.__init__(kernel, self._device, stream)
+        kernel._plans = self._plans
+        return kernel
+
+    def compile(self, /, arch: str = DEFAULT_ARCH, **bindings: Any) -> "CompiledKernel":
+        """Compiles with no GPU and no arguments. `bindings` give symbols and `Const`s, as in `T=tc.bf16`."""
+        bound = Bindings(self.definition, bindings, arch)
+        with bound.explaining_guesses():
+            variant = self._variants.find("cuda", bound.specialization, bound.extent_of)
+        return CompiledKernel(variant.artifact, bound)
+
+    def _read_signature(self) -> Signature:
+        return Signature.of(self.definition)
+
+    def _artifact_for(
+        self, request: Request, device: DeviceKind, gpu: Gpu | None, arch: str
+    ) -> tuple[Artifact, Callable[[], bool]]:
+        specialization = request.specialization(arch, self.definition.options)
+        variant = self._variants.find(device, specialization, request.extent)
+        return variant.artifact, variant.dependencies.unchanged
+
+
+class CompiledKernel:
+    """What `kernel.compile` gives."""
+
+    def __init__(self, artifact: Artifact, bindings: Bindings) -> None:
+        self._bindings = bindings
+        self.ptx: str = artifact.code
+        self.manifest: Manifest = artifact.manifest
+
+    @cached_property
+    def _compilation(self) -> "Compilation":
+        return self._bindings.compile()
+
+    def ir(self, stage: Literal["tile", "simt", "llvm", "ptx"]) -> str:
+        """The kernel's text at one stage of the pipeline."""
+        if stage not in ("tile", "simt", "llvm", "ptx"):
+            raise ValueError(f"there is no stage {stage!r}; use tile, simt, llvm or ptx")
+        with compiling:
+            return self.ptx if stage == "ptx" else self._compilation.ir(stage)
+
+    def cubin(self) -> bytes:
+        """Machine code, assembled by ptxas."""
+        with compiling:
+            return self._compilation.cubin()
+
+
+def decorator(track: Track, options: Options, function: Any) -> Any:
+    """Serves `@kernel` and `@kernel(...)` alike."""
+
+    def define(function: Any, depth: int = 1) -> Kernel:
+        if not isinstance(function, FunctionType):
+            raise reject(
+                "E0202",
+                f"@{track}.kernel takes a plain function and options by keyword, not {function!r}",
+            )
+        # Only annotations kept as text need the names around the `def`; others would keep arrays alive.
+        texts = " ".join(text for text in _annotations(function) if isinstance(text, str))
+        enclosing = {name: value for name, value in enclosing_names(depth).items() if _mentions(texts, name)}
+        return Kernel(KernelDefinition(function, track, options, enclosing))
+
+    return define if function is None else define(function, depth=3)
+
+
+def _annotations(function: FunctionType) -> list[Any]:
+    try:
+        return list(function.__annotations__.values())
+    except NameError:  # From Python 3.14. Reading the parameters reports it.
+        return []
+
+
+def _mentions(text: str, name: str) -> bool:
+    return name in re.findall(r"\w+", text)

@@ -1,0 +1,156 @@
+"""What JIT-compiled, tuned and bundled kernels share: being called."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from tilecc.core.errors import LaunchError
+from tilecc.jit import fast_path
+from tilecc.jit.artifacts import Artifact
+from tilecc.jit.bound import Bound
+from tilecc.jit.requests import Request, resolve_grid
+from tilecc.jit.signature import Signature
+from tilecc.runtime import staging
+from tilecc.runtime.arrays import Array
+from tilecc.runtime.contract import Contract
+from tilecc.runtime.devices import DeviceKind, Gpu, choose_device, simulated_arch
+from tilecc.runtime.programs import Plan
+from tilecc.runtime.streams import Launch, Stream, stream_handle
+
+Grid = int | tuple[int, ...] | Callable[[dict[str, Any]], int | tuple[int, ...]]
+
+
+class Launcher(ABC):
+    def __init__(self, device: str | None = None, stream: Any = None) -> None:
+        if device is not None:
+            choose_device(device)
+        if stream is not None and not isinstance(stream, Stream):
+            stream_handle(stream)
+        self._device, self._stream = device, stream
+        self._plans: dict[Hashable, tuple[Plan, Callable[[], bool]]] = {}
+        self._fast: Callable[..., Launch] | None = None
+
+    @cached_property
+    def signature(self) -> Signature:
+        return self._read_signature()
+
+    @abstractmethod
+    def _read_signature(self) -> Signature: ...
+
+    @abstractmethod
+    def _artifact_for(
+        self, request: Request, device: DeviceKind, gpu: Gpu | None, arch: str
+    ) -> tuple[Artifact, Callable[[], bool]]:
+        """What to run, and a test of whether it is still the right thing to run."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Launch:
+        """Checks the arguments and enqueues the kernel. Its partitions, or its domain, give the grid."""
+        if (fast := self._fast) is None:
+            return self._launch(None, self.signature.bind(args, kwargs))[0]
+        try:
+            return fast(None, *args, **kwargs)
+        except TypeError:
+            self.signature.bind(args, kwargs)
+            raise
+
+    def __getitem__(self, grid: Grid) -> "GridLauncher":
+        """The kernel with a grid: an int, a tuple, or a function of a dict of the arguments."""
+        return GridLauncher(self, grid)
+
+    __iter__ = None
+
+    def prepare(self, /, *args: Any, **kwargs: Any) -> Callable[[], Launch]:
+        """Checks the arguments once, and gives a function that launches on them and keeps them alive.
+
+        If a tensor is resized or re-pointed later, the next launch is checked afresh.
+        """
+        return _Prepared(self, None, self.signature.bind(args, kwargs)).function
+
+    def _launch(self, grid: Any, values: tuple[Any, ...]) -> tuple[Launch, Bound]:
+        bound = self._bind(grid, values)
+        launch = bound.work.submit()
+        if self._fast is None and fast_path.is_eligible(bound):
+            self._fast = fast_path.generate_launch(self.signature, self._launch)
+        return launch, bound
+
+    def _resolve_grid(self, grid: Any, values: tuple[Any, ...]) -> Any:
+        """A grid that is given as a function, as sizes if they can be known before the launch is bound."""
+        return resolve_grid(self.signature.name, grid, self.signature.named(values))
+
+    def _bind(self, grid: Any, values: tuple[Any, ...]) -> Bound:
+        request = Request.of(self.signature, values, grid)
+        name, originals = self.signature.name, request.records
+        device, gpu = staging.place(name, originals, self._device, self._stream)
+        if twins := staging.make_twins(name, originals, request.writable, gpu):
+            request = replace(request, records=originals | twins)
+        plan, unchanged = self._plan(request, device, gpu)
+        work = plan.work(list(request.records.values()), request.scalars, self._stream)
+        if twins or any(record.framework != "tilecc" and record.gpu is None for record in originals.values()):
+            work = staging.waiting(work, originals, twins, request.writable)
+        return Bound(request, plan, unchanged, work, work.gpu is not None and self._stream is None)
+
+    def _plan(self, request: Request, device: DeviceKind, gpu: Gpu | None) -> tuple[Plan, Callable[[], bool]]:
+        arch = simulated_arch() if gpu is None else gpu.arch
+        key = device, gpu, arch, request.key()
+        if (known := self._plans.get(key)) is not None and known[1]():
+            return known
+        artifact, unchanged = self._artifact_for(request, device, gpu, arch)
+        layouts = {name: record.layout for name, record in request.records.items()}
+        contract = Contract(artifact.manifest, layouts, request.launch_grid())
+        if len(self._plans) >= fast_path.MAX_PLANS:
+            self._plans.clear()
+        known = self._plans[key] = artifact.program(gpu).plan(contract), unchanged
+        return known
+
+
+class GridLauncher:
+    """`kernel[grid]`."""
+
+    __slots__ = ("_grid", "_kernel")
+
+    def __init__(self, kernel: Launcher, grid: Any) -> None:
+        if grid is None:
+            raise LaunchError("a grid is an int, a tuple of them or a function, not None")
+        self._kernel, self._grid = kernel, grid
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Launch:
+        """Checks the arguments and the grid, and enqueues the kernel."""
+        kernel, grid = self._kernel, self._grid
+        if callable(grid):
+            grid = kernel._resolve_grid(grid, kernel.signature.bind(args, kwargs))
+        if (fast := kernel._fast) is None or callable(grid):
+            return kernel._launch(grid, kernel.signature.bind(args, kwargs))[0]
+        try:
+            return fast(grid, *args, **kwargs)
+        except TypeError:
+            kernel.signature.bind(args, kwargs)
+            raise
+
+    def prepare(self, /, *args: Any, **kwargs: Any) -> Callable[[], Launch]:
+        """As `kernel.prepare`, with this grid."""
+        return _Prepared(self._kernel, self._grid, self._kernel.signature.bind(args, kwargs)).function
+
+
+class _Prepared:
+    def __init__(self, kernel: Launcher, grid: Any, values: tuple[Any, ...]) -> None:
+        self._kernel, self._grid, self._values = kernel, grid, values
+        self._bound = bound = kernel._bind(grid, values)
+        arrays = [bound.request.arguments[name] for name in bound.request.records]
+        self._is_fixed = all(isinstance(getattr(each, "array", each), Array) for each in arrays)
+
+    @property
+    def function(self) -> Callable[[], Launch]:
+        eligible = fast_path.is_eligible(self._bound)
+        return (eligible and fast_path.generate_repeat(self._bound, self._afresh)) or self._again
+
+    def _again(self) -> Launch:
+        """A `tc.Array` cannot be resized or re-pointed; another library's array may have been."""
+        if not (self._is_fixed and self._bound.unchanged()):
+            self._bound = self._kernel._bind(self._grid, self._values)
+        return self._bound.work.submit()
+
+    def _afresh(self) -> Launch:
+        arguments = self._kernel.signature.named(self._values)
+        return (self._kernel if self._grid is None else self._kernel[self._grid])(**arguments)

@@ -1,0 +1,138 @@
+"""A kernel's parameters as a Python signature, and the pieces that its partitions are cut into."""
+
+import inspect
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from tilecc.core.definition import (
+    REQUIRED,
+    ArrayParameter,
+    ConstParameter,
+    KernelDefinition,
+    Options,
+    Parameter,
+    Piece,
+    ScalarParameter,
+    Track,
+)
+from tilecc.core.errors import ContractError
+
+
+class SignatureError(ContractError, TypeError):
+    """A call has too many arguments, too few, or an unknown keyword."""
+
+
+@dataclass(frozen=True)
+class Partitioned:
+    """An array, and the shape of the pieces that one launch cuts it into."""
+
+    array: Any
+    tile: Any
+
+
+def partition(array: Any, tile: int | Piece) -> Partitioned:
+    """Cuts a `Partition` argument into pieces of this shape, in place of the kernel's default."""
+    return Partitioned(array, tile)
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    track: Track
+    parameters: tuple[Parameter, ...]
+    options: Options
+    keyword_only: frozenset[str] = field(default_factory=frozenset)
+
+    @staticmethod
+    def of(definition: KernelDefinition) -> "Signature":
+        parameters, code = definition.parameters, definition.function.__code__
+        keywords = frozenset(parameter.name for parameter in parameters[code.co_argcount :])
+        return Signature(definition.name, definition.track, parameters, definition.options, keywords)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(parameter.name for parameter in self.parameters)
+
+    @cached_property
+    def arrays(self) -> tuple[ArrayParameter, ...]:
+        return tuple(each for each in self.parameters if isinstance(each, ArrayParameter))
+
+    @cached_property
+    def scalars(self) -> tuple[ScalarParameter, ...]:
+        return tuple(each for each in self.parameters if isinstance(each, ScalarParameter))
+
+    @cached_property
+    def constants(self) -> tuple[ConstParameter, ...]:
+        return tuple(each for each in self.parameters if isinstance(each, ConstParameter))
+
+    def generate(self, leading: list[str], body: list[str], namespace: dict[str, Any]) -> Callable[..., Any]:
+        """A function of `leading` and then the kernel's parameters. Names that start `_tc_` are free."""
+        declared, defaults = [*leading], {}
+        for parameter in self.parameters:
+            # A tuned or built-in `Const` can have a default though a later parameter has none.
+            default = f"_tc_default_{len(defaults)}"
+            if parameter.name in self.keyword_only and "*" not in declared:
+                declared.append("*")
+            defaults[default] = parameter.default
+            declared.append(f"{parameter.name}={default}")
+        source = "\n    ".join([f"def _tc_function({', '.join(declared)}):", *body])
+        scope = {**namespace, **defaults}
+        exec(compile(source, f"<launch of {self.name}>", "exec"), scope)
+        function: Callable[..., Any] = scope.pop("_tc_function")
+        function.__qualname__ = self.name
+        return function
+
+    @cached_property
+    def _in_order(self) -> Callable[..., tuple[Any, ...]]:
+        return self.generate([], [f"return ({''.join(name + ', ' for name in self.names)})"], {})
+
+    def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
+        """A value for every parameter, in order. One that was left out is `REQUIRED`."""
+        try:
+            return self._in_order(*args, **kwargs)
+        except TypeError as error:
+            count = f"{self.name}() takes {len(self.names)} arguments, not {len(args)}"
+            problem = count if len(args) > len(self.names) else error
+            raise SignatureError(f"{problem}; its parameters are {', '.join(self.names)}") from None
+
+    def named(self, values: tuple[Any, ...]) -> dict[str, Any]:
+        arguments = dict(zip(self.names, values, strict=True))
+        for name, value in arguments.items():
+            if value is REQUIRED:
+                raise SignatureError(f"{self.name}() is missing the argument `{name}`")
+        return arguments
+
+
+class BadPiece(ValueError):
+    """The message completes "the tile of `z` ..."."""
+
+
+def declared_tile(tile: Any, name: str) -> Any:
+    """What a `tile=` option says about one partition; None if nothing."""
+    if isinstance(tile, Mapping):
+        return (None,) if name in tile and tile[name] is None else tile.get(name)
+    return tile
+
+
+def read_piece(tile: Any) -> Piece:
+    if tile is None:
+        raise BadPiece("is not given; add `tile=` to the decorator, or pass `tc.partition(array, tile)`")
+    sizes = tile if isinstance(tile, tuple | list) else (tile,)
+    try:
+        piece = tuple(None if size is None else operator.index(size) for size in sizes)
+    except TypeError:
+        raise BadPiece(f"must be an int or a tuple of ints and None, not {tile!r}") from None
+    if any(size is not None and (size < 1 or size & size - 1) for size in piece):
+        raise BadPiece(f"must have sizes that are powers of two, not {tile!r}")
+    return piece
+
+
+def enclosing_names(depth: int) -> dict[str, Any]:
+    """The locals of the frame `depth` above the caller's, unless they are a module's globals."""
+    frame = inspect.currentframe()
+    for _ in range(depth + 1):
+        frame = frame.f_back if frame else None
+    return dict(frame.f_locals) if frame and frame.f_locals is not frame.f_globals else {}

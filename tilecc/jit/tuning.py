@@ -1,0 +1,248 @@
+"""`tc.autotune`: times a kernel's configs once per class of arguments, and remembers the fastest."""
+
+import json
+import sys
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tilecc.core.definition import REQUIRED
+from tilecc.core.dependencies import fingerprint
+from tilecc.core.errors import CompileError, ContractError, Error, SafetyError
+from tilecc.core.targets import DEFAULT_ARCH
+from tilecc.jit import cache
+from tilecc.jit.bound import Bound
+from tilecc.jit.kernel import CompiledKernel, Kernel
+from tilecc.jit.requests import Request
+from tilecc.jit.signature import Partitioned, Signature
+from tilecc.jit.variants import rounded_up
+from tilecc.runtime import staging, timing, transfers
+from tilecc.runtime.arrays import Array
+from tilecc.runtime.devices import Gpu, simulated_arch
+from tilecc.runtime.facts import facts_of
+from tilecc.runtime.overlap import AliasCheck
+
+Config = Mapping[str, Any]
+Key = Sequence[str] | Callable[[dict[str, Any]], Hashable] | None
+
+_OPTIONS = ("tile", "warps", "stages")
+_RECORD_VERSION = 1
+_TUNED: Any = object()
+"""The default of a `Const` that the configs set."""
+_tuning = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How one config fared: its time a launch, or why it was skipped."""
+
+    config: Config
+    seconds: float | None
+    skipped: str = ""
+
+
+def autotune(configs: Sequence[Config], key: Key = None) -> "Callable[[Kernel], TunedKernel]":
+    """Runs a kernel with the fastest of `configs`, each a dict of options and `Const` values.
+
+    It tunes once per device, dtypes, memory order, other `Const` values and shapes rounded up to powers
+    of two. `key` replaces the shapes: it names the arguments or extent symbols that matter, or is a
+    function of a dict of the arguments. Trials run on copies of the writable arguments.
+    """
+
+    def decorate(kernel: Kernel) -> TunedKernel:
+        if not isinstance(kernel, Kernel):
+            raise ContractError("@tc.autotune goes above @tile.kernel or @simt.kernel")
+        if not configs or not all(isinstance(config, Mapping) for config in configs):
+            raise ContractError(f"tuning `{kernel.definition.name}` takes a list of one or more dicts")
+        return TunedKernel(
+            kernel, [dict(config) for config in configs], [key] if isinstance(key, str) else key
+        )
+
+    return decorate
+
+
+class TunedKernel(Kernel):
+    """After a call, `best_config` is the config that it ran with. `trials` tells of the last tuning."""
+
+    def __init__(self, kernel: Kernel, configs: Sequence[Config], key: Key) -> None:
+        super().__init__(kernel.definition, kernel._device, kernel._stream)
+        self._kernel, self.configs, self._key = kernel, configs, key
+        self._choices: dict[Hashable, int] = {}
+        self.best_config: Config | None = None
+        self.trials: list[Trial] = []
+
+    def compile(self, /, arch: str = DEFAULT_ARCH, **bindings: Any) -> CompiledKernel:
+        """Compiles the first config."""
+        first = self.configs[0]
+        constants = {name: value for name, value in first.items() if name not in _OPTIONS}
+        return self._configured_as(first).compile(arch, **constants | bindings)
+
+    def _with(self, changes: dict[str, Any], device: str | None) -> Kernel:
+        """An option that is set here is no longer tuned."""
+        configs = [{name: v for name, v in config.items() if name not in changes} for config in self.configs]
+        distinct = [config for index, config in enumerate(configs) if config not in configs[:index]]
+        tuned = TunedKernel(self._kernel._with(changes, device), distinct, self._key)
+        tuned._stream = self._stream
+        return tuned
+
+    def _read_signature(self) -> Signature:
+        signature = self._kernel.signature
+        tuned = {name for config in self.configs for name in config} - set(_OPTIONS)
+        if unknown := tuned - {parameter.name for parameter in signature.constants}:
+            raise ContractError(
+                f"a config of `{signature.name}` sets `{min(unknown)}`, which is neither one of its Const "
+                f"parameters nor {', '.join(_OPTIONS)}"
+            )
+        parameters = [replace(p, default=_TUNED) if p.name in tuned else p for p in signature.parameters]
+        return replace(signature, parameters=tuple(parameters))
+
+    def _resolve_grid(self, grid: Any, values: tuple[Any, ...]) -> Any:
+        return grid
+
+    def _configured_as(self, config: Config) -> Kernel:
+        return self._kernel.options(**{name: config[name] for name in _OPTIONS if name in config})
+
+    def _bind_as(self, config: Config, grid: Any, values: Sequence[Any], stream: Any = None) -> Bound:
+        filled = [
+            config.get(parameter.name, parameter.default) if value is _TUNED else value
+            for parameter, value in zip(self._kernel.signature.parameters, values, strict=True)
+        ]
+        return self._configured_as(config).options(stream=stream)._bind(grid, tuple(filled))
+
+    def _bind(self, grid: Any, values: tuple[Any, ...]) -> Bound:
+        request = Request.of(self.signature, values, None)
+        device, gpu = staging.place(self.signature.name, request.records, self._device, self._stream)
+        where = (gpu.properties.name, gpu.arch) if gpu else (device, simulated_arch())
+        problem = where, self._problem_class(request)
+        if (choice := self._choices.get(problem)) is None:
+            with _tuning:
+                choice = self._choices[problem] = self._choose(problem, request, grid, gpu)
+        self.best_config = self.configs[choice]
+        try:
+            bound = self._bind_as(self.best_config, grid, values, self._stream)
+        except ContractError:
+            # A `tc.require` may rule out, for these very shapes, the config that won for their class.
+            self.best_config = self.configs[self._tune(request, grid, gpu)]
+            bound = self._bind_as(self.best_config, grid, values, self._stream)
+        return bound._replace(is_direct=bound.is_direct and not self._reads_scalars())
+
+    def _reads_scalars(self) -> bool:
+        scalars = {scalar.name for scalar in self.signature.scalars}
+        return bool(scalars if callable(self._key) else scalars.intersection(self._key or ()))
+
+    def _problem_class(self, request: Request) -> Hashable:
+        arrays = [
+            (name, record.layout.dtype, facts_of(record.pointer, record.layout).strides)
+            for name, record in request.records.items()
+        ]
+        constants = [fingerprint(value) for value in request.constants.values() if value is not _TUNED]
+        given = [name for name, value in request.constants.items() if value is not _TUNED]
+        return *arrays, *given, *constants, repr(request.tiles), self._sizes(request)
+
+    def _sizes(self, request: Request) -> Hashable:
+        if callable(self._key):
+            return repr(self._key({name: getattr(v, "array", v) for name, v in request.arguments.items()}))
+        shapes = {name: tuple(map(rounded_up, r.layout.shape)) for name, r in request.records.items()}
+        if self._key is None:
+            return tuple(shapes.values())
+        sizes: dict[Any, Any] = dict.fromkeys(self.signature.names)
+        for array in self.signature.arrays:
+            sizes |= dict.fromkeys(array.dims or ())
+        for array in self.signature.arrays:
+            sizes |= dict(zip(array.dims or (), shapes.get(array.name, ()), strict=False))
+        for scalar, value in zip(self.signature.scalars, request.scalars, strict=True):
+            sizes[scalar.name] = rounded_up(value) if type(value) is int else repr(value)
+        if unknown := set(self._key) - sizes.keys():
+            raise ContractError(
+                f"the tuning key `{min(unknown)}` is no parameter or extent symbol of the kernel"
+            )
+        return tuple((sizes | shapes)[name] for name in self._key)
+
+    def _choose(self, problem: Hashable, request: Request, grid: Any, gpu: Gpu | None) -> int:
+        if len(self.configs) == 1:
+            return 0
+        configs = [[(name, fingerprint(_frozen(v))) for name, v in config.items()] for config in self.configs]
+        key = cache.digest(self._kernel._variants.identity(), configs, problem)
+        for content in cache.load("tuning", key):
+            with suppress(ValueError, LookupError, TypeError):
+                record = json.loads(content)
+                if record["version"] == _RECORD_VERSION:
+                    return range(len(self.configs)).index(record["choice"])
+        choice = self._tune(request, grid, gpu)
+        summary = f"{self.signature.name}: {self.configs[choice]}"
+        record = {"version": _RECORD_VERSION, "summary": summary, "choice": choice}
+        cache.store("tuning", key, json.dumps(record).encode())
+        return choice
+
+    def _tune(self, request: Request, grid: Any, gpu: Gpu | None) -> int:
+        name = self.signature.name
+        layouts = {each: record.layout for each, record in request.records.items()}
+        AliasCheck(name, layouts, request.writable)(tuple(r.pointer for r in request.records.values()))
+        values, restore = _scratch_copies(request, gpu)
+        candidates: dict[int, Bound] = {}
+        failures: dict[int, Error] = {}
+        for index in _progress(name, len(self.configs)):
+            try:
+                candidates[index] = self._bind_as(self.configs[index], grid, values)
+            except SafetyError:
+                raise
+            except (CompileError, ContractError) as error:
+                failures[index] = error
+        reasons = {index: _reason(error) for index, error in failures.items()}
+        if not candidates:
+            failures[0].add_note(
+                f"None of the {len(failures)} configs of `{name}` fits; this is the first's error."
+            )
+            raise failures[0]
+        for index, reason in reasons.items():
+            print(f"tilecc: tuning `{name}` skips {self.configs[index]}: {reason}", file=sys.stderr)
+        times = dict(
+            zip(candidates, timing.compare([b.work for b in candidates.values()], restore), strict=True)
+        )
+        self.trials = [Trial(each, times.get(i), reasons.get(i, "")) for i, each in enumerate(self.configs)]
+        return min(times, key=times.__getitem__)
+
+
+def _scratch_copies(request: Request, gpu: Gpu | None) -> tuple[list[Any], Callable[[], None]]:
+    """The arguments with copies for those that are written or lie elsewhere, and how to reset the written."""
+    ordinal, arguments = None if gpu is None else gpu.ordinal, dict(request.arguments)
+    written = []
+    for name, record in request.records.items():
+        if name in request.writable or record.gpu != ordinal:
+            twin = transfers.allocate_twin(record, gpu)
+            transfers.copy_to_twin(twin, record)
+            tile = request.tiles.get(name, REQUIRED)
+            arguments[name] = Array(twin) if tile is REQUIRED else Partitioned(Array(twin), tile)
+            written += [(twin, record)] * (name in request.writable)
+
+    def restore() -> None:
+        for twin, record in written:
+            transfers.copy_to_twin(twin, record)
+
+    return list(arguments.values()), restore
+
+
+def _frozen(value: Any) -> Any:
+    return (
+        tuple(value.items())
+        if isinstance(value, Mapping)
+        else tuple(value)
+        if isinstance(value, list)
+        else value
+    )
+
+
+def _reason(error: Error) -> str:
+    return error.diagnostics[0].message if isinstance(error, CompileError) else str(error)
+
+
+def _progress(name: str, count: int) -> Iterator[int]:
+    if not sys.stderr.isatty():
+        yield from range(count)
+        return
+    import click
+
+    with click.progressbar(range(count), label=f"tuning {name}", file=sys.stderr, show_pos=True) as steps:
+        yield from steps

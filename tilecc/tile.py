@@ -1,0 +1,40 @@
+"""The tile track: one logical thread for each piece of the output, working on whole tiles."""
+
+from collections.abc import Callable
+from typing import Any, overload
+
+from tilecc.core.definition import Options
+from tilecc.core.language import tile as _language
+from tilecc.core.language.tile import *  # noqa: F403
+from tilecc.jit.kernel import Kernel, TileOption, decorator
+
+__all__ = ["kernel"]
+__all__ += _language.__all__
+
+
+@overload
+def kernel(function: Callable[..., None], /) -> Kernel: ...
+@overload
+def kernel(
+    *,
+    tile: TileOption | None = None,
+    warps: int | None = None,
+    stages: int | None = None,
+    grid_rank: int | None = None,
+) -> Callable[[Callable[..., None]], Kernel]: ...
+def kernel(
+    function: Callable[..., None] | None = None,
+    /,
+    *,
+    tile: TileOption | None = None,
+    warps: int | None = None,
+    stages: int | None = None,
+    grid_rank: int | None = None,
+) -> Any:
+    """Makes a tile kernel of a function.
+
+    `tile` is the shape of a partition's pieces: an int for rank 1, a tuple, or a dict of those by parameter.
+    Sizes are powers of two, and None takes a whole axis. `warps` and `stages` override the compiler's
+    choice. A kernel with no partition has a grid of `grid_rank` axes, given as `kernel[grid](...)`.
+    """
+    return decorator("tile", Options(tile=tile, warps=warps, stages=stages, grid_rank=grid_rank), function)

@@ -1,0 +1,70 @@
+"""Kernels as PyTorch custom ops, for use under `torch.compile`. Importing this imports PyTorch."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from tilecc.core.definition import REQUIRED, ArrayParameter, ConstParameter, Parameter
+from tilecc.core.dtypes import DType
+from tilecc.core.errors import ContractError
+from tilecc.jit.launcher import Grid, Launcher
+
+__all__ = ["custom_op"]
+
+_SCHEMA_TYPES: dict[Any, str] = {int: "int", float: "float", bool: "bool", str: "str"}
+
+
+def custom_op(
+    name: str, kernel: Launcher, *, grid: Grid | None = None, **constants: Any
+) -> Callable[..., None]:
+    """Registers a kernel as the op `name`, which is "namespace::op", and returns the op.
+
+    The op takes the kernel's arguments and returns nothing; it mutates every array that is not a `Tensor`.
+    `grid` is as in `kernel[grid]`. `constants` fix `Const` parameters. Any other `Const` that is declared an
+    int, float, bool or str is an argument of the op; the rest keep their defaults.
+    """
+    signature = kernel.signature
+    if unknown := constants.keys() - {parameter.name for parameter in signature.constants}:
+        raise ContractError(f"`{signature.name}` has no Const `{min(unknown)}`")
+    exposed = [each for each in signature.parameters if _is_exposed(signature.name, each, constants)]
+    names = [parameter.name for parameter in exposed]
+    launch = kernel if grid is None else kernel[grid]
+    # PyTorch allows no positional argument without a default after one that has one.
+    first_default = max((i + 1 for i, each in enumerate(exposed) if each.default is REQUIRED), default=0)
+    schema = ", ".join(_declare(each, index, index >= first_default) for index, each in enumerate(exposed))
+
+    def run(*args: Any, **kwargs: Any) -> None:
+        launch(**dict(zip(names, args, strict=False)), **kwargs, **constants)
+
+    mutated = [array.name for array in signature.arrays if array.ownership != "tensor"]
+    op = torch.library.custom_op(name, run, mutates_args=mutated, schema=f"({schema}) -> ()")
+    op.register_fake(lambda *args, **kwargs: None)
+    return op  # type: ignore[no-any-return]
+
+
+def _is_exposed(kernel: str, parameter: Parameter, constants: Mapping[str, Any]) -> bool:
+    if not isinstance(parameter, ConstParameter):
+        return True
+    if parameter.name in constants:
+        return False
+    if parameter.type in _SCHEMA_TYPES and type(parameter.default) in (*_SCHEMA_TYPES, type(REQUIRED)):
+        return True
+    if parameter.default is REQUIRED:
+        raise ContractError(
+            f"an op cannot take the Const `{parameter.name}` of `{kernel}`; give its value to `custom_op`"
+        )
+    return False
+
+
+def _declare(parameter: Parameter, index: int, with_default: bool) -> str:
+    if isinstance(parameter, ArrayParameter):
+        written = f"(a{index}!)" * (parameter.ownership != "tensor")
+        kind = f"Tensor{written}{'?' * (parameter.optional or parameter.default is None)}"
+    elif isinstance(parameter, ConstParameter):
+        kind = _SCHEMA_TYPES[parameter.type]
+    elif isinstance(parameter.dtype, DType):
+        kind = {"float": "float", "bool": "bool"}.get(parameter.dtype.kind, "SymInt")
+    else:
+        kind = "Scalar"
+    return f"{kind} {parameter.name}" + f"={parameter.default!r}" * with_default
