@@ -2,11 +2,26 @@
 
 from tilecc.compiler.passes.allocate_shared import AllocateShared
 from tilecc.compiler.passes.base import KernelPass
+from tilecc.compiler.passes.copy_ahead import CopyAhead
 from tilecc.compiler.passes.flatten_accesses import FlattenAccesses
+from tilecc.compiler.passes.infer_layouts import InferLayouts
 from tilecc.compiler.passes.insert_bounds_checks import InsertBoundsChecks
 from tilecc.compiler.passes.lower_collectives import LowerCollectives
+from tilecc.compiler.passes.lower_tiles.lowering import LowerTiles
+from tilecc.compiler.passes.make_mma_async import MakeMmaAsync
 from tilecc.compiler.passes.number_checks import NumberChecks
+from tilecc.compiler.passes.order_accesses import OrderAccesses
+from tilecc.compiler.passes.overlap_mma import OverlapMma
+from tilecc.compiler.passes.place_boxes import PlaceBoxes
+from tilecc.compiler.passes.place_scratch import PlaceScratch
+from tilecc.compiler.passes.plan_mma import PlanMma
+from tilecc.compiler.passes.schedule_tiles import ScheduleTiles
 from tilecc.compiler.passes.simplify import Simplify
+from tilecc.compiler.passes.size_rings import SizeRings
+from tilecc.compiler.passes.skip_full_masks import SkipFullMasks
+from tilecc.compiler.passes.specialize_warps import SpecializeWarps
+from tilecc.compiler.passes.stage_operands import StageOperands
+from tilecc.compiler.passes.store_by_tma import StoreByTma
 from tilecc.compiler.passes.verify_ownership import VerifyOwnership
 
 # Source IR in, source IR out: proves the kernel safe and makes the remaining checks explicit.
@@ -17,7 +32,25 @@ VERIFICATION: tuple[KernelPass, ...] = (
 )
 
 # Tiles to threads.
-TILE_LOWERING: tuple[KernelPass, ...] = ()
+TILE_LOWERING: tuple[KernelPass, ...] = (
+    PlaceBoxes(),
+    Simplify(),
+    SkipFullMasks(),
+    PlanMma(),
+    StageOperands(),
+    Simplify(),
+    OverlapMma(),
+    InferLayouts(),
+    StoreByTma(),
+    SizeRings(),
+    CopyAhead(),
+    MakeMmaAsync(),
+    OrderAccesses(),
+    ScheduleTiles(),
+    SpecializeWarps(),
+    LowerTiles(),
+    PlaceScratch(),
+)
 
 # Both tracks, down to what the emitter reads.
 SIMT_LOWERING: tuple[KernelPass, ...] = (

@@ -1,6 +1,6 @@
 """Builds ops at one place, carrying the source location and folding what is constant."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -94,6 +94,11 @@ class Builder:
         builder.location = op.location
         return builder
 
+    @classmethod
+    def after_value(cls, value: SSAValue) -> "Builder":
+        owner = value.owner
+        return cls.after(owner) if isinstance(owner, Operation) else cls(owner, owner.first_op)
+
     @contextmanager
     def inside(self, block: Block, before: Operation | None = None) -> Iterator[Block]:
         saved = self.block, self.anchor
@@ -114,6 +119,14 @@ class Builder:
     def value(self, op: Operation) -> SSAValue:
         """Inserts an op that has one result."""
         return self.insert(op).results[0]
+
+    def copy(self, ops: Iterable[Operation], names: dict[SSAValue, SSAValue]) -> None:
+        """Clones ops, with operands renamed by `names`, to which it adds their results."""
+        saved = self.location
+        for op in ops:
+            self.location = op.location
+            self.insert(op.clone(names))
+        self.location = saved
 
     def constant(self, number: Number, type: DType | Attribute) -> SSAValue:
         type = scalar_type(type) if isinstance(type, DType) else type

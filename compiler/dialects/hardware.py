@@ -6,7 +6,7 @@ instruction packs several into a 32-bit register, the lowest comes first.
 
 from collections.abc import Sequence
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -89,7 +89,7 @@ class StoreMatrixOp(IRDLOperation):
     count = prop_def(Int)
     transposed = prop_def(Int)
     traits = WRITES
-    assembly_format = f"$buffer `[` $offsets `]` `=` $value `count` $count `transposed` $transposed `:` type(operands) attr-dict"
+    assembly_format = "$buffer `[` $offsets `]` `=` $value `count` $count `transposed` $transposed `:` type(operands) attr-dict"
 
     def __init__(
         self, buffer: SSAValue, offsets: SSAValue, value: SSAValue, count: int, transposed: bool
@@ -217,12 +217,16 @@ class WgmmaWaitOp(IRDLOperation):
     assembly_format = f"$outstanding {typed('values', 'for')} {typed('buffers', 'buffers')} (`->` type($outputs)^)? attr-dict"
 
     def __init__(
-        self, outstanding: int, values: Sequence[SSAValue] = (), buffers: Sequence[SSAValue] = ()
+        self,
+        outstanding: int,
+        values: Sequence[SSAValue] = (),
+        buffers: Sequence[SSAValue] = (),
+        types: Sequence[Attribute] = (),
     ) -> None:
         super().__init__(
             operands=[values, buffers],
             properties={"outstanding": Int(outstanding)},
-            result_types=[[fragment_type(size_of(value), dtype_of(value)) for value in values]],
+            result_types=[types or [fragment_type(size_of(value), dtype_of(value)) for value in values]],
         )
 
 

@@ -35,7 +35,6 @@ from tilecc.compiler.dialects.values import ArrayQuery
 from tilecc.core.dtypes import DType, bool_
 from tilecc.core.limits import VECTOR_BYTES
 
-
 _GROUPS = "$array `[` $offsets `:` type($offsets) `]`"
 _RESULT = f"{typed('mask', 'mask')} `in` type($array) `->` type($result) attr-dict"
 

@@ -10,7 +10,7 @@ from xdsl.ir import Dialect
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from tilecc.compiler.dialects import hardware, memory, simt, tc, tile, types
+from tilecc.compiler.dialects import hardware, memory, simt, staging, tc, tile, types
 
 Stage = Literal["source", "lowering", "lowered"]
 """`source` is what the safety passes prove and `cpu` runs; `lowered` is what is emitted and `sim` runs."""
@@ -23,7 +23,7 @@ def context() -> Context:
     for dialect in (
         Builtin,
         tc.DIALECT,
-        Dialect("tile", [*tile.OPS], [types.TileType]),
+        Dialect("tile", [*tile.OPS, *staging.OPS], [types.TileType, types.BufferType, types.RingType]),
         Dialect("simt", [*simt.OPS, *memory.OPS, *hardware.OPS], [*simt_types]),
     ):
         loaded.load_dialect(dialect)

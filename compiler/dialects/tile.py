@@ -327,11 +327,13 @@ class MmaOp(IRDLOperation):
     name = "tile.mma"
     a = operand_def()
     b = operand_def()
-    accumulator = operand_def(TileType)
+    accumulator = operand_def()
     precision = opt_prop_def(Word)
-    result = result_def(TileType)
+    unit = opt_prop_def(Word)
+    """What lowering has chosen to compute it with: `wgmma`, `mma_sync` or `fma`."""
+    result = result_def()
     traits = PURE
-    assembly_format = f"$a `,` $b `,` $accumulator (`precision` $precision^)? {SIGNATURE}"
+    assembly_format = f"$a `,` $b `,` $accumulator (`precision` $precision^)? (`on` $unit^)? {SIGNATURE}"
 
     def __init__(self, a: SSAValue, b: SSAValue, accumulator: SSAValue, precision: str | None = None) -> None:
         super().__init__(

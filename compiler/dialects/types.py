@@ -13,7 +13,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from tilecc.compiler.dialects.attributes import format_plain, parse_fields, parse_plain
-from tilecc.compiler.dialects.layout import Layout
+from tilecc.compiler.dialects.layout import Layout, Placement
 from tilecc.core import dtypes
 from tilecc.core.definition import Dim, Piece
 from tilecc.core.dtypes import DType
@@ -57,6 +57,7 @@ class Shaped:
     shape: tuple[int, ...]
     dtype: DType
     layout: Layout | None = None
+    placement: Placement | None = None
 
 
 class ShapedType(Data[Shaped], TypeAttribute):
@@ -65,10 +66,17 @@ class ShapedType(Data[Shaped], TypeAttribute):
         with parser.in_angle_brackets():
             shape, dtype = _parse_shaped(parser)
             bases = parse_fields(parser)
-        return Shaped(shape, dtype, Layout.from_fields(shape, bases) if bases else None)
+        try:
+            if "offsets" in bases:
+                return Shaped(shape, dtype, placement=Placement(**bases))
+            return Shaped(shape, dtype, Layout.from_fields(shape, bases) if bases else None)
+        except (KeyError, TypeError, ValueError):
+            parser.raise_error("expected registers, lanes and warps as lists of coordinates, or offsets")
 
     def print_parameter(self, printer: Printer) -> None:
         bases = self.data.layout.as_fields(self.data.shape) if self.data.layout else {}
+        if self.data.placement:
+            bases = vars(self.data.placement)
         layout = "".join(f", {name} = {format_plain(value)}" for name, value in bases.items())
         printer.print_string(f"<{_format_shaped(self.data.shape, self.data.dtype)}{layout}>")
 
@@ -82,6 +90,20 @@ class TileType(ShapedType):
     def verify(self) -> None:
         if not self.data.shape or any(size < 1 or size & size - 1 for size in self.data.shape):
             raise VerifyException(f"a tile has at least one axis, each a power of two, not {self.data.shape}")
+
+
+@irdl_attr_definition
+class BufferType(ShapedType):
+    """A tile in shared memory, where tensor cores and copy engines can reach it."""
+
+    name = "tile.buffer"
+
+
+@irdl_attr_definition
+class RingType(ShapedType):
+    """Several buffers of one type, filled and emptied in turn."""
+
+    name = "tile.ring"
 
 
 @irdl_attr_definition
@@ -236,6 +258,23 @@ def array_of(value: SSAValue) -> Array:
 
 def is_tile(value: SSAValue | Attribute) -> bool:
     return isinstance(_type_of(value), TileType)
+
+
+def layout_of(value: SSAValue | Attribute) -> Layout:
+    found = _type_of(value)
+    if not isinstance(found, ShapedType) or found.data.layout is None:
+        raise VerifyException(f"{found} has no layout; run infer-layouts first")
+    return found.data.layout
+
+
+def placement_of(value: SSAValue) -> Placement:
+    if not isinstance(value.type, ShapedType) or value.type.data.placement is None:
+        raise VerifyException(f"{value.type} is not in shared memory")
+    return value.type.data.placement
+
+
+def bytes_of(value: SSAValue) -> int:
+    return size_of(value) * dtype_of(value).itemsize
 
 
 def with_dtype(value: SSAValue | Attribute, dtype: DType) -> Attribute:

@@ -9,9 +9,11 @@ from typing import ClassVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from tilecc.compiler.dialects import tc
+from tilecc.compiler.dialects.locations import span_of
 from tilecc.compiler.dialects.module import kernels_of
 from tilecc.core.definition import Track
 from tilecc.core.diagnostics import Diagnostic
@@ -32,6 +34,15 @@ class KernelPass(ModulePass):
 
     @abstractmethod
     def run(self, kernel: tc.KernelOp) -> None: ...
+
+
+@dataclass(frozen=True)
+class TilePass(KernelPass):
+    tracks = ("tile",)
+
+
+def note_slow_path(op: Operation, what: str, why: str) -> None:
+    note(Diagnostic("N0301", f"{what}: {why}", span_of(op)))
 
 
 def note(diagnostic: Diagnostic) -> None:

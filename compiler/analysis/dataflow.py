@@ -1,0 +1,98 @@
+"""What a value depends on, through structured control flow."""
+
+from collections.abc import Iterable, Iterator
+
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
+
+from tilecc.compiler.dialects import tc
+
+Structured = tc.IfOp | tc.ForOp | tc.LoopOp | tc.ScopeOp
+Exit = tc.LabelledExit | tc.ReturnOp
+
+
+def flows(op: Operation) -> Iterator[tuple[int, SSAValue]]:
+    """(operand position, the block argument or result that the operand becomes), for an op that passes values on."""
+    if isinstance(op, tc.ForOp | tc.LoopOp):
+        owner, first, continues = op, len(op.operands) - len(op.inits), True
+    elif isinstance(op, tc.LabelledExit):
+        owner, first, continues = op.destination, 0, isinstance(op, tc.ContinueOp)
+    elif isinstance(op, tc.YieldOp) and isinstance(parent := op.parent_op(), Structured):
+        owner, first, continues = parent, 0, isinstance(parent, tc.ForOp | tc.LoopOp)
+    else:
+        return
+    if continues and isinstance(owner, tc.ForOp | tc.LoopOp):
+        yield from enumerate(owner.carried, first)
+    if not continues or isinstance(owner, tc.ForOp):
+        yield from enumerate(owner.outputs, first)
+
+
+def ancestors(op: Operation) -> Iterator[Operation]:
+    while (parent := op.parent_op()) is not None and not isinstance(parent, tc.KernelOp):
+        yield parent
+        op = parent
+
+
+def in_loop(op: Operation) -> bool:
+    return any(isinstance(parent, tc.ForOp | tc.LoopOp) for parent in ancestors(op))
+
+
+def holds(op: Operation, kind: type | tuple[type, ...]) -> bool:
+    return any(isinstance(inner, kind) for inner in op.walk())
+
+
+def may_exit(op: Operation) -> bool:
+    """Whether control may leave the op other than by its end."""
+    return any(
+        isinstance(inner, tc.ReturnOp)
+        or (isinstance(inner, tc.LabelledExit) and not op.is_ancestor(inner.destination))
+        for inner in op.walk()
+    )
+
+
+def used_in(op: Operation) -> set[SSAValue]:
+    return {operand for inner in op.walk() for operand in inner.operands}
+
+
+def defined_in(value: SSAValue, op: Operation) -> bool:
+    return op.is_ancestor(value.owner)
+
+
+def last_user(block: Block, values: Iterable[SSAValue]) -> Operation | None:
+    """The block's last op that uses any of the values, itself or in its regions."""
+    users = {block.find_ancestor_op_in_block(use.operation) for value in values for use in value.uses}
+    return next((op for op in reversed(block.ops) if op in users), None)
+
+
+class Slice:
+    """The ops and values that must be computed to run some ops exactly when, and as, the kernel does."""
+
+    def __init__(self, kernel: tc.KernelOp) -> None:
+        self.ops: set[Operation] = set()
+        self.values: set[SSAValue] = set()
+        self._sources: dict[SSAValue, list[SSAValue]] = {}
+        self._exits = [op for op in kernel.walk() if isinstance(op, Exit)]
+        for op in kernel.walk():
+            for position, target in flows(op):
+                self._sources.setdefault(target, []).append(op.operands[position])
+
+    def add(self, roots: Iterable[Operation | SSAValue]) -> "Slice":
+        # Any exit may skip a root, so all of them belong.
+        work: list[Operation | SSAValue] = [*roots, *self._exits]
+        while work:
+            item = work.pop()
+            if isinstance(item, SSAValue):
+                if item not in self.values:
+                    self.values.add(item)
+                    work += self._sources.get(item, ())
+                    owner = item.block.parent_op() if isinstance(item, BlockArgument) else None
+                    work.append(item.op if isinstance(item, OpResult) else owner or item)
+            elif item not in self.ops and not isinstance(item, tc.KernelOp):
+                self.ops.add(item)
+                passed = {position for position, _ in flows(item)}
+                work += (operand for position, operand in enumerate(item.operands) if position not in passed)
+                work += ancestors(item)
+        return self
+
+    def block_axes(self) -> set[int]:
+        """The axes of the grid along which the slice may differ."""
+        return {op.axis.data for op in self.ops if isinstance(op, tc.PositionOp) and op.kind.data == "block"}

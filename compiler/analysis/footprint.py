@@ -1,0 +1,51 @@
+"""How much shared memory a tile kernel needs beside its rings."""
+
+from xdsl.ir import Operation
+
+from tilecc.compiler.analysis.banks import scratch_bytes
+from tilecc.compiler.analysis.boxes import WarpChunk
+from tilecc.compiler.analysis.dataflow import holds, in_loop
+from tilecc.compiler.dialects import staging, tc, tile
+from tilecc.compiler.dialects.types import bytes_of, dtype_of, layout_of
+
+BUFFER_ALIGNMENT = 1024
+"""The period of the widest swizzle."""
+SMALL_SCRATCH = 2048
+"""Set aside for mbarriers and for reductions across warps."""
+
+
+def buffer_bytes(size: int) -> int:
+    return -(-size // BUFFER_ALIGNMENT) * BUFFER_ALIGNMENT
+
+
+def rings(kernel: tc.KernelOp, engine: str | None = None) -> list[staging.RingOp]:
+    found = [op for op in kernel.walk() if isinstance(op, staging.RingOp)]
+    return [ring for ring in found if engine in (None, ring.engine.data)]
+
+
+def cycles(ring: staging.RingOp) -> bool:
+    """Whether one tile of the output fetches into the ring again and again."""
+    return any(in_loop(use.operation) for use in ring.result.uses)
+
+
+def bulk_store_bytes(kernel: tc.KernelOp) -> int:
+    return (kernel.settings.warps or 1) * WarpChunk.BUFFERS * WarpChunk.BYTES
+
+
+def _transient_bytes(op: Operation) -> int:
+    if isinstance(op, staging.ConvertOp):
+        return scratch_bytes(layout_of(op.input), layout_of(op.result), dtype_of(op.input).itemsize)
+    if isinstance(op, tile.SortOp | tile.SliceOp):
+        return bytes_of(op.input)
+    if isinstance(op, tile.ReduceOp):
+        return sum(map(bytes_of, op.outputs)) << len(layout_of(op.inputs[0]).warps)
+    return 0
+
+
+def room_for_rings(kernel: tc.KernelOp) -> int:
+    # A `cp_async` ring ends with its loop, so what comes after may use its memory.
+    lasting = bool(rings(kernel, "tma"))
+    transient = max((_transient_bytes(op) for op in kernel.walk() if lasting or in_loop(op)), default=0)
+    staged = sum(buffer_bytes(bytes_of(op.result)) for op in kernel.walk() if isinstance(op, staging.StageOp))
+    bulk = bulk_store_bytes(kernel) if holds(kernel, staging.BulkStoreOp) else 0
+    return kernel.target.shared_bytes - max(transient, SMALL_SCRATCH) - BUFFER_ALIGNMENT - staged - bulk

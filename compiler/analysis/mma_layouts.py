@@ -1,0 +1,147 @@
+"""The layouts in which tensor cores, and plain FMAs, take the operands of a product."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from tilecc.compiler.analysis.boxes import coalesced
+from tilecc.compiler.dialects import tile
+from tilecc.compiler.dialects.hardware import MMA_DEPTH_BYTES
+from tilecc.compiler.dialects.layout import Layout, Placement, Shape, axis_bases, log2
+from tilecc.compiler.dialects.types import dtype_of, is_tile, shape_of
+
+WARP_GROUP = 4
+WGMMA_ROWS = 64
+
+
+def unit_of(op: tile.MmaOp) -> str:
+    return op.unit.data if op.unit else "fma"
+
+
+def _padded(bases: list[int], count: int) -> list[int]:
+    """An instruction larger than the tile computes copies."""
+    return bases + [0] * (count - len(bases))
+
+
+@dataclass(frozen=True)
+class Product:
+    """Register bases follow the order of `simt.mma_sync` and `simt.wgmma`; they are zero where the tile is
+    smaller than one instruction."""
+
+    shape: Shape
+    depth: int
+    itemsize: int
+    unit: str
+    warps: int
+    a_in_registers: bool
+
+    @staticmethod
+    def of(op: tile.MmaOp, warps: int) -> "Product":
+        # A product that feeds another must give each warp whole rows too, or the two would not line up.
+        siblings = op.get_toplevel_object().walk()
+        chained = any(isinstance(other, tile.MmaOp) and is_tile(other.a) for other in siblings)
+        return Product(
+            shape_of(op.result), shape_of(op.a)[-1], dtype_of(op.a).itemsize, unit_of(op), warps, chained
+        )
+
+    @property
+    def a_shape(self) -> Shape:
+        return (*self.shape[:-1], self.depth)
+
+    @property
+    def b_shape(self) -> Shape:
+        return (*self.shape[:-2], self.depth, self.shape[-1])
+
+    @property
+    def step_bits(self) -> int:
+        """The bits of k that one instruction, or one turn of the FMA loop, covers."""
+        return min(log2(self.depth), 2) if self.unit == "fma" else log2(MMA_DEPTH_BYTES // self.itemsize)
+
+    def batches(self, shape: Shape) -> list[int]:
+        return axis_bases(shape, 0) if len(shape) == 3 else []
+
+    def _warp_bases(self) -> tuple[int, ...]:
+        rows, columns = axis_bases(self.shape, -2)[4:], axis_bases(self.shape, -1)[3:]
+        batches = self.batches(self.shape)
+        chosen, rows = (rows[:2], rows[2:]) if self.unit == "wgmma" else ([], rows)
+        while len(chosen) < log2(self.warps):
+            by_rows = self.unit == "wgmma" or self.a_in_registers or len(rows) + 1 > len(columns)
+            chosen.append((batches or (rows if by_rows else columns) or rows or columns or [0]).pop())
+        return tuple(chosen)
+
+    @cached_property
+    def accumulator(self) -> Layout:
+        if self.unit == "fma":
+            return coalesced(self.shape, len(self.shape) - 1, 4, self.warps, run=32)
+        rows, columns = _padded(axis_bases(self.shape, -2), 4), _padded(axis_bases(self.shape, -1), 3)
+        warps = self._warp_bases()
+        repeats = [base for base in columns[3:] + rows[4:] + self.batches(self.shape) if base not in warps]
+        return Layout((columns[0], rows[3], *repeats), (*columns[1:3], *rows[:3]), warps)
+
+    def names(self, shape: Shape, axis: int) -> dict[int, int]:
+        """The accumulator's bases as those of an operand, which shares its batches and this axis."""
+        ours, theirs = (axis_bases(found, axis) + self.batches(found) for found in (self.shape, shape))
+        return dict(zip(ours, theirs, strict=True))
+
+    def _operand(self, shape: Shape, axis: int, depth: list[int]) -> Layout:
+        names = self.names(shape, axis)
+        shared = self.accumulator.renamed(names)
+        if self.unit == "fma":
+            return shared.with_registers([*depth, *shared.registers])
+        packed, outer = log2(4 // self.itemsize), _padded(axis_bases(shape, axis), 4)
+        own = (outer[3],) if axis == -2 else ()
+        repeats = [names[base] for base in self.accumulator.registers[2:] if base in names]
+        return Layout(
+            (*depth[:packed], *own, *depth[packed + 2 :], *repeats),
+            (*depth[packed : packed + 2], *outer[:3]),
+            shared.warps,
+        )
+
+    @cached_property
+    def a(self) -> Layout:
+        return self._operand(self.a_shape, -2, axis_bases(self.a_shape, -1))
+
+    @cached_property
+    def b(self) -> Layout:
+        return self._operand(self.b_shape, -1, axis_bases(self.b_shape, -2))
+
+    def repeats(self, axis: int) -> list[int]:
+        """The accumulator's register bases along an axis that lie beyond one 16x8 instruction."""
+        return [base for base in self.accumulator.registers[2:] if base in axis_bases(self.shape, axis)]
+
+
+@dataclass(frozen=True)
+class MatrixDescriptor:
+    """The constant fields of a `wgmma` operand in shared memory."""
+
+    transposed: bool
+    leading_bytes: int
+    stride_bytes: int
+    swizzle: int
+
+    @property
+    def bits(self) -> int:
+        mode = {128: 1, 64: 2, 32: 3}[self.swizzle]
+        return self.leading_bytes // 16 << 16 | self.stride_bytes // 16 << 32 | mode << 62
+
+
+def describe(
+    placement: Placement, outer: list[int], depth: list[int], itemsize: int
+) -> MatrixDescriptor | None:
+    """The descriptor of an operand with these bases along m or n and along k, if `wgmma` can read it."""
+    swizzle = placement.swizzle
+    outer_at = [placement.plain(base) for base in outer[:8]]
+    depth_at = [placement.plain(base) for base in depth[: log2(MMA_DEPTH_BYTES // itemsize)]]
+
+    def doubles(offsets: list[int], first: int) -> bool:
+        return offsets == [first << step for step in range(len(offsets))]
+
+    if not swizzle:
+        return None
+    if doubles(depth_at, itemsize) and doubles(outer_at, swizzle):
+        return MatrixDescriptor(False, 16, 8 * swizzle, swizzle)
+    in_row = log2(swizzle // itemsize)
+    leading = outer_at[in_row] if len(outer_at) > in_row else 16
+    fits = doubles(outer_at[:in_row], itemsize) and doubles(outer_at[in_row:], leading)
+    if itemsize == 2 and fits and doubles(depth_at, swizzle):
+        return MatrixDescriptor(True, leading, 8 * swizzle, swizzle)
+    return None

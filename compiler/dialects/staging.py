@@ -1,0 +1,221 @@
+"""The `tile` ops that lowering adds to move tiles between registers, shared memory and global memory."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    region_def,
+    result_def,
+    var_operand_def,
+)
+
+from tilecc.compiler.dialects.attributes import Int, Word
+from tilecc.compiler.dialects.base import PURE, SIGNATURE, WRITES, expect, expect_word
+from tilecc.compiler.dialects.layout import Layout, Placement, Shape
+from tilecc.compiler.dialects.types import (
+    BufferType,
+    RingType,
+    Shaped,
+    TileType,
+    dtype_of,
+    placement_of,
+    shape_of,
+    size_of,
+    tile_type,
+)
+
+_OPERANDS = "`:` type(operands) attr-dict"
+
+
+def _buffer_type(shape: Shape, like: SSAValue, placement: Placement) -> BufferType:
+    return BufferType(Shaped(shape, dtype_of(like), placement=placement))
+
+
+def _slot_type(ring: SSAValue) -> BufferType:
+    return _buffer_type(shape_of(ring), ring, placement_of(ring))
+
+
+@irdl_op_definition
+class ConvertOp(IRDLOperation):
+    """The same tile in another layout."""
+
+    name = "tile.convert"
+    input = operand_def(TileType)
+    result = result_def(TileType)
+    traits = PURE
+    assembly_format = f"$input {SIGNATURE}"
+
+    def __init__(self, input: SSAValue, layout: Layout) -> None:
+        super().__init__(operands=[input], result_types=[tile_type(shape_of(input), dtype_of(input), layout)])
+
+
+@irdl_op_definition
+class StageOp(IRDLOperation):
+    """Copies a tile from registers to a buffer of its own."""
+
+    name = "tile.stage"
+    input = operand_def(TileType)
+    result = result_def(BufferType)
+    traits = WRITES
+    assembly_format = f"$input {SIGNATURE}"
+
+    def __init__(self, input: SSAValue, placement: Placement) -> None:
+        super().__init__(operands=[input], result_types=[_buffer_type(shape_of(input), input, placement)])
+
+
+@irdl_op_definition
+class ViewOp(IRDLOperation):
+    """A buffer reshaped or permuted, with nothing moved."""
+
+    name = "tile.view"
+    input = operand_def(BufferType)
+    result = result_def(BufferType)
+    traits = PURE
+    assembly_format = f"$input {SIGNATURE}"
+
+    def __init__(self, input: SSAValue, shape: Shape, placement: Placement) -> None:
+        super().__init__(operands=[input], result_types=[_buffer_type(shape, input, placement)])
+
+    def verify_(self) -> None:
+        expect(size_of(self.input) == size_of(self.result), "a view keeps the size")
+
+
+@irdl_op_definition
+class RingOp(IRDLOperation):
+    """`slots` buffers that the `engine` fills ahead of their use: `tma`, with a full and an empty mbarrier a
+    slot, or `cp_async`. With `sharers` above 1, that many blocks of a cluster each fetch a part for all."""
+
+    name = "tile.allocate_ring"
+    engine = prop_def(Word)
+    slots = prop_def(Int)
+    sharers = prop_def(Int)
+    result = result_def(RingType)
+    traits = WRITES
+    assembly_format = "$engine `slots` $slots `sharers` $sharers `:` type($result) attr-dict"
+
+    def __init__(self, engine: str, like: SSAValue, placement: Placement, slots: int = 1) -> None:
+        super().__init__(
+            properties={"engine": Word(engine), "slots": Int(slots), "sharers": Int(1)},
+            result_types=[RingType(Shaped(shape_of(like), dtype_of(like), placement=placement))],
+        )
+
+    def verify_(self) -> None:
+        expect_word(self.engine, ("tma", "cp_async"))
+
+
+def ring_of(ring: SSAValue) -> RingOp:
+    assert isinstance(ring.owner, RingOp)
+    return ring.owner
+
+
+@irdl_op_definition
+class FetchOp(IRDLOperation):
+    """A `tile.load` into a ring's next slot: a fill and an acquire that are not yet apart."""
+
+    name = "tile.fetch"
+    ring = operand_def(RingType)
+    array = operand_def()
+    indices = var_operand_def()
+    result = result_def(BufferType)
+    traits = WRITES
+    assembly_format = f"$ring `,` $array `[` $indices `]` {SIGNATURE}"
+
+    def __init__(self, ring: SSAValue, array: SSAValue, indices: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[ring, array, indices], result_types=[_slot_type(ring)])
+
+
+@irdl_op_definition
+class FillOp(IRDLOperation):
+    """Starts loading a box into the ring's next slot; with TMA, once that slot is released."""
+
+    name = "tile.fill"
+    ring = operand_def(RingType)
+    array = operand_def()
+    indices = var_operand_def()
+    traits = WRITES
+    assembly_format = f"$ring `,` $array `[` $indices `]` {_OPERANDS}"
+
+    def __init__(self, ring: SSAValue, array: SSAValue, indices: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[ring, array, indices])
+
+
+@irdl_op_definition
+class AcquireOp(IRDLOperation):
+    """The oldest filled slot not yet acquired; with TMA, it waits for the copy."""
+
+    name = "tile.acquire"
+    ring = operand_def(RingType)
+    result = result_def(BufferType)
+    traits = WRITES
+    assembly_format = f"$ring {SIGNATURE}"
+
+    def __init__(self, ring: SSAValue) -> None:
+        super().__init__(operands=[ring], result_types=[_slot_type(ring)])
+
+
+@irdl_op_definition
+class ReleaseOp(IRDLOperation):
+    """Gives the oldest acquired slot back to the producer, if more than `keep` are held."""
+
+    name = "tile.release"
+    ring = operand_def(RingType)
+    keep = prop_def(Int)
+    traits = WRITES
+    assembly_format = f"$ring `keep` $keep {_OPERANDS}"
+
+    def __init__(self, ring: SSAValue, keep: int = 0) -> None:
+        super().__init__(operands=[ring], properties={"keep": Int(keep)})
+
+
+@irdl_op_definition
+class BulkStoreOp(IRDLOperation):
+    """A `tile.store` in which each warp passes its share through shared memory to TMA."""
+
+    name = "tile.bulk_store"
+    array = operand_def()
+    value = operand_def(TileType)
+    indices = var_operand_def()
+    traits = WRITES
+    assembly_format = f"$array `[` $indices `]` `=` $value {_OPERANDS}"
+
+    def __init__(self, array: SSAValue, indices: Sequence[SSAValue], value: SSAValue) -> None:
+        super().__init__(operands=[array, value, indices])
+
+
+@irdl_op_definition
+class TurnOp(IRDLOperation):
+    """Two warp groups `take` and `pass` the turn at the tensor cores, so each computes while the other waits."""
+
+    name = "tile.turn"
+    kind = prop_def(Word)
+    traits = WRITES
+    assembly_format = "$kind attr-dict"
+
+    def __init__(self, kind: str) -> None:
+        super().__init__(properties={"kind": Word(kind)})
+
+    def verify_(self) -> None:
+        expect_word(self.kind, ("take", "pass"))
+
+
+@irdl_op_definition
+class SpecializeOp(IRDLOperation):
+    """One extra thread runs `producer`, which only fills rings, while the kernel's warps run `consumer`."""
+
+    name = "tile.specialize"
+    producer = region_def("single_block")
+    consumer = region_def("single_block")
+    traits = WRITES
+    assembly_format = "`producer` $producer `consumer` $consumer attr-dict"
+
+    def __init__(self, producer: Block, consumer: Block) -> None:
+        super().__init__(regions=[Region(producer), Region(consumer)])
+
+
+OPS = [
+    ConvertOp, StageOp, ViewOp, RingOp, FetchOp, FillOp, AcquireOp, ReleaseOp, BulkStoreOp, TurnOp, SpecializeOp
+]  # fmt: skip

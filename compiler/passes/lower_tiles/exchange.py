@@ -1,0 +1,86 @@
+"""Moves elements between threads: by renaming registers, by shuffles, or through shared memory."""
+
+from xdsl.ir import SSAValue
+
+from tilecc.compiler.analysis.banks import is_rename, is_shuffle, plan_exchange
+from tilecc.compiler.dialects import simt
+from tilecc.compiler.dialects.layout import LANE_BITS, Layout, combinations, log2
+from tilecc.compiler.dialects.types import dtype_of
+from tilecc.compiler.passes.lower_tiles.shared_memory import Shared, read, write
+from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder
+from tilecc.core.dtypes import bool_, u8
+
+
+def convert(builder: ThreadBuilder, held: Held, target: Layout) -> Held:
+    source = held.layout
+    if is_rename(source, target):
+        return Held(builder.registers(held, target.registers), target)
+    if is_shuffle(source, target):
+        lane = builder.linear(
+            builder.thread, [base and 1 << source.lanes.index(base) for base in target.lanes]
+        )
+        return Held(
+            builder.value(simt.ShuffleOp("index", builder.registers(held, target.registers), lane)), target
+        )
+    return Held(_through_memory(builder, held, target), target)
+
+
+def storable(builder: ThreadBuilder, value: SSAValue) -> SSAValue:
+    return builder.cast(value, u8) if dtype_of(value) is bool_ else value
+
+
+def _through_memory(builder: ThreadBuilder, held: Held, target: Layout, flip: int = 0) -> SSAValue:
+    values = Held(storable(builder, held.fragment), held.layout)
+    dtype = dtype_of(values.fragment)
+    plan = plan_exchange(held.layout, target, dtype.itemsize)
+    writers, readers = held.layout.without(*plan.rounds), target.without(*plan.rounds)
+    parts = []
+    for fixed in combinations(plan.rounds):
+        place = Shared(builder.scratch("exchange", plan.size), plan.addresses)
+        write(builder, place, Held(builder.registers(values, writers.registers, fixed), writers))
+        builder.barrier()
+        parts.append(read(builder, place.at(flip), readers, dtype))
+    joined = Held(builder.concatenate(parts), target.with_registers(readers.registers + plan.rounds))
+    return builder.cast(builder.registers(joined, target.registers), dtype_of(held.fragment))
+
+
+def is_upper(builder: ThreadBuilder, layout: Layout, base: int) -> SSAValue:
+    """Whether the thread holds the elements in which this lane or warp base is set."""
+    return builder.apply("ne", builder.apply("and", builder.thread, 1 << layout.threads.index(base)), 0)
+
+
+def partner(builder: ThreadBuilder, held: Held, base: int) -> SSAValue:
+    """In each element's place, the element whose index differs in this base."""
+    layout = held.layout
+    if base in layout.registers:
+        return builder.registers(held, layout.registers, base)
+    if base in layout.lanes:
+        return builder.value(
+            simt.ShuffleOp("xor", held.fragment, builder.word(1 << layout.lanes.index(base)))
+        )
+    return _through_memory(builder, held, layout, flip=base)
+
+
+def halves(builder: ThreadBuilder, held: Held, base: int) -> tuple[SSAValue, SSAValue]:
+    """The elements without and with this base, both in the layout that lacks it."""
+    if base in held.layout.registers:
+        rest = held.layout.without(base).registers
+        return builder.registers(held, rest), builder.registers(held, rest, base)
+    other, upper = partner(builder, held, base), is_upper(builder, held.layout, base)
+    return builder.apply("select", upper, other, held.fragment), builder.apply(
+        "select", upper, held.fragment, other
+    )
+
+
+def join(builder: ThreadBuilder, low: SSAValue, high: SSAValue, layout: Layout, base: int) -> SSAValue:
+    """The inverse of `halves`."""
+    if base not in layout.registers:
+        return builder.apply("select", is_upper(builder, layout, base), high, low)
+    order = layout.with_registers([*layout.without(base).registers, base])
+    return builder.registers(Held(builder.concatenate([low, high]), order), layout.registers)
+
+
+def from_writers(builder: ThreadBuilder, value: SSAValue, layout: Layout | None) -> SSAValue:
+    """Gives every copy of a tile, or of a scalar, what the writing copy holds."""
+    layout = layout or Layout((), (0,) * LANE_BITS, (0,) * log2(builder.warps))
+    return _through_memory(builder, Held(value, layout), layout) if layout.copies_mask else value

@@ -1,0 +1,397 @@
+"""The pass: rebuilds the kernel op by op."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import singledispatchmethod
+
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+
+from tilecc.compiler.analysis.boxes import BoxOp, box_of, fast_axis, inside_axes, vector_width
+from tilecc.compiler.analysis.dataflow import holds
+from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, bulk_store_bytes
+from tilecc.compiler.analysis.layouts import result_layout, slice_names, slice_start
+from tilecc.compiler.analysis.mma_layouts import Product
+from tilecc.compiler.dialects import hardware, memory, simt, staging, tc, tile
+from tilecc.compiler.dialects.layout import (
+    WARP_SIZE,
+    Placement,
+    axis_bases,
+    coordinate,
+    log2,
+    renaming,
+)
+from tilecc.compiler.dialects.types import (
+    BufferType,
+    PendingType,
+    TileType,
+    array_of,
+    dtype_of,
+    fragment_type,
+    is_tile,
+    layout_of,
+    pending_type,
+    placement_of,
+    shape_of,
+    size_of,
+)
+from tilecc.compiler.passes.base import TilePass
+from tilecc.compiler.passes.lower_tiles import combine, exchange, products, roles, shared_memory
+from tilecc.compiler.passes.lower_tiles.global_memory import Box
+from tilecc.compiler.passes.lower_tiles.products import Buffer
+from tilecc.compiler.passes.lower_tiles.rings import Ring, TmaRing, bulk_store
+from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder
+from tilecc.core.dtypes import i32, i64
+
+
+@dataclass(frozen=True)
+class LowerTiles(TilePass):
+    name = "lower-tiles"
+
+    def run(self, kernel: tc.KernelOp) -> None:
+        warps, has_producer = kernel.settings.warps or 1, holds(kernel, staging.SpecializeOp)
+        old = kernel.body.block
+        new = Block(arg_types=old.arg_types)
+        for argument, copy in zip(old.args, new.args, strict=True):
+            copy.name_hint = argument.name_hint
+        _Lowering(kernel, ThreadBuilder(new, warps, kernel.target.has_stmatrix, has_producer)).block(old, new)
+        kernel.body.erase_block(old, safe_erase=False)
+        kernel.body.add_block(new)
+        threads = (warps + roles.producer_warps(warps) * has_producer) * WARP_SIZE
+        kernel.update(block=(threads, 1, 1), min_blocks=1 if has_producer else None)
+
+
+def _lowered(type: Attribute) -> Attribute:
+    if isinstance(type, TileType | PendingType):
+        return (fragment_type if isinstance(type, TileType) else pending_type)(
+            layout_of(type).size, dtype_of(type)
+        )
+    return type
+
+
+def _varies_along(mask: SSAValue | None, axis: int) -> bool:
+    if mask is None or not is_tile(mask):
+        return False
+    if isinstance(mask.owner, tile.BroadcastOp | tc.ApplyOp):
+        return any(_varies_along(operand, axis) for operand in mask.owner.operands)
+    return shape_of(mask)[axis] > 1
+
+
+class _Lowering:
+    def __init__(self, kernel: tc.KernelOp, builder: ThreadBuilder) -> None:
+        self.kernel, self.builder = kernel, builder
+        self.values: dict[SSAValue, SSAValue] = {}
+        self.buffers: dict[SSAValue, Buffer] = {}
+        self.rings: dict[SSAValue, Ring] = {}
+        self.store_space: SSAValue | None = None
+
+    def block(self, old: Block, new: Block) -> Block:
+        self.values |= zip(old.args, new.args, strict=True)
+        with self.builder.inside(new):
+            self.ops(list(old.ops))
+        return new
+
+    def ops(self, ops: Sequence[Operation]) -> None:
+        for op in ops:
+            self.builder.location = op.location
+            results = self.lower(op)
+            self.values |= zip(
+                op.results, [results] if isinstance(results, SSAValue) else results or (), strict=False
+            )
+
+    def held(self, value: SSAValue) -> Held:
+        return Held(self.values[value], layout_of(value))
+
+    def optional(self, value: SSAValue | None) -> SSAValue | None:
+        return None if value is None else self.values[value]
+
+    def many(self, values: Sequence[SSAValue]) -> list[SSAValue]:
+        return [self.values[value] for value in values]
+
+    @singledispatchmethod
+    def lower(self, op: Operation) -> SSAValue | Sequence[SSAValue] | None:
+        """What has the same form on fragments: control flow, elementwise ops, checks."""
+        blocks = [Block(arg_types=map(_lowered, region.block.arg_types)) for region in op.regions]
+        new = type(op).create(
+            operands=self.many(op.operands),
+            result_types=[_lowered(found) for found in op.result_types],
+            properties=op.properties,
+            regions=[Region(block) for block in blocks],
+        )
+        self.builder.insert(new)
+        for region, block in zip(op.regions, blocks, strict=True):
+            self.block(region.block, block)
+        return new.results
+
+    # Elements in place.
+
+    @lower.register
+    def _arange(self, op: tile.ArangeOp) -> SSAValue:
+        shape, axis = shape_of(op.result), op.axis.data
+        images = {base: coordinate(shape, axis, base) for base in axis_bases(shape, axis)}
+        return self.builder.cast(self.builder.image(layout_of(op.result), images), i64)
+
+    @lower.register
+    def _broadcast(self, op: tile.BroadcastOp) -> SSAValue:
+        layout = layout_of(op.result)
+        if not is_tile(op.input):
+            return self.builder.filled(self.values[op.input], layout.size)
+        names = renaming(shape_of(op.result), shape_of(op.input))
+        return self.builder.registers(self.held(op.input), [names.get(base, 0) for base in layout.registers])
+
+    @lower.register
+    def _rename(self, op: tile.ReshapeOp | tile.PermuteOp) -> SSAValue:
+        value = self.values[op.input]
+        if not is_tile(op.result) and dtype_of(value).is_float:
+            # Fused multiply-adds may round the copies differently, and a scalar may steer the whole block.
+            return self.builder.value(simt.ShuffleOp("index", value, self.builder.word(0)))
+        return value
+
+    @lower.register
+    def _cat(self, op: tile.CatOp) -> SSAValue:
+        top = axis_bases(shape_of(op.result), op.axis.data)[-1]
+        return exchange.join(
+            self.builder, self.values[op.low], self.values[op.high], layout_of(op.result), top
+        )
+
+    # Elements between threads.
+
+    @lower.register
+    def _convert(self, op: staging.ConvertOp) -> SSAValue:
+        return exchange.convert(self.builder, self.held(op.input), layout_of(op.result)).fragment
+
+    def _in_row_major_scratch(self, value: SSAValue) -> tuple[SSAValue, SSAValue]:
+        builder, stored = self.builder, exchange.storable(self.builder, self.values[value])
+        itemsize, bases = dtype_of(stored).itemsize, [1 << bit for bit in range(log2(size_of(value)))]
+        space = builder.scratch("tile", size_of(value) * itemsize)
+        place = shared_memory.Shared(space, Placement.dense(bases, itemsize).addresses())
+        shared_memory.write(builder, place, Held(stored, layout_of(value)))
+        builder.barrier()
+        return space, stored
+
+    @lower.register
+    def _slice(self, op: tile.SliceOp) -> SSAValue:
+        builder, held, names, start = self.builder, self.held(op.input), slice_names(op), slice_start(op)
+        if result_layout(op, held.layout) is None:
+            space, stored = self._in_row_major_scratch(op.input)
+            offsets = builder.apply(
+                "add", builder.image(layout_of(op.result), {new: old for old, new in names.items()}), start
+            )
+            return builder.cast(
+                builder.value(memory.ReadOp(space, offsets, dtype_of(stored))), dtype_of(op.result)
+            )
+        for base in filter(None, held.layout.registers + held.layout.lanes):
+            if base not in names:
+                held = Held(
+                    exchange.halves(builder, held, base)[bool(start & base)], held.layout.without(base)
+                )
+        return held.fragment
+
+    def _combiner(self, op: tile.Combination) -> combine.Combiner:
+        block = op.combiner.block
+        *body, end = block.ops
+
+        def run(left: combine.Values, right: combine.Values) -> combine.Values:
+            self.values |= zip(block.args, [*left, *right], strict=True)
+            for inner in body:
+                operands, (result,) = self.many(inner.operands), inner.results
+                if isinstance(inner, tc.ApplyOp):
+                    self.values[result] = self.builder.apply(inner.function.name, *operands)
+                elif isinstance(inner, tc.CastOp | tc.BitcastOp):
+                    self.values[result] = self.builder.value(type(inner)(operands[0], dtype_of(result)))
+                else:
+                    self.values[result] = self.builder.value(inner.clone())
+            return [self.builder.filled(value, size_of(left[0])) for value in self.many(end.operands)]
+
+        return run
+
+    @lower.register
+    def _combination(self, op: tile.Combination) -> Sequence[SSAValue]:
+        values, layout = self.many(op.inputs), layout_of(op.inputs[0])
+        bases = axis_bases(shape_of(op.inputs[0]), op.axis.data)
+        if isinstance(op, tile.ScanOp):
+            return combine.scan(self.builder, values, layout, bases, self._combiner(op))
+        return combine.reduce(
+            self.builder, values, layout, bases, self._combiner(op), op.commutative is not None
+        )
+
+    @lower.register
+    def _sort(self, op: tile.SortOp) -> SSAValue:
+        return combine.sort(self.builder, self.held(op.input), axis_bases(shape_of(op.input), op.axis.data))
+
+    # Global memory, and other effects.
+
+    @lower.register
+    def _box(self, op: BoxOp) -> SSAValue | None:
+        shape, array = shape_of(box_of(op)), array_of(op.array)
+        box = Box(
+            self.builder,
+            self.values[op.array],
+            self.many(op.indices),
+            shape,
+            layout_of(box_of(op)),
+            inside_axes(op),
+        )
+        # Only of a `Tensor` may a masked element be touched: another block may own that of any other array.
+        exact = array.ownership != "tensor" and _varies_along(op.mask, fast_axis(array, shape))
+        width = 1 if exact else vector_width(op)
+        if isinstance(op, tile.LoadOp):
+            return box.load(width, self.optional(op.mask), self.optional(op.pad))
+        box.store(width, self.optional(op.mask), self.values[op.value])
+        return None
+
+    @lower.register
+    def _elements(self, op: tc.LoadOp | tc.StoreOp | tc.AtomicOp) -> SSAValue | None:
+        builder, array, dtype = self.builder, self.values[op.array], dtype_of(op.array)
+        layout = next((layout_of(value) for value in op.operands if is_tile(value)), None)
+        offsets = builder.constant(0, i64)
+        for axis, index in enumerate(self.many(op.indices)):
+            offsets = builder.apply("add", offsets, builder.apply("mul", index, builder.stride(array, axis)))
+        offsets, mask = builder.filled(offsets, layout.size if layout else 1), self.optional(op.mask)
+        if isinstance(op, tc.LoadOp):
+            return builder.value(memory.ReadOp(array, offsets, dtype, 1, mask, self.optional(op.pad)))
+        mask = builder.all_of(mask, builder.is_writer(layout))
+        if isinstance(op, tc.StoreOp):
+            builder.insert(
+                memory.WriteOp(
+                    array, offsets, builder.filled(self.values[op.value], size_of(offsets)), 1, mask
+                )
+            )
+            return None
+        old = builder.value(
+            memory.UpdateOp(op.kind.data, array, offsets, self.many(op.values), mask, op.order.data)
+        )
+        return exchange.from_writers(builder, old, layout) if op.result.uses else old
+
+    @lower.register
+    def _barrier(self, op: simt.BarrierOp) -> None:
+        self.builder.barrier()
+
+    @lower.register
+    def _print(self, op: tc.PrintOp) -> None:
+        builder = self.builder
+        spaces = {value: self._in_row_major_scratch(value) for value in op.values if is_tile(value)}
+
+        def print_tile(value: SSAValue) -> None:
+            (space, stored), shape = spaces[value], shape_of(value)
+
+            def print_axis(axis: int, first: SSAValue) -> None:
+                if axis == len(shape):
+                    element = builder.value(memory.ReadOp(space, first, dtype_of(stored)))
+                    builder.insert(tc.PrintOp(["", ""], [builder.cast(element, dtype_of(value))]))
+                    return
+
+                def print_item(index: SSAValue, _: object) -> None:
+                    builder.branch(
+                        builder.apply("gt", index, 0), lambda: builder.insert(tc.PrintOp([", "], [])).results
+                    )
+                    print_axis(
+                        axis + 1, builder.apply("add", builder.apply("mul", first, shape[axis]), index)
+                    )
+
+                builder.insert(tc.PrintOp(["["], []))
+                builder.loop((builder.word(0), builder.word(shape[axis]), builder.word(1)), [], print_item)
+                builder.insert(tc.PrintOp(["]"], []))
+
+            print_axis(0, builder.constant(0, i32))
+
+        def print_all() -> None:
+            texts, values = [op.texts.data[0].data], []
+            for value, text in zip(op.values, op.texts.data[1:], strict=True):
+                if is_tile(value):
+                    builder.insert(tc.PrintOp(texts, values))
+                    print_tile(value)
+                    texts, values = [text.data], []
+                else:
+                    texts, values = [*texts, text.data], [*values, self.values[value]]
+            builder.insert(tc.PrintOp(texts, values))
+
+        builder.branch(builder.apply("eq", builder.thread, 0), print_all)
+
+    # Products and their operands.
+
+    @lower.register
+    def _stage(self, op: staging.StageOp) -> None:
+        builder, dtype = self.builder, dtype_of(op.input)
+        space = builder.scratch("operand", size_of(op.input) * dtype.itemsize, BUFFER_ALIGNMENT)
+        buffer = self.buffers[op.result] = Buffer(space, placement_of(op.result), dtype)
+        shared_memory.write(builder, buffer.shared(), self.held(op.input))
+        if holds(self.kernel, staging.SpecializeOp):
+            builder.instruction("fence_async_shared")
+        builder.barrier()
+
+    @lower.register
+    def _view(self, op: staging.ViewOp) -> None:
+        self.buffers[op.result] = replace(self.buffers[op.input], placement=placement_of(op.result))
+
+    @lower.register
+    def _mma(self, op: tile.MmaOp) -> SSAValue:
+        product, b = Product.of(op, self.builder.warps), self.buffers[op.b]
+        a = self.buffers[op.a] if isinstance(op.a.type, BufferType) else self.held(op.a)
+        if product.unit == "wgmma":
+            # An accumulator that is still a plain tile is zero.
+            return products.wgmma(
+                self.builder, product, a, b, None if is_tile(op.accumulator) else self.values[op.accumulator]
+            )
+        if product.unit == "mma_sync":
+            return products.mma_sync(self.builder, product, a, b, self.held(op.accumulator))
+        return products.fma(self.builder, product, self.buffers[op.a], b, self.values[op.accumulator])
+
+    @lower.register
+    def _wait(self, op: hardware.WgmmaWaitOp) -> Sequence[SSAValue]:
+        buffers = [self.buffers[value].memory for value in op.buffers]
+        return self.builder.insert(
+            hardware.WgmmaWaitOp(op.outstanding.data, self.many(op.values), buffers)
+        ).outputs
+
+    # Pipelines.
+
+    @lower.register
+    def _ring(self, op: staging.RingOp) -> None:
+        self.rings[op.result] = (TmaRing if op.engine.data == "tma" else Ring)(self.builder, op)
+
+    @lower.register
+    def _fill(self, op: staging.FillOp) -> None:
+        self.rings[op.ring].fill(self.values[op.array], self.many(op.indices))
+
+    @lower.register
+    def _acquire(self, op: staging.AcquireOp) -> None:
+        self.buffers[op.result] = self.rings[op.ring].acquire()
+
+    @lower.register
+    def _release(self, op: staging.ReleaseOp) -> None:
+        if isinstance(ring := self.rings[op.ring], TmaRing):
+            ring.release(op.keep.data)
+
+    @lower.register
+    def _bulk_store(self, op: staging.BulkStoreOp) -> None:
+        assert self.store_space is not None
+        bulk_store(
+            self.builder,
+            self.store_space,
+            self.values[op.array],
+            self.many(op.indices),
+            self.held(op.value),
+            shape_of(op.value),
+        )
+
+    @lower.register
+    def _turn(self, op: staging.TurnOp) -> None:
+        roles.turn(self.builder, op.kind.data)
+
+    @lower.register
+    def _specialize(self, op: staging.SpecializeOp) -> None:
+        builder, takes_turns = self.builder, holds(op, staging.TurnOp)
+        if holds(op, staging.BulkStoreOp):
+            self.store_space = builder.scratch("stores", bulk_store_bytes(self.kernel), BUFFER_ALIGNMENT)
+
+        def consume() -> None:
+            if takes_turns:
+                roles.turn(builder, "pass", only=1)
+            self.ops(list(op.consumer.block.ops)[:-1])
+            if takes_turns:
+                roles.turn(builder, "take", only=0)
+            if self.store_space is not None:
+                builder.instruction("bulk_wait", 0)
+
+        rings = [ring for ring in self.rings.values() if isinstance(ring, TmaRing)]
+        roles.specialize(builder, rings, lambda: self.ops(list(op.producer.block.ops)[:-1]), consume)

@@ -1,0 +1,136 @@
+"""A product as `wgmma`, as `mma.sync` or as FMAs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import SSAValue
+
+from tilecc.compiler.analysis.mma_layouts import Product
+from tilecc.compiler.analysis.operands import descriptor
+from tilecc.compiler.dialects import hardware
+from tilecc.compiler.dialects.layout import Layout, Placement, Shape, axis_bases, combinations, log2
+from tilecc.compiler.dialects.types import dtype_of
+from tilecc.compiler.passes.lower_tiles.shared_memory import Shared, read
+from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder
+from tilecc.core.dtypes import DType, u32, u64
+
+WGMMA_COLUMNS = 256
+DESCRIPTOR_ADDRESS_MASK = 0x3FFFF
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A lowered `!tile.buffer`."""
+
+    memory: SSAValue
+    placement: Placement
+    dtype: DType
+    start: SSAValue | None = None
+
+    def shared(self, flip: SSAValue | None = None) -> Shared:
+        return Shared(self.memory, self.placement.addresses(), self.start, flip)
+
+
+def _operand(builder: ThreadBuilder, source: Held | Buffer, layout: Layout, fixed: int) -> SSAValue:
+    if isinstance(source, Held):
+        return builder.registers(source, layout.registers, fixed)
+    return read(builder, source.shared().at(fixed), layout, source.dtype)
+
+
+def _omitting(layout: Layout, bases: Sequence[int]) -> Layout:
+    return layout.with_registers(base for base in layout.registers if base not in bases)
+
+
+def mma_sync(
+    builder: ThreadBuilder, product: Product, a: Held | Buffer, b: Buffer, accumulator: Held
+) -> SSAValue:
+    """One step of k at a time, which keeps few operand registers live."""
+    full = product.accumulator
+    batches = [base for base in product.batches(product.shape) if base in full.registers]
+    a_steps, b_steps = (
+        axis_bases(shape, axis)[product.step_bits :]
+        for shape, axis in ((product.a_shape, -1), (product.b_shape, -2))
+    )
+    a_batches = [product.names(product.a_shape, -2)[base] for base in batches]
+    b_batches = [product.names(product.b_shape, -1)[base] for base in batches]
+    a_layout, b_layout = _omitting(product.a, a_steps + a_batches), _omitting(product.b, b_steps + b_batches)
+    repeats = 1 << len(product.repeats(-2)), 1 << len(product.repeats(-1)), 1
+    parts = []
+    for batch, a_batch, b_batch in zip(*map(combinations, (batches, a_batches, b_batches)), strict=True):
+        total = builder.registers(accumulator, _omitting(full, batches).registers, batch)
+        for a_step, b_step in zip(combinations(a_steps), combinations(b_steps), strict=True):
+            left, right = (
+                _operand(builder, a, a_layout, a_batch | a_step),
+                _operand(builder, b, b_layout, b_batch | b_step),
+            )
+            total = builder.value(hardware.MmaSyncOp(left, right, total, repeats))
+        parts.append(total)
+    return builder.registers(Held(builder.concatenate(parts), full), accumulator.layout.registers)
+
+
+def fma(builder: ThreadBuilder, product: Product, a: Buffer, b: Buffer, accumulator: SSAValue) -> SSAValue:
+    dtype, registers = dtype_of(accumulator), product.accumulator.registers
+    sides = (
+        (a, product.a, axis_bases(product.a_shape, -1), product.names(product.a_shape, -2)),
+        (b, product.b, axis_bases(product.b_shape, -2), product.names(product.b_shape, -1)),
+    )
+
+    def step(counter: SSAValue, carried: Sequence[SSAValue]) -> list[SSAValue]:
+        factors = []
+        for buffer, layout, depth, names in sides:
+            near, far = depth[: product.step_bits], depth[product.step_bits :]
+            flip = builder.linear(counter, [buffer.placement.addresses()[base] for base in far])
+            values = read(builder, buffer.shared(flip), layout.without(*far), buffer.dtype)
+            held = Held(builder.cast(values, dtype), layout.without(*far))
+            factors.append(
+                [builder.registers(held, [names.get(r, 0) for r in registers], k) for k in combinations(near)]
+            )
+        (total,) = carried
+        for left, right in zip(*factors, strict=True):
+            if dtype.is_float:
+                total = builder.apply("fma", left, right, total)
+            else:
+                total = builder.apply("add", total, builder.apply("mul", left, right))
+        return [total]
+
+    bounds = builder.word(0), builder.word(product.depth >> product.step_bits), builder.word(1)
+    return builder.loop(bounds, [accumulator], step)[0]
+
+
+def _descriptors(
+    builder: ThreadBuilder, product: Product, buffer: Buffer, shape: Shape, axis: int, repeats: list[int]
+) -> tuple[SSAValue, bool]:
+    """An operand's descriptors, for each step of k within each of `repeats`, and whether it is transposed."""
+    found, names = descriptor(shape, buffer.placement, 1 - axis, product.itemsize), product.names(shape, axis)
+    assert found is not None
+    plain = buffer.placement.plain
+    address = builder.value(hardware.SharedAddressOp(buffer.memory))
+    address = builder.apply("add", builder.apply("and", address, DESCRIPTOR_ADDRESS_MASK), buffer.start or 0)
+    group = builder.linear(
+        builder.warp, [0, 0, *(plain(names.get(base, 0)) for base in product.accumulator.warps[2:])]
+    )
+    first = builder.cast(builder.apply("shr", builder.apply("add", address, group), 4), u32)
+    steps = combinations(
+        [*axis_bases(shape, 1 - axis)[product.step_bits :], *(names[base] for base in repeats)]
+    )
+    low = builder.constants([(found.bits & 0xFFFFFFFF) + plain(step) // 16 for step in steps], u32)
+    return builder.apply(
+        "or", builder.cast(builder.apply("add", low, first), u64), found.bits >> 32 << 32
+    ), found.transposed
+
+
+def wgmma(
+    builder: ThreadBuilder, product: Product, a: Held | Buffer, b: Buffer, accumulator: SSAValue | None
+) -> SSAValue:
+    rows, columns = product.repeats(-2), product.repeats(-1)
+    within = min(len(columns), log2(WGMMA_COLUMNS // 8))
+    right, right_transposed = _descriptors(builder, product, b, product.b_shape, 1, columns[within:])
+    if isinstance(a, Held):
+        left, left_transposed, dtype = builder.registers(a, product.a.registers), False, dtype_of(a.fragment)
+    else:
+        (left, left_transposed), dtype = _descriptors(builder, product, a, product.a_shape, 0, rows), a.dtype
+    repeats = 1 << len(rows), 1 << len(columns) - within, product.depth >> product.step_bits
+    transposed = left_transposed, right_transposed
+    return builder.value(
+        hardware.WgmmaOp(left, right, accumulator, (dtype, b.dtype), 8 << within, repeats, transposed)
+    )

@@ -1,0 +1,218 @@
+"""Rings of shared-memory slots, and the copy engines that fill and drain them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from xdsl.ir import SSAValue
+
+from tilecc.compiler.analysis.boxes import WarpChunk, coalesced, fast_axis, swizzled, tma_copies, warp_chunk
+from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, buffer_bytes
+from tilecc.compiler.dialects import hardware, memory, simt, staging
+from tilecc.compiler.dialects.layout import Shape, combinations, coordinate
+from tilecc.compiler.dialects.types import array_of, bytes_of, dtype_of, placement_of, scratch_type, shape_of
+from tilecc.compiler.passes.lower_tiles.global_memory import Box
+from tilecc.compiler.passes.lower_tiles.products import Buffer
+from tilecc.compiler.passes.lower_tiles.shared_memory import Shared, thread_offsets, write
+from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder
+from tilecc.core.dtypes import i32
+from tilecc.core.limits import MAX_TILE_ELEMENTS, VECTOR_BYTES
+
+MBARRIER_BYTES = 8
+FURTHEST_COORDINATE = 2**31 - 2 * MAX_TILE_ELEMENTS
+"""A box that starts here lies outside every array that has a tensor map, and its end still fits an i32."""
+
+
+class _Counter:
+    """A register that keeps its value across loops and branches, with no need to pass it through them."""
+
+    def __init__(self, builder: ThreadBuilder, name: str) -> None:
+        self.builder, self.cell = (
+            builder,
+            builder.value(simt.AllocOp(name, scratch_type("local", (1,), i32), 4)),
+        )
+        self.set(builder.word(0))
+
+    def get(self) -> SSAValue:
+        return self.builder.value(memory.ReadOp(self.cell, self.builder.word(0), i32))
+
+    def set(self, value: SSAValue) -> None:
+        self.builder.insert(memory.WriteOp(self.cell, self.builder.word(0), value))
+
+
+class _Cursor:
+    """Goes round a ring. Its phase flips each time round."""
+
+    def __init__(self, builder: ThreadBuilder, name: str, slots: int) -> None:
+        self.builder, self.slots = builder, slots
+        self.slot, self.phase = _Counter(builder, f"{name}_slot"), _Counter(builder, f"{name}_phase")
+
+    def take(self) -> tuple[SSAValue, SSAValue]:
+        apply, slot, phase = self.builder.apply, self.slot.get(), self.phase.get()
+        wraps = apply("eq", slot, self.slots - 1)
+        self.slot.set(apply("select", wraps, 0, apply("add", slot, 1)))
+        self.phase.set(apply("xor", phase, self.builder.cast(wraps, i32)))
+        return slot, phase
+
+
+def _coordinates(builder: ThreadBuilder, indices: Sequence[SSAValue]) -> list[SSAValue]:
+    clamped = (
+        builder.apply("min", builder.apply("max", at, -2 * MAX_TILE_ELEMENTS), FURTHEST_COORDINATE)
+        for at in indices
+    )
+    return [builder.cast(at, i32) for at in clamped]
+
+
+def _shifted(
+    builder: ThreadBuilder, origin: Sequence[SSAValue], shape: Shape, index: int, axes: Sequence[int]
+) -> list[SSAValue]:
+    return [builder.apply("add", origin[axis], coordinate(shape, axis, index)) for axis in axes]
+
+
+class Ring:
+    """Filled by `cp.async`, which the loop around it waits for."""
+
+    def __init__(self, builder: ThreadBuilder, op: staging.RingOp) -> None:
+        self.builder, self.slots, self.shape = builder, op.slots.data, shape_of(op.result)
+        self.size = bytes_of(op.result)
+        self.stride = buffer_bytes(self.size)
+        space = builder.scratch("ring", self.slots * self.stride, BUFFER_ALIGNMENT)
+        self.buffer = Buffer(space, placement_of(op.result), dtype_of(op.result))
+        self.filled, self.acquired = (
+            _Cursor(builder, "filled", self.slots),
+            _Cursor(builder, "acquired", self.slots),
+        )
+
+    def slot(self, index: SSAValue) -> Buffer:
+        return replace(self.buffer, start=self.builder.apply("mul", index, self.stride))
+
+    def acquire(self) -> Buffer:
+        return self.slot(self.acquired.take()[0])
+
+    def fill(self, array: SSAValue, indices: Sequence[SSAValue]) -> None:
+        builder, itemsize = self.builder, self.buffer.dtype.itemsize
+        width, fast = VECTOR_BYTES // itemsize, fast_axis(array_of(array), self.shape)
+        layout = coalesced(self.shape, fast, width, builder.warps, whole_vectors=True)
+        groups = Box(builder, array, indices, self.shape, layout).groups(width)
+        left = builder.apply("min", builder.apply("sub", builder.extent(array, fast), groups.columns), width)
+        if array_of(array).facts.multiples[fast] % width == 0:
+            lengths = builder.word(VECTOR_BYTES)
+        else:
+            lengths = builder.apply("mul", builder.cast(left, i32), itemsize)
+        assert groups.inside is not None
+        lengths, offsets = (
+            builder.apply("select", groups.inside, value, 0) for value in (lengths, groups.offsets)
+        )
+        place = self.slot(self.filled.take()[0]).shared()
+        destinations = thread_offsets(builder, place, layout.threads, groups.bases)
+
+        def copy() -> None:
+            builder.insert(hardware.CopyAsyncOp(array, offsets, place.buffer, destinations, lengths))
+
+        builder.branch(builder.is_writer(layout) or builder.constant(True, dtype_of(groups.inside)), copy)
+
+
+class TmaRing(Ring):
+    """Each slot has a full barrier, which TMA completes, and an empty one, at which each consumer warp arrives."""
+
+    def __init__(self, builder: ThreadBuilder, op: staging.RingOp) -> None:
+        super().__init__(builder, op)
+        self.barriers = builder.scratch("mbarriers", 2 * self.slots * MBARRIER_BYTES, MBARRIER_BYTES)
+        self.released, self.held = _Cursor(builder, "released", self.slots), _Counter(builder, "held")
+
+    def _barrier(self, slot: SSAValue, empty: bool) -> tuple[SSAValue, SSAValue]:
+        index = self.builder.apply("add", slot, self.slots * empty)
+        return self.barriers, self.builder.apply("mul", index, MBARRIER_BYTES)
+
+    def initialise(self) -> None:
+        builder = self.builder
+        for slot in range(self.slots):
+            for empty, count in ((False, 1), (True, builder.warps)):
+                builder.insert(
+                    hardware.MbarrierOp("init", self._barrier(builder.word(slot), empty), builder.word(count))
+                )
+
+    def fill(self, array: SSAValue, indices: Sequence[SSAValue]) -> None:
+        builder, placement = self.builder, self.buffer.placement
+        copies, origin = tma_copies(self.shape, placement), _coordinates(builder, indices)
+        tensor_map = builder.value(hardware.TensorMapOp(array, copies.axes, copies.box, placement.swizzle))
+        slot, phase = self.filled.take()
+        full = self._barrier(slot, empty=False)
+        # The first time round, waiting for the phase before the first passes at once.
+        builder.insert(
+            hardware.MbarrierOp("wait", self._barrier(slot, empty=True), builder.apply("xor", phase, 1))
+        )
+        builder.insert(hardware.MbarrierOp("arrive_expect", full, builder.word(self.size)))
+        start = builder.apply("mul", slot, self.stride)
+        for index in combinations(copies.repeats):
+            destination = self.buffer.memory, builder.apply("add", start, placement.plain(index))
+            builder.insert(
+                hardware.TmaLoadOp(
+                    tensor_map, _shifted(builder, origin, self.shape, index, copies.axes), destination, full
+                )
+            )
+
+    def acquire(self) -> Buffer:
+        slot, phase = self.acquired.take()
+        self.builder.insert(hardware.MbarrierOp("wait", self._barrier(slot, empty=False), phase))
+        self.held.set(self.builder.apply("add", self.held.get(), 1))
+        return self.slot(slot)
+
+    def release(self, keep: int) -> None:
+        builder, held = self.builder, self.held.get()
+
+        def arrive() -> None:
+            self.held.set(builder.apply("sub", held, 1))
+            empty = self._barrier(self.released.take()[0], empty=True)
+            builder.insert(simt.WarpBarrierOp())
+            builder.insert(hardware.MbarrierOp("arrive", empty, builder.word(0), builder.is_first_lane()))
+
+        builder.branch(builder.apply("gt", held, keep), arrive)
+
+
+def bulk_store(
+    builder: ThreadBuilder,
+    space: SSAValue,
+    array: SSAValue,
+    indices: Sequence[SSAValue],
+    held: Held,
+    shape: Shape,
+) -> None:
+    """Each warp fills its two buffers of `space` in turn, so that it needs no other warp and rarely waits."""
+    layout, itemsize = held.layout, dtype_of(array).itemsize
+    chunk = warp_chunk(array_of(array), shape, layout)
+    assert chunk is not None
+    placement = swizzled(chunk.shape, fast_axis(array_of(array), shape), itemsize)
+    copies = tma_copies(chunk.shape, placement)
+    tensor_map = builder.value(hardware.TensorMapOp(array, copies.axes, copies.box, placement.swizzle))
+    addresses = dict(zip(chunk.bases, placement.addresses().values(), strict=True))
+    origin = [
+        builder.apply(
+            "add", at, builder.linear(builder.warp, [coordinate(shape, axis, base) for base in layout.warps])
+        )
+        for axis, at in enumerate(_coordinates(builder, indices))
+    ]
+    outside = [base for base in layout.registers if base not in chunk.bases]
+    share = layout.with_registers(base for base in layout.registers if base in chunk.bases)
+    own = builder.apply("mul", builder.warp, WarpChunk.BUFFERS * WarpChunk.BYTES)
+    # Every store ends in the second buffer, so the next can start in the first.
+    for turn, index in enumerate(combinations(outside), 0 if outside else 1):
+        start = builder.apply("add", own, turn % 2 * WarpChunk.BYTES)
+        builder.instruction("bulk_wait_read", 1 if outside else 0)
+        builder.insert(simt.WarpBarrierOp())
+        write(
+            builder,
+            Shared(space, addresses, start),
+            Held(builder.registers(held, share.registers, index), share),
+        )
+        builder.instruction("fence_async_shared")
+        builder.insert(simt.WarpBarrierOp())
+
+        def send(index: int = index, start: SSAValue = start) -> None:
+            builder.insert(
+                hardware.TmaStoreOp(
+                    tensor_map, _shifted(builder, origin, shape, index, copies.axes), (space, start)
+                )
+            )
+            builder.instruction("bulk_commit")
+
+        builder.branch(builder.is_first_lane(), send)

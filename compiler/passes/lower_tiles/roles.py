@@ -1,0 +1,60 @@
+"""The frame of a kernel with a producer: barrier set-up, the split of warps and registers, and turns."""
+
+from collections.abc import Callable, Sequence
+
+from tilecc.compiler.analysis.hazards import CONSUMER_BARRIER
+from tilecc.compiler.analysis.mma_layouts import WARP_GROUP
+from tilecc.compiler.dialects import simt
+from tilecc.compiler.dialects.layout import WARP_SIZE
+from tilecc.compiler.passes.lower_tiles.rings import TmaRing
+from tilecc.compiler.passes.lower_tiles.threads import ThreadBuilder
+
+PRODUCER_REGISTERS, CONSUMER_REGISTERS = 40, 232
+"""With two consumer groups the three must sum to at most 504, or the consumers wait forever."""
+
+
+def hands_over_registers(warps: int) -> bool:
+    """Only two consumer groups are short of registers; a producer can give its own away only as a whole group."""
+    return warps == 2 * WARP_GROUP
+
+
+def producer_warps(warps: int) -> int:
+    return WARP_GROUP if hands_over_registers(warps) else 1
+
+
+def specialize(
+    builder: ThreadBuilder, rings: Sequence[TmaRing], produce: Callable[[], None], consume: Callable[[], None]
+) -> None:
+    def initialise() -> None:
+        for ring in rings:
+            ring.initialise()
+        builder.instruction("fence_mbarrier_init")
+
+    def producer() -> None:
+        if hands_over_registers(builder.warps):
+            builder.instruction("shrink_registers", PRODUCER_REGISTERS)
+        builder.branch(builder.apply("eq", builder.thread, builder.warps * WARP_SIZE), produce)
+
+    def consumer() -> None:
+        if hands_over_registers(builder.warps):
+            builder.instruction("grow_registers", CONSUMER_REGISTERS)
+        consume()
+
+    builder.branch(builder.apply("eq", builder.thread, 0), initialise)
+    builder.insert(simt.BarrierOp())
+    builder.branch(builder.apply("ge", builder.warp, builder.warps), producer, consumer)
+
+
+def turn(builder: ThreadBuilder, kind: str, only: int | None = None) -> None:
+    """Each group waits at a barrier of its own, at which the other arrives. `only` leaves one group out."""
+    threads = builder.warps * WARP_SIZE
+
+    def act(group: int) -> None:
+        if only not in (None, group):
+            return
+        if kind == "take":
+            builder.insert(simt.BarrierOp((CONSUMER_BARRIER + 1 + group, threads)))
+        else:
+            builder.instruction("barrier_arrive", CONSUMER_BARRIER + 2 - group, threads)
+
+    builder.branch(builder.apply("lt", builder.warp, WARP_GROUP), lambda: act(0), lambda: act(1))

@@ -1,0 +1,95 @@
+"""What one thread knows about itself and about the registers it holds."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import Block, SSAValue
+
+from tilecc.compiler.analysis.hazards import CONSUMER_BARRIER
+from tilecc.compiler.dialects import hardware, simt
+from tilecc.compiler.dialects.builder import Builder
+from tilecc.compiler.dialects.layout import LANE_BITS, WARP_SIZE, Layout, Shape, combinations, coordinate
+from tilecc.compiler.dialects.types import scratch_type, size_of
+from tilecc.core.dtypes import i32, u8
+
+
+@dataclass(frozen=True)
+class Held:
+    """A tile as one thread holds it."""
+
+    fragment: SSAValue
+    layout: Layout
+
+
+class ThreadBuilder(Builder):
+    def __init__(self, block: Block, warps: int, has_stmatrix: bool, has_producer: bool) -> None:
+        super().__init__(block)
+        self.warps, self.has_stmatrix = warps, has_stmatrix
+        self._group = (CONSUMER_BARRIER, warps * WARP_SIZE) if has_producer else None
+        self.thread = self.cast(self.position("thread"), i32)
+        self.warp = self.apply("shr", self.thread, LANE_BITS)
+        if has_producer:
+            # Through a shuffle, ptxas sees that a warp's lanes agree, and keeps descriptors in uniform registers.
+            self.warp = self.value(simt.ShuffleOp("index", self.warp, self.word(0)))
+
+    def word(self, number: int) -> SSAValue:
+        return self.constant(number, i32)
+
+    def barrier(self) -> None:
+        self.insert(simt.BarrierOp(self._group))
+
+    def instruction(self, kind: str, *constants: int) -> None:
+        self.insert(hardware.InstructionOp(kind, *constants))
+
+    def scratch(self, name: str, size: int, alignment: int = 16) -> SSAValue:
+        return self.value(simt.AllocOp(name, scratch_type("shared", (size,), u8), alignment))
+
+    def linear(self, number: SSAValue, images: Sequence[int]) -> SSAValue:
+        """The XOR of the images of the number's set bits. Bits that move equally far move together."""
+        masks: dict[int, int] = {}
+        for bit, image in enumerate(images):
+            for target in range(image.bit_length()):
+                if image >> target & 1:
+                    masks[target - bit] = masks.get(target - bit, 0) | 1 << bit
+        result = self.word(0)
+        for shift, mask in masks.items():
+            part = self.apply("shl" if shift > 0 else "shr", self.apply("and", number, mask), abs(shift))
+            result = self.apply("xor", result, part)
+        return result
+
+    def has_bits(self, mask: int, wanted: int = 0) -> SSAValue | None:
+        """Whether these bits of the thread's number are as wanted; None if there are none."""
+        return self.apply("eq", self.apply("and", self.thread, mask), wanted) if mask else None
+
+    def is_writer(self, layout: Layout | None) -> SSAValue | None:
+        """Picks one among the threads that hold copies; of a scalar, all do."""
+        return self.has_bits(layout.copies_mask if layout else self.warps * WARP_SIZE - 1)
+
+    def is_first_lane(self) -> SSAValue:
+        return self.apply("eq", self.apply("and", self.thread, WARP_SIZE - 1), 0)
+
+    def first_coordinate(self, layout: Layout, shape: Shape, axis: int) -> SSAValue:
+        """Where along the axis the thread's first register lies."""
+        return self.linear(self.thread, [coordinate(shape, axis, base) for base in layout.threads])
+
+    def image(self, layout: Layout, images: Mapping[int, int]) -> SSAValue:
+        """For each register, the sum of the images of its element's bases, which share no bits."""
+        own = self.linear(self.thread, [images.get(base, 0) for base in layout.threads])
+        return self.apply(
+            "add", self.constants(combinations(images.get(b, 0) for b in layout.registers), i32), own
+        )
+
+    def registers(self, held: Held, bases: Iterable[int], fixed: int = 0) -> SSAValue:
+        """The registers that these bases count through, with the other register bases as in `fixed`."""
+        if size_of(held.fragment) == 1:
+            return self.pick(held.fragment, [0] * len(combinations(bases)))
+        place = {
+            element: at for at, element in reversed(list(enumerate(combinations(held.layout.registers))))
+        }
+        return self.pick(held.fragment, [place[element ^ fixed] for element in combinations(bases)])
+
+    def concatenate(self, parts: Sequence[SSAValue]) -> SSAValue:
+        return parts[0] if len(parts) == 1 else self.pick(parts, range(sum(map(size_of, parts))))
+
+    def filled(self, value: SSAValue, size: int) -> SSAValue:
+        return self.pick(value, [0] * size) if size_of(value) < size else value

@@ -1,0 +1,153 @@
+"""Lets each `wgmma` run until its result is needed, and releases ring slots once their readers are done.
+
+A loop keeps its products in flight from one turn into the next if each only accumulates onto a carried
+value, and reads no registers and no buffer that the next turn would overwrite.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import Rewriter
+
+from tilecc.compiler.analysis.dataflow import defined_in, last_user, may_exit, used_in
+from tilecc.compiler.analysis.mma_layouts import unit_of
+from tilecc.compiler.dialects import hardware, staging, tc, tile
+from tilecc.compiler.dialects.builder import Builder, constant_of
+from tilecc.compiler.dialects.types import BufferType, PendingType, ShapedType, TileType, is_tile
+from tilecc.compiler.passes.base import TilePass
+
+
+@dataclass(frozen=True)
+class MakeMmaAsync(TilePass):
+    name = "make-mma-async"
+
+    def run(self, kernel: tc.KernelOp) -> None:
+        for block in list(kernel.body.block.walk_blocks()):
+            _place_waits(block)
+        for fetch in [op for op in kernel.walk() if isinstance(op, staging.FetchOp)]:
+            assert fetch.parent is not None
+            if not any(
+                isinstance(op, staging.ReleaseOp) and op.keep.data and op.ring is fetch.ring
+                for op in fetch.parent.ops
+            ):
+                views = [
+                    use.operation.results[0]
+                    for use in fetch.result.uses
+                    if isinstance(use.operation, staging.ViewOp)
+                ]
+                Builder.after(last_user(fetch.parent, [fetch.result, *views]) or fetch).insert(
+                    staging.ReleaseOp(fetch.ring)
+                )
+
+
+def _is_wgmma(op: object) -> bool:
+    return isinstance(op, tile.MmaOp) and unit_of(op) == "wgmma"
+
+
+def _retyped(value: SSAValue, kind: type[ShapedType]) -> ShapedType:
+    assert isinstance(value.type, ShapedType)
+    return kind(value.type.data)
+
+
+def _make_pending(value: SSAValue) -> SSAValue:
+    return Rewriter.replace_value_with_new_type(value, _retyped(value, PendingType))
+
+
+def _pend(builder: Builder, value: SSAValue) -> SSAValue:
+    return builder.value(
+        hardware.PendOp.create(operands=[value], result_types=[_retyped(value, PendingType)])
+    )
+
+
+def _buffers(products: Sequence[tile.MmaOp]) -> list[SSAValue]:
+    operands = [value for op in products for value in (op.a, op.b) if isinstance(value.type, BufferType)]
+    return list(dict.fromkeys(v.owner.input if isinstance(v.owner, staging.ViewOp) else v for v in operands))
+
+
+def _wait(
+    builder: Builder, outstanding: int, values: Sequence[SSAValue], buffers: Sequence[SSAValue]
+) -> None:
+    wait = hardware.WgmmaWaitOp(outstanding, values, buffers, [_retyped(value, TileType) for value in values])
+    builder.insert(wait)
+    for value, finished in zip(values, wait.outputs, strict=True):
+        value.replace_uses_with_if(finished, lambda use: use.operation is not wait)
+
+
+def _place_waits(block: Block) -> None:
+    flight: list[tile.MmaOp] = []
+    for op in list(block.ops):
+        if op is block.last_op and flight and _carry_over(block, flight):
+            return
+        chains = isinstance(op, tile.MmaOp) and _is_wgmma(op) and op.accumulator.owner in flight
+        chains = chains and op.operands[2].has_one_use()
+        used = set(op.operands[:2]) if chains else used_in(op) if flight else set()
+        count = max(
+            (position + 1 for position, product in enumerate(flight) if product.result in used), default=0
+        )
+        if flight and (
+            op is block.last_op or may_exit(op) or (op.regions and any(map(_is_wgmma, op.walk())))
+        ):
+            count = len(flight)
+        if count:
+            done, flight = flight[:count], flight[count:]
+            results = [product.result for product in done if not _is_chained(product, [*done, *flight])]
+            _wait(Builder.before(op), len(flight), results, _buffers(done))
+        if isinstance(op, tile.MmaOp) and _is_wgmma(op):
+            if is_tile(op.accumulator) and constant_of(op.accumulator) != 0:
+                op.operands[2] = _pend(Builder.before(op), op.accumulator)
+            _make_pending(op.result)
+            flight.append(op)
+
+
+def _is_chained(product: tile.MmaOp, others: Sequence[tile.MmaOp]) -> bool:
+    return any(other.accumulator is product.result for other in others)
+
+
+def _carried_slot(loop: tc.ForOp, product: tile.MmaOp) -> tuple[int, Operation] | None:
+    """Where the loop carries the chain that ends in this product, and the op that opens the chain."""
+    end = loop.body.block.last_op
+    if end is None or [use.operation for use in product.result.uses] != [end]:
+        return None
+    while isinstance(earlier := product.accumulator.owner, tile.MmaOp):
+        product = earlier
+    slot, pend = end.operands.index(_chain_result(product)), product.accumulator.owner
+    opens = (
+        isinstance(pend, hardware.PendOp) and pend.input is loop.carried[slot] and pend.input.has_one_use()
+    )
+    return (slot, pend) if opens and isinstance(pend, Operation) else None
+
+
+def _chain_result(product: tile.MmaOp) -> SSAValue:
+    """The last result of the chain that the product belongs to."""
+    while isinstance(user := next(iter(product.result.uses)).operation, tile.MmaOp):
+        product = user
+    return product.result
+
+
+def _carry_over(block: Block, flight: list[tile.MmaOp]) -> bool:
+    loop = block.parent_op()
+    if not isinstance(loop, tc.ForOp) or any(map(may_exit, block.ops)) or any(is_tile(op.a) for op in flight):
+        return False
+    renewed = [buffer.owner for buffer in _buffers(flight) if defined_in(buffer, loop)]
+    rings = [
+        op.ring
+        for op in renewed
+        if isinstance(op, staging.FetchOp) and staging.ring_of(op.ring).slots.data > 1
+    ]
+    chains = [_carried_slot(loop, product) for product in flight if not _is_chained(product, flight)]
+    if len(rings) < len(renewed) or None in chains:
+        return False
+    slots = [chain[0] for chain in chains if chain]
+    for slot, pend in filter(None, chains):
+        pend.results[0].replace_all_uses_with(_make_pending(loop.carried[slot]))
+        Rewriter.erase_op(pend)
+        loop.operands[3 + slot] = _pend(Builder.before(loop), loop.inits[slot])
+    inner, outer = Builder(block, block.last_op), Builder.after(loop)
+    _wait(inner, len(flight), [], [])
+    lasting = [buffer for buffer in _buffers(flight) if not defined_in(buffer, loop)]
+    _wait(outer, 0, [_make_pending(loop.outputs[slot]) for slot in slots], lasting)
+    for ring in rings:
+        inner.insert(staging.ReleaseOp(ring, keep=1))
+        outer.insert(staging.ReleaseOp(ring))
+    return True

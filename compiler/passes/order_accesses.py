@@ -1,0 +1,69 @@
+"""Adds the barriers that make a block's accesses to global memory happen in program order."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from xdsl.ir import Operation, SSAValue
+
+from tilecc.compiler.analysis.boxes import BoxOp, box_of, known_factor
+from tilecc.compiler.analysis.hazards import Hazards
+from tilecc.compiler.dialects import simt, staging, tc, tile
+from tilecc.compiler.dialects.builder import Builder
+from tilecc.compiler.dialects.types import array_of, is_tile, layout_of, shape_of
+from tilecc.compiler.passes.base import TilePass
+
+
+@dataclass(frozen=True)
+class _Access:
+    array: SSAValue | None
+    """None for a fence, which orders every access."""
+    writes: bool
+    owners: Hashable = None
+    """Two accesses that agree in this touch any one element from the same thread."""
+
+
+@dataclass(frozen=True)
+class OrderAccesses(TilePass):
+    name = "order-accesses"
+
+    def run(self, kernel: tc.KernelOp) -> None:
+        for op in Hazards(_accesses, _conflict).needing_barriers(kernel.body.block):
+            Builder.before(op).insert(simt.BarrierOp())
+
+
+def _owners(op: tc.AccessOp) -> Hashable:
+    if isinstance(op, BoxOp):
+        shape, layout = shape_of(box_of(op)), layout_of(box_of(op))
+        on_one_lattice = all(known_factor(at) % size == 0 for at, size in zip(op.indices, shape, strict=True))
+        has_one_reader = isinstance(op, tile.StoreOp) or not layout.copies_mask
+        return (shape, layout.threads) if on_one_lattice and has_one_reader else None
+    is_scalar = not any(map(is_tile, op.operands))
+    return "first thread" if is_scalar and not isinstance(op, tc.LoadOp) else None
+
+
+def _accesses(op: Operation) -> list[_Access]:
+    if isinstance(op, tc.FenceOp):
+        return [_Access(None, True)]
+    if isinstance(op, staging.BulkStoreOp):
+        return [_Access(op.array, True)]
+    if not isinstance(op, tc.AccessOp) or array_of(op.array).ownership == "tensor":
+        return []
+    if isinstance(op, tc.AtomicOp) and op.order.data != "relaxed":
+        return [_Access(None, True, _owners(op))]
+    reads = isinstance(op, tc.LoadOp | tile.LoadOp) or (
+        isinstance(op, tc.AtomicOp) and op.kind.data == "load"
+    )
+    if (
+        isinstance(op, tc.AtomicOp)
+        and op.kind.data in ("add", "min", "max", "and", "or", "xor")
+        and not op.result.uses
+    ):
+        # Nothing can tell in which order updates of one kind were made.
+        return [_Access(op.array, True, op.kind.data)]
+    return [_Access(op.array, not reads, _owners(op))]
+
+
+def _conflict(earlier: _Access, later: _Access) -> bool:
+    related = earlier.array is later.array or None in (earlier.array, later.array)
+    same_threads = earlier.owners is not None and earlier.owners == later.owners
+    return related and (earlier.writes or later.writes) and not same_threads

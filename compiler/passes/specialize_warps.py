@@ -1,0 +1,86 @@
+"""Splits a kernel with TMA fetches in two: a producer that only fills the rings, and the consumers."""
+
+from dataclasses import dataclass
+
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.rewriter import Rewriter
+
+from tilecc.compiler.analysis.dataflow import Slice, Structured, flows
+from tilecc.compiler.analysis.footprint import rings
+from tilecc.compiler.dialects import staging, tc
+from tilecc.compiler.dialects.builder import Builder
+from tilecc.compiler.passes.base import TilePass
+
+
+@dataclass(frozen=True)
+class SpecializeWarps(TilePass):
+    name = "specialize-warps"
+
+    def run(self, kernel: tc.KernelOp) -> None:
+        lasting = rings(kernel, "tma")
+        if not lasting:
+            return
+        fetches = [op for op in kernel.walk() if isinstance(op, staging.FetchOp)]
+        *body, end = (op for op in kernel.body.block.ops if op not in lasting)
+        producer, consumer = Block(), Block()
+        copier = _Copier(Slice(kernel).add(fetches))
+        for op in body:
+            copier.copy(op, producer)
+            op.detach()
+            consumer.add_op(op)
+        for block in (producer, consumer):
+            block.add_op(tc.YieldOp())
+        Builder.before(end).insert(staging.SpecializeOp(producer, consumer))
+        for fetch in fetches:
+            fetch.result.replace_all_uses_with(Builder.before(fetch).value(staging.AcquireOp(fetch.ring)))
+            Rewriter.erase_op(fetch)
+
+
+class _Copier:
+    """Copies the ops of a slice, with control flow that carries only the slice's values."""
+
+    def __init__(self, needed: Slice) -> None:
+        self.needed = needed
+        self.names: dict[SSAValue, SSAValue] = {}
+        # A `for` carries a value and gives it as a result, or does neither.
+        while missing := [
+            value
+            for op in needed.ops
+            if isinstance(op, tc.ForOp)
+            for pair in zip(op.carried, op.outputs, strict=True)
+            for value in pair
+            if value not in needed.values and needed.values.intersection(pair)
+        ]:
+            needed.add(missing)
+
+    def copy(self, op: Operation, block: Block) -> None:
+        if op not in self.needed.ops and not isinstance(op, tc.YieldOp):
+            return
+        dropped = {position for position, target in flows(op) if target not in self.needed.values}
+        operands = [self.names.get(v, v) for position, v in enumerate(op.operands) if position not in dropped]
+        results = [v for v in op.results if v in self.needed.values or not isinstance(op, Structured)]
+        if isinstance(op, staging.FetchOp):
+            new: Operation = staging.FillOp(operands[0], operands[1], operands[2:])
+        else:
+            new = type(op).create(
+                operands=operands,
+                result_types=[value.type for value in results],
+                properties=op.properties,
+                regions=[Region(self._copy_block(region.block)) for region in op.regions],
+            )
+        new.location = op.location
+        self.names |= zip(results, new.results, strict=False)
+        block.add_op(new)
+
+    def _copy_block(self, block: Block) -> Block:
+        parent = block.parent_op()
+        kept = [
+            v
+            for v in block.args
+            if v in self.needed.values or (isinstance(parent, tc.ForOp) and v is parent.counter)
+        ]
+        new = Block(arg_types=[value.type for value in kept])
+        self.names |= zip(kept, new.args, strict=True)
+        for op in block.ops:
+            self.copy(op, new)
+        return new

@@ -1,0 +1,48 @@
+"""Kernels that read and write each element once."""
+
+from typing import Any
+
+import tilecc as tc
+from tilecc import Partition, Tensor, tile
+from tilecc.kernels.arguments import batches, broadcast, can_flatten, common_shape, expect, result
+
+T, B, M, N = tc.symbols("T B M N")
+ADD_PIECE_BYTES = 4096
+
+
+@tile.kernel
+def add_pieces(z: Partition[T, ...], x: Tensor[T, ...], y: Tensor[T, ...]) -> None:
+    z.store(x.load_like(z) + y.load_like(z))
+
+
+def add(x: Any, y: Any, out: Any = None) -> Any:
+    """`x + y`, broadcast together."""
+    left, right = tc.asarray(x), tc.asarray(y)
+    shape = common_shape(left.shape, right.shape)
+    operands = broadcast("x", left, shape), broadcast("y", right, shape)
+    out = result(out, x, shape, left.dtype)
+    arrays, size = (tc.asarray(out), *operands), ADD_PIECE_BYTES // left.dtype.itemsize
+    if can_flatten(*arrays):
+        add_pieces.options(tile=size)(*(array.reshape(array.size) for array in arrays))
+        return out
+    width = min(tc.next_power_of_2(shape[-1]), size)
+    for views in batches(1, *arrays):
+        add_pieces.options(tile=(size // width, width))(*views)
+    return out
+
+
+@tile.kernel(tile=(1, 64, 64))
+def transpose_pieces(z: Partition[T, B, N, M], x: Tensor[T, B, M, N]) -> None:
+    batch, i, j = z.index
+    _, rows, columns = z.tile_shape
+    z.store(x.load_tile((batch, j, i), (1, columns, rows)).permute(0, 2, 1))
+
+
+def transpose(x: Any, out: Any = None) -> Any:
+    """A copy of `x` with its last two axes swapped."""
+    source = tc.asarray(x)
+    expect(source.ndim >= 2, "`x` needs at least two axes")
+    out = result(out, x, (*source.shape[:-2], source.shape[-1], source.shape[-2]), source.dtype)
+    for views in batches(2, tc.asarray(out), source):
+        transpose_pieces(*views)
+    return out

@@ -1,0 +1,109 @@
+"""Normalisations along the last axis. A row that fits a block is read once; a longer one, in parts, twice."""
+
+import math
+from typing import Any
+
+import tilecc as tc
+from tilecc import Const, Partition, Tensor, tile
+from tilecc.kernels.arguments import (
+    ROW_LIMIT,
+    batches,
+    expect,
+    result,
+    rows_per_piece,
+    with_rows,
+    working_dtype,
+)
+
+T, W, M, N = tc.symbols("T W M N")
+PART = 4096
+
+
+@tile.kernel
+def softmax_rows(z: Partition[T, M, N], x: Tensor[T, M, N], F: Const) -> None:
+    rows = x.load_like(z, pad=-math.inf).astype(F)
+    weights = tc.exp(rows - tile.max(rows, axis=1, keepdims=True))
+    z.store(weights / tile.sum(weights, axis=1, keepdims=True))
+
+
+@tile.kernel(tile=(1, None))
+def softmax_long_rows(z: Partition[T, M, N], x: Tensor[T, M, N], F: Const) -> None:
+    row, parts = z.index[0], tc.cdiv(x.shape[1], PART)
+    peak, total = F(-math.inf), F(0.0)
+    for k in range(parts):
+        part = x.load_tile((row, k), (1, PART), pad=-math.inf).astype(F)
+        new_peak = tc.maximum(peak, tile.max(part))
+        if new_peak != -math.inf:
+            total = total * tc.exp(peak - new_peak) + tile.sum(tc.exp(part - new_peak))
+        peak = new_peak
+    for k in range(parts):
+        z.store_tile((0, k), tc.exp(x.load_tile((row, k), (1, PART)).astype(F) - peak) / total)
+
+
+@tile.kernel
+def norm_rows(
+    z: Partition[T, M, N],
+    x: Tensor[T, M, N],
+    w: Tensor[W, N],
+    b: Tensor[W, N] | None,
+    eps: float,
+    centre: Const[bool],
+    F: Const,
+) -> None:
+    rows, width = x.load_like(z).astype(F), z.tile_shape[1]
+    scale = w.load_tile((0,), (width,))
+    if centre:
+        mean = tile.sum(rows, axis=1, keepdims=True) / x.shape[1]
+        rows = tc.where(tile.arange(width) < x.shape[1], rows - mean, 0.0)
+    rows = rows * tc.rsqrt(tile.sum(rows * rows, axis=1, keepdims=True) / x.shape[1] + eps) * scale
+    z.store(rows if b is None else rows + b.load_tile((0,), (width,)))
+
+
+@tile.kernel(tile=(1, None))
+def norm_long_rows(
+    z: Partition[T, M, N],
+    x: Tensor[T, M, N],
+    w: Tensor[W, N],
+    b: Tensor[W, N] | None,
+    eps: float,
+    centre: Const[bool],
+    F: Const,
+) -> None:
+    row, width = z.index[0], x.shape[1]
+    mean, sums, squares = F(0.0), tile.zeros((1, PART), F), tile.zeros((1, PART), F)
+    if centre:
+        for k in range(tc.cdiv(width, PART)):
+            sums += x.load_tile((row, k), (1, PART))
+        mean = tile.sum(sums) / width
+    for k in range(tc.cdiv(width, PART)):
+        part = tc.where(k * PART + tile.arange(PART) < width, x.load_tile((row, k), (1, PART)) - mean, 0.0)
+        squares += part * part
+    scale = tc.rsqrt(tile.sum(squares) / width + eps)
+    for k in range(tc.cdiv(width, PART)):
+        part = (x.load_tile((row, k), (1, PART)) - mean) * scale * w.load_tile((k,), (PART,))
+        z.store_tile((0, k), part if b is None else part + b.load_tile((k,), (PART,)))
+
+
+def _over_rows(short: tc.Kernel, long: tc.Kernel, x: Any, out: Any, *arguments: Any) -> Any:
+    source = with_rows("x", x)
+    expect(source.dtype.is_float, f"`x` must hold floats, not {source.dtype}")
+    out, width = result(out, x, source.shape, source.dtype), source.shape[-1]
+    kernel = short.options(tile=(rows_per_piece(width), None)) if width <= ROW_LIMIT else long
+    for views in batches(1, tc.asarray(out), source):
+        kernel(*views, *arguments, working_dtype(source.dtype))
+    return out
+
+
+def softmax(x: Any, out: Any = None) -> Any:
+    """Softmax along the last axis."""
+    return _over_rows(softmax_rows, softmax_long_rows, x, out)
+
+
+def rms_norm(x: Any, w: Any, eps: float = 1e-6, out: Any = None) -> Any:
+    """`x / sqrt(mean(x**2) + eps) * w` along the last axis."""
+    return _over_rows(norm_rows, norm_long_rows, x, out, w, None, eps, False)
+
+
+def layer_norm(x: Any, w: Any, b: Any, eps: float = 1e-5, out: Any = None) -> Any:
+    """`(x - mean(x)) / sqrt(var(x) + eps) * w + b` along the last axis. `b` may be None."""
+    return _over_rows(norm_rows, norm_long_rows, x, out, w, b, eps, True)

@@ -1,0 +1,134 @@
+"""Sums, running sums and maxima. No kernel waits for another block, so each gives the same bits every run."""
+
+import math
+from typing import Any
+
+import tilecc as tc
+from tilecc import Const, Partition, Tensor, i64, tile
+from tilecc.kernels.arguments import (
+    batches,
+    can_flatten,
+    expect,
+    result,
+    rows_per_piece,
+    sum_dtype,
+    with_rows,
+)
+
+T, S, M, N, P = tc.symbols("T S M N P")
+PART = 4096
+SUM_SPAN = 16 * PART
+"""Elements that one block sums."""
+
+
+@tile.kernel(tile=(1, 1))
+def sum_spans(
+    sums: Partition[S, M, P], x: Tensor[T, M, N], span: int, F: Const, part: Const[int] = PART
+) -> None:
+    row, index = sums.index
+    total = tile.zeros((1, part), F)
+    for k in range(index * span, min((index + 1) * span, tc.cdiv(x.shape[1], part))):
+        total += x.load_tile((row, k), (1, part))
+    sums.store(tile.sum(total))
+
+
+def _span_sums(like: Any, rows: tc.Array, span: int) -> tc.Array:
+    dtype = sum_dtype(rows.dtype)
+    sums = tc.asarray(tc.empty_like(like, (len(rows), tc.cdiv(rows.shape[1], span)), dtype))
+    sum_spans(sums, rows, span // PART, dtype)
+    return sums
+
+
+def sum(x: Any, out: Any = None) -> Any:
+    """The sum of all elements, as an array of shape (). Types under 32 bits give f32 or i32."""
+    source = tc.asarray(x)
+    dtype = sum_dtype(source.dtype)
+    out = tc.empty_like(x, (), dtype) if out is None else out
+    expect(tc.asarray(out).size == 1, f"`out` must hold one element, not shape {tc.asarray(out).shape}")
+    while not can_flatten(source):
+        row_sums = tc.asarray(tc.empty_like(x, (*source.shape[:-1], 1), dtype))
+        for sums, rows in batches(1, row_sums, source):
+            sum_spans(sums, rows, tc.cdiv(rows.shape[1], PART), dtype)
+        source = row_sums
+    row = source.reshape(1, source.size)
+    while row.size > SUM_SPAN:
+        row = _span_sums(x, row, SUM_SPAN)
+    sum_spans(tc.asarray(out).reshape(1, 1), row, SUM_SPAN // PART, dtype)
+    return out
+
+
+@tile.kernel
+def scan_pieces(z: Partition[S, M, N], x: Tensor[T, M, N], running: Tensor | None) -> None:
+    row, index = z.index
+    sums = tile.cumsum(x.load_like(z), axis=1)
+    z.store(sums if running is None else sums + running.load_tile((row, index - 1), (1, 1)))
+
+
+def _scan(like: Any, z: tc.Array, x: tc.Array) -> None:
+    width = x.shape[1]
+    if width <= PART:
+        scan_pieces.options(tile=(rows_per_piece(width), tc.next_power_of_2(max(width, 1))))(z, x, None)
+        return
+    sums = _span_sums(like, x, PART)
+    running = tc.asarray(tc.empty_like(like, sums.shape, sums.dtype))
+    _scan(like, running, sums)
+    scan_pieces.options(tile=(1, PART))(z, x, running)
+
+
+def cumsum(x: Any, out: Any = None) -> Any:
+    """Running sums along the last axis. Types under 32 bits give f32 or i32."""
+    source = with_rows("x", x)
+    out = result(out, x, source.shape, sum_dtype(source.dtype))
+    for z, rows in batches(1, tc.asarray(out), source):
+        _scan(x, z, rows)
+    return out
+
+
+@tile.kernel(tile=(1, 1))
+def argmax_parts(
+    peaks: Partition[T, M, P], places: Partition[i64, M, P], x: Tensor[T, M, N], lowest: Const
+) -> None:
+    part = x.load_tile(peaks.index, (1, PART), pad=lowest)
+    peaks.store(tile.max(part))
+    places.store(peaks.index[1] * PART + tile.argmax(part))
+
+
+@tile.kernel
+def argmax_rows(
+    z: Partition[S, M], x: Tensor[T, M, N], places: Tensor[i64, M, N] | None, lowest: Const, width: Const[int]
+) -> None:
+    (piece,), (rows,) = z.index, z.tile_shape
+    best = tile.argmax(x.load_tile((piece, 0), (rows, width), pad=lowest), axis=1)
+    z.store(best if places is None else places.gather((piece * rows + tile.arange(rows), best), pad=0))
+
+
+def _argmax(like: Any, z: tc.Array, x: tc.Array) -> None:
+    lowest = -math.inf if x.dtype.is_float else x.dtype.limits[0]
+    places = None
+    if x.shape[1] > PART:
+        shape = len(x), tc.cdiv(x.shape[1], PART)
+        peaks, places = (tc.asarray(tc.empty_like(like, shape, dtype)) for dtype in (x.dtype, i64))
+        argmax_parts(peaks, places, x, lowest)
+        if shape[1] > PART:
+            best = tc.asarray(tc.empty_like(like, z.shape, i64))
+            _argmax(like, best, peaks)
+            pick_places(z, places, best)
+            return
+        x = peaks
+    argmax_rows.options(tile=rows_per_piece(x.shape[1]))(z, x, places, lowest, tc.next_power_of_2(x.shape[1]))
+
+
+@tile.kernel(tile=1)
+def pick_places(z: Partition[S, M], places: Tensor[i64, M, N], best: Tensor[i64, M]) -> None:
+    (row,) = z.index
+    z.store(places[row, best[row]])
+
+
+def argmax(x: Any, out: Any = None) -> Any:
+    """The index of the first maximum, or NaN, along the last axis, as i64."""
+    source = with_rows("x", x)
+    expect(source.shape[-1], "an empty row has no maximum")
+    out = result(out, x, source.shape[:-1], i64)
+    for rows, z in batches(1, source, tc.asarray(out)):
+        _argmax(x, z, rows)
+    return out
