@@ -1,0 +1,10 @@
+"""The `cpu` and `sim` devices: they run a kernel's IR with NumPy.
+
+`program` turns the IR into closures once, and `batch` runs them for many threads at a time.
+"""
+
+from tilecc.compiler.interpreter.cpu import run_source
+from tilecc.compiler.interpreter.errors import SimulationError
+from tilecc.compiler.interpreter.sim import run_lowered
+
+__all__ = ["SimulationError", "run_lowered", "run_source"]

@@ -1,0 +1,62 @@
+"""Atomic operations for many lanes at once, with the effect of doing them one by one."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tilecc.compiler.dialects.elementwise import Values
+from tilecc.compiler.interpreter.batch import Launch
+
+
+def _bits(values: Values) -> Values:
+    return values.view(f"u{values.itemsize}")
+
+
+_UPDATES: dict[str, Callable[..., Values]] = {
+    "add": np.add,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "exchange": lambda old, new: new,
+    "store": lambda old, new: new,
+    "compare_exchange": lambda old, expected, new: np.where(_bits(old) == _bits(expected), new, old),
+}
+
+
+def update(
+    launch: Launch, kind: str, array: Values, index: tuple[Values, ...], values: Sequence[Values]
+) -> Values:
+    """Updates `array[index]` in the order given, and returns the old values."""
+    before: Values = array[index]
+    if kind == "load" or not len(before):
+        return before
+    old = _in_order(kind, array, index, values)
+    launch.version += before.tobytes() != array[index].tobytes()
+    return np.zeros_like(old) if kind == "store" else old
+
+
+def _in_order(kind: str, array: Values, index: tuple[Values, ...], values: Sequence[Values]) -> Values:
+    places = np.ravel_multi_index(index, array.shape)
+    order = np.argsort(places, kind="stable")
+    starts = np.flatnonzero(np.diff(places[order], prepend=-1))
+    counts = np.diff(starts, append=len(order))
+    targets = tuple(axis[order[starts]] for axis in index)
+    current, old = array[targets], np.empty(len(order), array.dtype)
+    combine = _UPDATES[kind]
+    if isinstance(combine, np.ufunc) and len(starts) < counts.max():
+        # Few elements, each hit often: a running fold for each.
+        for group, (start, count) in enumerate(zip(starts, counts, strict=True)):
+            chosen = order[start : start + count]
+            chain = np.concatenate([current[group : group + 1], values[0][chosen]])
+            running = combine.accumulate(chain, dtype=array.dtype)
+            old[chosen], current[group] = running[:-1], running[-1]
+    else:
+        for turn in range(counts.max()):
+            groups = np.flatnonzero(counts > turn)
+            chosen = order[starts[groups] + turn]
+            old[chosen] = current[groups]
+            current[groups] = combine(current[groups], *(value[chosen] for value in values))
+    array[targets] = current
+    return old

@@ -1,0 +1,57 @@
+"""The `cpu` device: runs source IR of either track."""
+
+import sys
+from collections.abc import Sequence
+from functools import lru_cache
+from math import prod
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from tilecc.compiler.dialects import simt, tc
+from tilecc.compiler.dialects.module import kernels_of
+from tilecc.compiler.interpreter import collectives, common, indexed, tiles
+from tilecc.compiler.interpreter.batch import Launch, run_batches
+from tilecc.compiler.interpreter.collectives import BLOCK, WARP, meet
+from tilecc.compiler.interpreter.program import Program, Rules
+from tilecc.core.manifest import Fault
+
+_MOST_LANES = 1 << 14
+
+_RULES: Rules = {
+    **common.RULES,
+    **collectives.RULES,
+    **tiles.RULES,
+    **indexed.RULES,
+    tc.FenceOp: common.ignore,
+    simt.BarrierOp: lambda op, program: meet(op, program, BLOCK),
+    simt.WarpBarrierOp: lambda op, program: meet(op, program, WARP),
+}
+
+
+@lru_cache(maxsize=256)
+def _translate(kernel: tc.KernelOp) -> tuple[Program, list[simt.AllocOp], int]:
+    program = Program(kernel, _RULES)
+    # One block at a time keeps each block's output together.
+    most_lanes = 1 if any(isinstance(op, tc.PrintOp) for op in program.ops) else _MOST_LANES
+    return program, [op for op in program.ops if isinstance(op, simt.AllocOp)], most_lanes
+
+
+def run_source(module: ModuleOp, arguments: Sequence[Any], grid: tuple[int, ...]) -> Fault | None:
+    """Runs the module's kernel on NumPy arrays, in place. Gives the first check that failed."""
+    (kernel,) = kernels_of(module)
+    program, allocations, most_lanes = _translate(kernel)
+    threads = kernel.settings.block if kernel.settings.track == "simt" else (1, 1, 1)
+    lanes = prod(threads) + -prod(threads) % program.group_size
+    launch = Launch(
+        kernel, dict(zip(kernel.body.block.args, arguments, strict=True)), grid, grid, threads, lanes
+    )
+    try:
+        run_batches(
+            program.batches(
+                launch, lambda blocks: indexed.SourceBatch(launch, blocks, allocations), most_lanes
+            )
+        )
+    finally:
+        sys.stdout.write("".join(launch.output))
+    return launch.fault

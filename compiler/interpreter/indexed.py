@@ -1,0 +1,197 @@
+"""Source-level accesses: by element indices, and by boxes that clip at the array's edge."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from xdsl.ir import SSAValue
+
+from tilecc.compiler.analysis.accesses import array_name, lanes_of
+from tilecc.compiler.dialects import simt, tc, tile
+from tilecc.compiler.dialects.elementwise import Values
+from tilecc.compiler.dialects.types import array_of, dtype_of, shape_of
+from tilecc.compiler.interpreter import atomics
+from tilecc.compiler.interpreter.batch import Batch, Lanes, Launch
+from tilecc.compiler.interpreter.program import Program, Rules, widened
+
+
+class SourceBatch(Batch):
+    """Each array has a leading axis of copies: one, one a block or one a thread."""
+
+    def __init__(self, launch: Launch, blocks: range, allocations: Sequence[simt.AllocOp]) -> None:
+        super().__init__(launch, blocks)
+        self.arrays: dict[SSAValue, tuple[Values, Values]] = {
+            value: (given[None], np.zeros(1, np.int64))
+            for value, given in launch.arguments.items()
+            if isinstance(given, np.ndarray)
+        }
+        """The elements, and which copy each lane uses."""
+        for op in allocations:
+            info = array_of(op.result)
+            copy = self.block if info.ownership == "shared" else np.arange(self.size)
+            self.arrays[op.result] = np.zeros((copy[-1] + 1, *info.static_shape), info.dtype.numpy), copy
+
+    def from_origin(self, array: SSAValue, indices: Sequence[Values]) -> Sequence[Values]:
+        """Indices into the whole array; those of a partition count from the piece's origin."""
+        if (piece := array_of(array).piece) is None:
+            return indices
+        return [
+            index + (self.position("block", axis) * (size or 0)).reshape(-1, *[1] * (index.ndim - 1))
+            for axis, (index, size) in enumerate(zip(indices, piece, strict=True))
+        ]
+
+
+class _Selection:
+    """The elements that an access really touches, in lane order."""
+
+    def __init__(self, batch: Batch, lanes: Lanes, shape: tuple[int, ...], mask: Values | None) -> None:
+        self.shape = (batch.size, *shape)
+        self.chosen: Values | None = None
+        if mask is not None or not lanes.is_full:
+            chosen = self._full(lanes.mask)
+            self.chosen = chosen if mask is None else chosen & self._full(mask)
+
+    def _full(self, values: Values) -> Values:
+        if values.shape == self.shape:
+            return values
+        return np.broadcast_to(
+            values.reshape(values.shape + (1,) * (len(self.shape) - values.ndim)), self.shape
+        )
+
+    def take(self, values: Values) -> Values:
+        return self._full(values).ravel() if self.chosen is None else self._full(values)[self.chosen]
+
+    def spread(self, values: Values, pad: Values | None = None) -> Values:
+        if self.chosen is None:
+            return values.reshape(self.shape)
+        result = np.zeros(self.shape, values.dtype) if pad is None else self._full(pad).copy()
+        result[self.chosen] = values
+        return result
+
+    def locate(self, batch: SourceBatch, array: SSAValue, indices: Sequence[Values]) -> tuple[Values, Any]:
+        elements, copy = batch.arrays[array]
+        taken = [self.take(index) for index in indices]
+        for axis, (index, extent) in enumerate(zip(taken, elements.shape[1:], strict=True)):
+            if (outside := index.view(np.uint64) >= extent).any():
+                found = int(index[outside][0])
+                what = f"axis {axis} of `{array_name(array)}`, whose extent is {extent}"
+                error = batch.error("bounds", f"unchecked index {found} is out of bounds for {what}")
+                error.index, error.extent = found, extent
+                raise error
+        return elements, (self.take(copy), *taken)
+
+
+def _load(op: tc.LoadOp, program: Program) -> None:
+    array, shape = op.array, lanes_of(op)
+
+    def load(
+        batch: SourceBatch, lanes: Lanes, mask: Values | None, pad: Values | None, *at: Values
+    ) -> Values:
+        selection = _Selection(batch, lanes, shape, mask)
+        elements, index = selection.locate(batch, array, batch.from_origin(array, at))
+        return selection.spread(elements[index], pad)
+
+    program.perform(op, load, op.mask, op.pad, *op.indices)
+
+
+def _store(op: tc.StoreOp, program: Program) -> None:
+    array, shape = op.array, lanes_of(op)
+
+    def store(batch: SourceBatch, lanes: Lanes, mask: Values | None, value: Values, *at: Values) -> None:
+        selection = _Selection(batch, lanes, shape, mask)
+        elements, index = selection.locate(batch, array, batch.from_origin(array, at))
+        elements[index] = selection.take(value)
+        batch.launch.version += 1
+
+    program.perform(op, store, op.mask, op.value, *op.indices)
+
+
+def _atomic(op: tc.AtomicOp, program: Program) -> None:
+    array, shape, kind, rank = op.array, lanes_of(op), op.kind.data, len(op.indices)
+
+    def atomic(batch: SourceBatch, lanes: Lanes, mask: Values | None, *operands: Values) -> Values:
+        selection = _Selection(batch, lanes, shape, mask)
+        elements, index = selection.locate(batch, array, batch.from_origin(array, operands[:rank]))
+        values = [selection.take(value) for value in operands[rank:]]
+        return selection.spread(atomics.update(batch.launch, kind, elements, index, values))
+
+    program.perform(op, atomic, op.mask, *op.indices, *op.values)
+
+
+def _windows(array: Values, shape: tuple[int, ...], starts: Values) -> Iterator[tuple[Values, Any, Any]]:
+    """Groups the boxes at `starts` (axis, box) by how they are clipped.
+
+    For each group, `view[there]` are the elements of `boxes[here]` that lie inside the array.
+    """
+    sizes, extents = np.array(shape)[:, None], np.array(array.shape)[:, None]
+    starts = np.minimum(np.maximum(starts, -sizes), extents)
+    low, high = np.maximum(-starts, 0), np.minimum(extents - starts, sizes)
+    cuts, waiting = np.concatenate([low, high]), (low < high).all(axis=0)
+    while waiting.any():
+        first = waiting.argmax()
+        alike = (cuts == cuts[:, first, None]).all(axis=0)
+        waiting &= ~alike
+        kept = high[:, first] - low[:, first]
+        view = as_strided(array, (*(extents[:, 0] - kept + 1), *kept), 2 * array.strides)
+        boxes = slice(None) if alike.all() else alike
+        yield view, tuple((starts + low)[:, boxes]), (boxes, *map(slice, low[:, first], high[:, first]))
+
+
+def _as_bits(values: Values) -> Values:
+    return values.view(f"u{values.itemsize}")
+
+
+def _load_box(op: tile.LoadOp, program: Program) -> None:
+    array, shape, dtype = op.array, shape_of(op.result), dtype_of(op.result).numpy
+
+    def load(
+        batch: SourceBatch, lanes: Lanes, mask: Values | None, pad: Values | None, *at: Values
+    ) -> Values:
+        pad = widened(np.zeros(1, dtype) if pad is None else pad, op.result)
+        *starts, _ = np.broadcast_arrays(*batch.from_origin(array, at), np.empty(len(pad)))
+        boxes, full = None, (len(starts[0]), *shape)
+        for view, there, here in _windows(_as_bits(batch.launch.arguments[array]), shape, np.array(starts)):
+            found = view[there].view(dtype)
+            if found.shape == full:
+                boxes = found
+            else:
+                boxes = np.broadcast_to(pad, full).copy() if boxes is None else boxes
+                boxes[here] = found
+        boxes = np.broadcast_to(pad, full) if boxes is None else boxes
+        return boxes if mask is None else np.where(widened(mask, op.result), boxes, pad)
+
+    program.perform(op, load, op.mask, op.pad, *op.indices)
+
+
+def _store_box(op: tile.StoreOp, program: Program) -> None:
+    array, shape = op.array, shape_of(op.value)
+    steps = np.indices(shape, np.int64, sparse=True)
+
+    def store(batch: SourceBatch, lanes: Lanes, mask: Values | None, value: Values, *at: Values) -> None:
+        elements, starts = batch.launch.arguments[array], batch.from_origin(array, at)
+        batch.launch.version += 1
+        if mask is None:
+            boxes = _as_bits(lanes.take(value))
+            for view, there, here in _windows(
+                _as_bits(elements), shape, np.array([*map(lanes.take, starts)])
+            ):
+                view[there] = boxes[here]
+            return
+        indices = [widened(start, op.value) + step for start, step in zip(starts, steps, strict=True)]
+        inside = widened(mask, op.value)
+        for index, extent in zip(indices, elements.shape, strict=True):
+            inside = inside & (index.view(np.uint64) < extent)
+        selection = _Selection(batch, lanes, shape, inside)
+        elements[tuple(map(selection.take, indices))] = selection.take(value)
+
+    program.perform(op, store, op.mask, op.value, *op.indices)
+
+
+RULES: Rules = {
+    tc.LoadOp: _load,
+    tc.StoreOp: _store,
+    tc.AtomicOp: _atomic,
+    tile.LoadOp: _load_box,
+    tile.StoreOp: _store_box,
+}

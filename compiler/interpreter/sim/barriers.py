@@ -1,0 +1,112 @@
+"""Block, warp, named and cluster barriers."""
+
+from dataclasses import dataclass, field
+from math import prod
+
+import numpy as np
+from xdsl.ir import Operation
+
+from tilecc.compiler.dialects import simt
+from tilecc.compiler.dialects.elementwise import Values
+from tilecc.compiler.interpreter.batch import Lanes
+from tilecc.compiler.interpreter.collectives import BLOCK, WARP, meet
+from tilecc.compiler.interpreter.program import Program, Rules
+from tilecc.compiler.interpreter.sim.clocks import NOTHING, join
+from tilecc.compiler.interpreter.sim.machine import Machine, grouped
+
+
+def _synchronise(op: Operation, program: Program, group: int) -> None:
+    def synchronise(machine: Machine, lanes: Lanes) -> None:
+        size = group or machine.launch.lanes_per_block
+        firsts = np.flatnonzero(lanes.mask[::size]) * size
+        machine.clocks.meet(firsts[:, None] + np.arange(min(size, prod(machine.launch.threads))), machine.now)
+        is_total = group == BLOCK and lanes.count == machine.everyone.count and machine.cluster_size == 1
+        if is_total and machine.simulation.survey.is_synchronous and machine.shared.shadow:
+            machine.shared.shadow.settle(machine.now)
+
+    meet(op, program, group)
+    program.perform(op, synchronise)
+
+
+@dataclass
+class _Counted:
+    """A barrier that threads reach from different places."""
+
+    expected: int = 0
+    arrived: list[Values] = field(default_factory=list)
+    waiting: list[Values] = field(default_factory=list)
+    clock: Values = field(default_factory=lambda: NOTHING)
+
+    def arrive(self, machine: Machine, lanes: Values, waits: bool) -> None:
+        self.arrived.append(lanes)
+        self.waiting += [lanes] * waits
+        self.clock = join(self.clock, machine.clocks.release(lanes, machine.now))
+
+    def complete(self, machine: Machine) -> None:
+        if self.waiting:
+            lanes = np.concatenate(self.waiting)
+            machine.clocks.acquire(lanes, self.clock)
+            machine.released[lanes] = True
+
+
+def _take_released(machine: Machine, lanes: Lanes) -> Values:
+    passing: Values = machine.released & lanes.mask
+    machine.released ^= passing
+    return passing
+
+
+def named_barrier(op: Operation, program: Program, number: int, count: int, waits: bool) -> None:
+    def arrive(machine: Machine, lanes: Lanes) -> None:
+        if not 0 <= number < 16 or count % WARP:
+            raise machine.error("protocol", f"there is no barrier {number} of {count} threads")
+        for _, members in grouped(lanes.numbers // WARP):
+            warp = lanes.numbers[members]
+            key = "named", int(machine.block[warp[0]]), number
+            barrier = machine.barriers.setdefault(key, _Counted(count))
+            if barrier.expected != count or any(other[0] == warp[0] for other in barrier.arrived):
+                message = f"{machine.who(warp[0])} arrives at barrier {number} twice, or with another count"
+                raise machine.error("protocol", message)
+            barrier.arrive(machine, warp, waits)
+            if len(barrier.arrived) * WARP == count:
+                machine.barriers.pop(key).complete(machine)
+
+    meet(op, program, WARP)
+    program.perform(op, arrive)
+    if waits:
+        program.gate(op, _take_released)
+
+
+def cluster_barrier(op: Operation, program: Program) -> None:
+    """As on the hardware, threads that have exited are not waited for."""
+
+    def arrive(machine: Machine, lanes: Lanes) -> None:
+        for cluster, members in grouped(machine.clocks.cluster[lanes.numbers]):
+            barrier = machine.barriers.setdefault(("cluster", cluster), _Counted())
+            barrier.arrive(machine, lanes.numbers[members], waits=True)
+
+    def wait(machine: Machine, lanes: Lanes) -> Values:
+        for cluster in np.unique(machine.clocks.cluster[lanes.numbers]).tolist():
+            barrier = machine.barriers.get(("cluster", cluster))
+            if (
+                barrier
+                and sum(map(len, barrier.arrived)) == machine.alive[machine.clocks.cluster == cluster].sum()
+            ):
+                machine.barriers.pop(("cluster", cluster)).complete(machine)
+        return _take_released(machine, lanes)
+
+    program.perform(op, arrive)
+    program.gate(op, wait)
+
+
+def _barrier(op: simt.BarrierOp, program: Program) -> None:
+    if op.group is None:
+        _synchronise(op, program, BLOCK)
+    else:
+        number, count = op.group.data
+        named_barrier(op, program, number, count, waits=True)
+
+
+RULES: Rules = {
+    simt.BarrierOp: _barrier,
+    simt.WarpBarrierOp: lambda op, program: _synchronise(op, program, WARP),
+}

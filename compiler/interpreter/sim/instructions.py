@@ -1,0 +1,38 @@
+"""The instructions that take only constants."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tilecc.compiler.dialects import hardware
+from tilecc.compiler.interpreter.collectives import WARP_GROUP, meet
+from tilecc.compiler.interpreter.program import Program, Rules
+from tilecc.compiler.interpreter.sim import barriers, copies
+
+_ACTIONS: dict[str, Callable[..., Any]] = {
+    "fence_async_shared": lambda machine, lanes: machine.clocks.fence_proxy(lanes, machine.now),
+    "copy_commit": lambda machine, lanes: machine.groups["copy"].commit(lanes, machine.now),
+    "copy_wait": copies.wait_for_copies,
+    "bulk_commit": lambda machine, lanes: machine.groups["bulk"].commit(lanes, machine.now),
+    "bulk_wait_read": lambda machine, lanes, count: copies.wait_for_stores(machine, lanes, count, ("reads",)),
+    "bulk_wait": lambda machine, lanes, count: copies.wait_for_stores(
+        machine, lanes, count, ("reads", "writes")
+    ),
+}
+# Launches run one at a time here, and an mbarrier's first use is checked against the barrier after it.
+_WITHOUT_EFFECT = ("fence_mbarrier_init", "wait_for_previous_grid", "launch_next_grid")
+
+
+def _instruction(op: hardware.InstructionOp, program: Program) -> None:
+    kind, constants = op.kind.data, op.constants.data
+    if kind == "barrier_arrive":
+        barriers.named_barrier(op, program, constants[0], constants[1], waits=False)
+    elif kind == "cluster_barrier":
+        barriers.cluster_barrier(op, program)
+    elif kind in ("grow_registers", "shrink_registers"):
+        meet(op, program, WARP_GROUP)
+    elif kind not in _WITHOUT_EFFECT:
+        action = _ACTIONS[kind]
+        program.perform(op, lambda machine, lanes: action(machine, lanes.numbers, *constants))
+
+
+RULES: Rules = {hardware.InstructionOp: _instruction}

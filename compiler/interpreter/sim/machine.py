@@ -1,0 +1,231 @@
+"""The state of a simulated launch, and the checks that every access goes through."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from tilecc.compiler.dialects import hardware, memory, simt, tc
+from tilecc.compiler.dialects.elementwise import Values
+from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of
+from tilecc.compiler.interpreter.batch import Batch, Launch
+from tilecc.compiler.interpreter.errors import SimulationError, place
+from tilecc.compiler.interpreter.sim.clocks import COLUMN_BITS, Clocks, CommitGroups
+from tilecc.compiler.interpreter.sim.shadow import Access, Effect, Race
+from tilecc.compiler.interpreter.sim.spaces import SHARED_BASE, Region, Space
+
+
+def _bytes(op: simt.AllocOp) -> int:
+    info = array_of(op.result)
+    return int(np.prod(info.static_shape)) * info.dtype.itemsize
+
+
+class Survey:
+    """What is worth knowing about a kernel before it runs."""
+
+    def __init__(self, kernel: tc.KernelOp) -> None:
+        self._ops = list(kernel.walk())
+        self.allocations = self._all(simt.AllocOp)
+        self.has_copies = bool(self._all(hardware.CopyAsyncOp))
+        self.has_async_reads = bool(self._all(hardware.WgmmaOp | hardware.TmaStoreOp))
+        self.is_synchronous = not (self.has_copies or self.has_async_reads or self._all(hardware.TmaLoadOp))
+        self.has_fences = bool(self._all(tc.FenceOp))
+        updates = self._all(memory.UpdateOp)
+        self.has_messages = self.has_fences or any(op.order.data != "relaxed" for op in updates)
+        stored = {op.array for op in self._all(memory.WriteOp)}
+        stored |= {op.map.owner.array for op in self._all(hardware.TmaStoreOp)}
+        updated = {op.array for op in updates if op.kind.data != "load"}
+        self.written = stored | updated
+        self.may_race = stored | (updated & {op.array for op in self._all(memory.ReadOp)})
+        self.arrays = [value for value in kernel.body.block.args if isinstance(value.type, ArrayType)]
+        self.offsets: dict[simt.AllocOp, int] = {}
+        self.shared_bytes = kernel.settings.shared_bytes
+        for op in self.allocations:
+            if array_of(op.result).ownership == "shared":
+                self._place(op, kernel.settings.shared_bytes)
+        sizes = (
+            self._access_size(op) for op in self._all(memory.FlatAccessOp) if op.array.owner in self.offsets
+        )
+        self.shared_cell = min(sizes, default=16)
+
+    def _all(self, kind: Any) -> list[Any]:
+        return [op for op in self._ops if isinstance(op, kind)]
+
+    def _place(self, op: simt.AllocOp, limit: int) -> None:
+        if op.offset is None:
+            raise SimulationError("unsupported", "shared memory has not been allocated yet", op)
+        self.offsets[op] = op.offset.data
+        if op.offset.data % op.alignment.data or op.offset.data + _bytes(op) > limit:
+            message = f"`{op.array_name.data}` is misaligned, or ends past the block's {limit} shared bytes"
+            raise SimulationError("bounds", message, op)
+
+    @staticmethod
+    def _access_size(op: Any) -> int:
+        value = op.value if isinstance(op, memory.WriteOp) else op.result
+        return dtype_of(value).itemsize * (1 if isinstance(op, memory.UpdateOp) else int(op.width.data))
+
+
+@dataclass(eq=False)
+class Simulation:
+    """What the batches of a launch share, beyond the `Launch`."""
+
+    launch: Launch
+    survey: Survey
+    regions: dict[SSAValue, Region]
+    filler: int
+    """The byte that unwritten memory holds."""
+    history: list[Operation | None] = field(default_factory=lambda: [None])
+    """The op of each tick."""
+    unwritten_reads: dict[Operation, str] = field(default_factory=dict)
+
+
+class Machine(Batch):
+    def __init__(self, simulation: Simulation, blocks: range) -> None:
+        super().__init__(simulation.launch, blocks)
+        self.simulation, survey = simulation, simulation.survey
+        self.cluster_size = size = self.launch.kernel.settings.cluster
+        per_cluster = size * self.launch.lanes_per_block
+        self.clocks = Clocks(
+            self.size, per_cluster, blocks.start // size, survey.has_copies, survey.has_async_reads
+        )
+        self.shared_stride = survey.shared_bytes + -survey.shared_bytes % 1024
+        self.shared = Space(self._unwritten(len(blocks) * self.shared_stride), survey.shared_cell, True, True)
+        self.window = self._shared_region("shared memory", 0, survey.shared_bytes, 1)
+        self.regions = simulation.regions | {op.result: self._allocate(op) for op in survey.allocations}
+        self.barriers: dict[Any, Any] = {}
+        """Named barriers, cluster barriers and mbarriers, by kind and place."""
+        self.released = np.zeros(self.size, bool)
+        """Lanes whose named or cluster barrier has completed."""
+        self.fenced: dict[int, Values] = {}
+        """Each lane's clock at its last fence."""
+        self.observed: dict[tuple[int, int], tuple[Any, Values]] = {}
+        """Messages that relaxed atomics have read, and by which lanes, until a fence acquires them."""
+        self._obligations: dict[tuple[int, int], int] = {}
+
+    def _unwritten(self, size: int) -> Values:
+        return np.full(size, self.simulation.filler, np.uint8)
+
+    def _shared_region(self, name: str, offset: int, size: int, itemsize: int) -> Region:
+        origins = self.block * self.shared_stride + offset
+        return Region(name, self.shared, origins, 0, size, SHARED_BASE + offset, itemsize)
+
+    def _allocate(self, op: simt.AllocOp) -> Region:
+        name, size, itemsize = op.array_name.data, _bytes(op), dtype_of(op.result).itemsize
+        if (offset := self.simulation.survey.offsets.get(op)) is not None:
+            return self._shared_region(name, offset, size, itemsize)
+        space = Space(self._unwritten(self.size * size), itemsize, False, True)
+        return Region(name, space, np.arange(self.size) * size, 0, size, op.alignment.data, itemsize)
+
+    @cached_property
+    def groups(self) -> dict[str, CommitGroups]:
+        return {kind: CommitGroups(self.size) for kind in ("copy", "bulk", "wgmma")}
+
+    @property
+    def now(self) -> int:
+        return len(self.simulation.history) - 1
+
+    def tick(self) -> int:
+        self.simulation.history.append(self.op)
+        return self.now
+
+    def check(self, region: Region, lanes: Values, offsets: Values, size: int, alignment: int = 0) -> None:
+        """That `size` bytes at each offset lie inside the region, and are aligned."""
+        if not len(offsets):
+            return
+        outside = (offsets < region.low) | (offsets > region.high - size)
+        if region.elements is not None and not outside.any():
+            cells = region.space.cells(offsets - region.low, size)
+            outside = ~region.elements[cells].reshape(len(offsets), -1).all(axis=1)
+        misaligned = (offsets + region.pointer) & (alignment or size) - 1
+        if outside.any() or misaligned.any():
+            first = (outside if outside.any() else misaligned != 0).argmax()
+            what = (
+                f"{self.who(lanes[first])} accesses {size} bytes at byte {offsets[first]} of `{region.name}`"
+            )
+            if outside.any():
+                raise self.error("bounds", f"out of bounds: {what}, which is outside it")
+            raise self.error("alignment", f"misaligned: {what}, not on a {alignment or size}-byte boundary")
+
+    def access(
+        self,
+        effect: Effect,
+        region: Region,
+        lanes: Values,
+        offsets: Values,
+        size: int,
+        stream: Values | int | None = None,
+        via: Values | None = None,
+    ) -> Values:
+        """Checks and records an access by each of `lanes`, and gives the addresses in the region's space.
+
+        `stream` is the column of the asynchronous agent that does the work. With `via`, the memory is that of
+        those lanes' blocks.
+        """
+        self.check(region, lanes, offsets, size)
+        space, addresses = region.space, region.addresses(lanes if via is None else via, offsets)
+        self.launch.version += effect is Effect.WRITE
+        if not len(addresses) or (space.shadow is None and space.written is None):
+            return addresses
+        cells = space.cells(addresses, size)
+        each = len(cells) // len(addresses)
+        if space.reserved is not None and space.reserved[cells].any():
+            raise self.error("protocol", f"an access to `{region.name}` overlaps an mbarrier")
+        if space.shadow is not None:
+            access = Access(effect, cells, self.clocks.agents(lanes, stream).repeat(each), self.tick())
+            is_async_read = stream is not None and effect is Effect.READ and space is self.shared
+            try:
+                space.shadow.record(access, lanes.repeat(each), self.clocks, is_async_read)
+            except Race as race:
+                entry = race.position // each
+                element = f"`{region.name}[{offsets[entry] // region.itemsize}]`"
+                raise self._race(element, int(lanes[entry]), effect, race) from None
+        if space.written is not None:
+            if effect is not Effect.WRITE and not (known := space.written[cells]).all():
+                entry = known.argmin() // each
+                what = f"{self.who(lanes[entry])} reads `{region.name}[{offsets[entry] // region.itemsize}]`"
+                self.simulation.unwritten_reads.setdefault(self.op, what)
+            if effect >= Effect.ATOMIC_WRITE:
+                space.written[cells] = True
+        return addresses
+
+    def _agent_name(self, agent: int) -> str:
+        cluster, column = divmod(agent, 1 << COLUMN_BITS)
+        if column >= self.clocks.threads:
+            return f"an asynchronous operation of block {cluster * self.cluster_size}" + (
+                "'s cluster" * (self.cluster_size > 1)
+            )
+        rank, thread = divmod(column, self.launch.lanes_per_block)
+        return f"thread {thread} of block {cluster * self.cluster_size + rank}"
+
+    def _race(self, element: str, lane: int, effect: Effect, race: Race) -> SimulationError:
+        other = self.simulation.history[race.time] or self.op
+        reason = "no proxy fence lies between them" if race.lacks_proxy_fence else "nothing orders the two"
+        message = (
+            f"data race on {element}: {self.who(lane)} {effect.verb}, "
+            f"{self._agent_name(race.agent)} {race.effect.verb} ({place(other)}), and {reason}"
+        )
+        return self.error("race", message, other)
+
+    def must_outlive(self, block: int, agent: int) -> None:
+        """The block's memory must stay until what the agent has just begun is over."""
+        self._obligations[block, agent] = self.now
+
+    def finish(self) -> None:
+        for (block, agent), time in self._obligations.items():
+            lanes = np.flatnonzero(self.block == block)
+            if not self.clocks.is_over(lanes, np.full(len(lanes), agent), np.array(time)).any():
+                message = f"block {self.blocks[block]} may exit while this still uses its shared memory"
+                raise SimulationError("race", message, self.simulation.history[time] or self.op)
+
+
+def grouped(keys: Values) -> Iterator[tuple[int, Any]]:
+    """Each distinct key, and an index for the entries that have it."""
+    if len(keys) and (keys == keys[0]).all():
+        yield int(keys[0]), slice(None)
+    elif len(keys):
+        order = np.argsort(keys, kind="stable")
+        for part in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+            yield int(keys[part[0]]), part

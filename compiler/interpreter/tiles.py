@@ -1,0 +1,140 @@
+"""The tile ops that touch no memory."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tilecc.compiler.dialects import tc, tile
+from tilecc.compiler.dialects.elementwise import Values
+from tilecc.compiler.dialects.types import dtype_of, shape_of
+from tilecc.compiler.interpreter.batch import Strand
+from tilecc.compiler.interpreter.common import evaluator
+from tilecc.compiler.interpreter.program import Program, Rules, widened
+
+Combine = Callable[[Sequence[Values], Sequence[Values]], list[Values]]
+
+
+def _arange(op: tile.ArangeOp, program: Program) -> None:
+    shape = shape_of(op.result)
+    value = np.broadcast_to(np.indices(shape, np.int64, sparse=True)[op.axis.data], (1, *shape))
+    program.compute(op, lambda: value)
+
+
+def _broadcast(op: tile.BroadcastOp, program: Program) -> None:
+    shape = shape_of(op.result)
+    program.compute(op, lambda x: np.broadcast_to(widened(x, op.result), (len(x), *shape)), op.input)
+
+
+def _reshape(op: tile.ReshapeOp, program: Program) -> None:
+    shape = (-1, *shape_of(op.result))
+    program.compute(op, lambda x: x.reshape(shape), op.input)
+
+
+def _permute(op: tile.PermuteOp, program: Program) -> None:
+    axes = (0, *(axis + 1 for axis in op.axes.data))
+    program.compute(op, lambda x: x.transpose(axes), op.input)
+
+
+def _slice(op: tile.SliceOp, program: Program) -> None:
+    axis, start, step = op.axis.data, op.start.data, op.step.data
+    index = (*[slice(None)] * (axis + 1), slice(start, start + step * shape_of(op.result)[axis], step))
+    program.compute(op, lambda x: x[index], op.input)
+
+
+def _cat(op: tile.CatOp, program: Program) -> None:
+    axis = op.axis.data + 1
+    program.compute(op, lambda *halves: np.concatenate(np.broadcast_arrays(*halves), axis), op.low, op.high)
+
+
+def _sort(op: tile.SortOp, program: Program) -> None:
+    axis, dtype = op.axis.data + 1, dtype_of(op.input)
+    # NumPy puts NaN last only in its own float types.
+    wide = np.float32 if dtype.is_float and dtype.bits < 32 else dtype.numpy
+    program.compute(op, lambda x: np.sort(x.astype(wide), axis).astype(x.dtype), op.input)
+
+
+def _plain_fold(op: tile.Combination) -> np.ufunc | None:
+    """The NumPy function that the combiner is, if it is just one."""
+    block = op.combiner.block
+    only, last = block.first_op, block.last_op
+    if not isinstance(only, tc.ApplyOp) or only.next_op is not last or last is None:
+        return None
+    function = evaluator(only.function, only.operand_dtype)
+    is_plain = tuple(only.inputs) == block.args and tuple(last.operands) == (only.result,)
+    folds = only.function.name in ("add", "mul", "min", "max", "and", "or", "xor")
+    return function if is_plain and folds and isinstance(function, np.ufunc) else None
+
+
+def _reduce(combine: Combine, parts: list[Values]) -> list[Values]:
+    while len(parts[0]) > 1:
+        parts = combine([part[0::2] for part in parts], [part[1::2] for part in parts])
+    return parts
+
+
+def _scan(combine: Combine, parts: list[Values]) -> list[Values]:
+    distance = 1
+    while distance < len(parts[0]):
+        joined = combine([part[:-distance] for part in parts], [part[distance:] for part in parts])
+        parts = [np.concatenate([part[:distance], rest]) for part, rest in zip(parts, joined, strict=True)]
+        distance *= 2
+    return parts
+
+
+def _combination(op: tile.Combination, program: Program) -> None:
+    axis, is_scan = op.axis.data + 1, isinstance(op, tile.ScanOp)
+    if (fold := _plain_fold(op)) is not None:
+        if is_scan:
+            program.compute(op, lambda x: fold.accumulate(x, axis, dtype=x.dtype), op.inputs[0])
+        else:
+            program.compute(op, lambda x: fold.reduce(x, axis, dtype=x.dtype, keepdims=True), op.inputs[0])
+        return
+    combiner = program.subroutine(op.combiner.block)
+    inputs, outputs, shape = program.slots(op.inputs), program.slots(op.outputs), shape_of(op.inputs[0])
+
+    def step(strand: Strand) -> None:
+        def combine(left: Sequence[Values], right: Sequence[Values]) -> list[Values]:
+            return [np.broadcast_to(part, left[0].shape) for part in combiner(strand, [*left, *right])]
+
+        # With the lanes last, the scalars that the combiner takes from outside broadcast.
+        tiles = [np.broadcast_to(strand.values[slot], (strand.batch.size, *shape)) for slot in inputs]
+        parts = (_scan if is_scan else _reduce)(combine, [np.moveaxis(t, (axis, 0), (0, -1)) for t in tiles])
+        for slot, part in zip(outputs, parts, strict=True):
+            strand.values[slot] = np.moveaxis(part, (0, -1), (axis, 0))
+
+    program.emit(step)
+
+
+def multiply(a: Values, b: Values) -> Values:
+    """`a @ b` in the accumulator's dtype, through BLAS wherever that is exact enough."""
+    if a.dtype.kind not in "iu":
+        wide = np.float64 if a.itemsize == 8 else np.float32
+        return np.asarray(a.astype(wide, copy=False) @ b.astype(wide, copy=False))
+    if a.itemsize >= 4:
+        return np.asarray(a @ b)
+    return np.asarray(a.astype(np.float64) @ b.astype(np.float64)).astype(np.int64).astype(np.int32)
+
+
+def _to_tf32(values: Values) -> Values:
+    rounded = (values.view(np.uint32) + np.uint32(0x1000)) & np.uint32(0xFFFFE000)
+    return np.where(np.isfinite(values), rounded.view(np.float32), values)
+
+
+def _mma(op: tile.MmaOp, program: Program) -> None:
+    if op.precision is None:
+        program.compute(op, lambda a, b, c: c + multiply(a, b), *op.operands)
+    else:
+        program.compute(op, lambda a, b, c: c + multiply(_to_tf32(a), _to_tf32(b)), *op.operands)
+
+
+RULES: Rules = {
+    tile.ArangeOp: _arange,
+    tile.BroadcastOp: _broadcast,
+    tile.ReshapeOp: _reshape,
+    tile.PermuteOp: _permute,
+    tile.SliceOp: _slice,
+    tile.CatOp: _cat,
+    tile.SortOp: _sort,
+    tile.ReduceOp: _combination,
+    tile.ScanOp: _combination,
+    tile.MmaOp: _mma,
+}
