@@ -42,8 +42,6 @@ class Compilation:
     @cached_property
     def lowered(self) -> ModuleOp:
         module = self.source.clone()
-        for original, copy in zip(self.source.walk(), module.walk(), strict=True):
-            copy.location = original.location
         set_stage(module, "lowering")
         *first, last = *pipeline.TILE_LOWERING, *pipeline.SIMT_LOWERING
         self._run(first, module)

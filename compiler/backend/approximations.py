@@ -1,0 +1,137 @@
+"""The common f32 functions as short sequences on the hardware's approximations. docs/math.md gives their
+error bounds. The polynomials are minimax fits, lowest power first."""
+
+import math
+from collections.abc import Sequence
+
+from tilecc.compiler.backend.llvm import F32, I32, Code, Value, integer, real
+
+LOG2_E, LN_2 = math.log2(math.e), math.log(2)
+SMALLEST_NORMAL = 2.0**-126
+
+# (log(1 + f) - f) / f^2, for |f| <= 1/3
+_LOG = (
+    -0.5, 0.3333322, -0.24999702, 0.20010205, -0.16684765, 0.14008224, -0.121261984, 0.13976128, -0.13137853,
+)  # fmt: skip
+# (tanh(x) - x) / x^3 in x^2, for |x| <= 0.7
+_TANH = (-0.33333197, 0.13329253, -0.053567484, 0.020112729, -0.005155936)
+# (erf(x) - x) / x in x^2, for |x| <= 0.9
+_ERF = (0.12837915, -0.37612504, 0.11281908, -0.026769552, 0.0049969982, -0.00060082314)
+# log2(erfc(x)), for x >= 0.9; past 4 it only has to keep falling
+_ERFC = (-0.0027088586, -1.6160938, -0.93884146, -0.13144267, 0.022475755, -0.0018056076)
+
+Real = Value | float
+
+
+def _value(number: Real) -> Value:
+    return number if isinstance(number, Value) else real(F32, number)
+
+
+def _mul(code: Code, a: Value, b: Real) -> Value:
+    return code.binary("fmul", a, _value(b))
+
+
+def _add(code: Code, a: Value, b: Real) -> Value:
+    return code.binary("fadd", a, _value(b))
+
+
+def _fma(code: Code, a: Real, b: Real, c: Real) -> Value:
+    return code.call(F32, "llvm.fma.f32", _value(a), _value(b), _value(c))
+
+
+def _where(code: Code, a: Value, predicate: str, b: float, then: Real, otherwise: Real) -> Value:
+    return code.select(code.compare(predicate, a, _value(b)), _value(then), _value(otherwise))
+
+
+def _abs(code: Code, x: Value) -> Value:
+    return code.call(F32, "llvm.fabs.f32", x)
+
+
+def _reciprocal(code: Code, x: Value) -> Value:
+    return code.call(F32, "llvm.nvvm.rcp.approx.ftz.f", x)
+
+
+def _polynomial(code: Code, x: Value, coefficients: Sequence[float]) -> Value:
+    result = _value(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        result = _fma(code, result, x, coefficient)
+    return result
+
+
+def exp2(code: Code, x: Value) -> Value:
+    return code.call(F32, "llvm.nvvm.ex2.approx.ftz.f32", x)
+
+
+def exp(code: Code, x: Value) -> Value:
+    return exp2(code, _mul(code, x, LOG2_E))
+
+
+def sigmoid(code: Code, x: Value) -> Value:
+    return _reciprocal(code, _add(code, exp2(code, _mul(code, x, -LOG2_E)), 1.0))
+
+
+def rsqrt(code: Code, x: Value) -> Value:
+    return code.call(F32, "llvm.nvvm.rsqrt.approx.f", x)
+
+
+def divide(code: Code, a: Value, b: Value) -> Value:
+    """All but two multiplications depend on `b` alone, so registers that share a divisor share them."""
+    size = _abs(code, b)
+    scale = _where(
+        code, size, "olt", SMALLEST_NORMAL, 2.0**24, _where(code, size, "ogt", 2.0**126, 0.25, 1.0)
+    )
+    return _mul(code, _mul(code, a, scale), _reciprocal(code, _mul(code, b, scale)))
+
+
+def tanh(code: Code, x: Value) -> Value:
+    size, square = _abs(code, x), _mul(code, x, x)
+    small = _fma(code, _mul(code, _polynomial(code, square, _TANH), square), size, size)
+    large = _fma(
+        code, _reciprocal(code, _add(code, exp2(code, _mul(code, size, 2 * LOG2_E)), 1.0)), -2.0, 1.0
+    )
+    return code.call(F32, "llvm.copysign.f32", _where(code, size, "olt", 0.7, small, large), x)
+
+
+def erf(code: Code, x: Value) -> Value:
+    size = _abs(code, x)
+    small = _fma(code, _polynomial(code, _mul(code, x, x), _ERF), size, size)
+    large = code.binary("fsub", _value(1.0), exp2(code, _polynomial(code, size, _ERFC)))
+    return code.call(F32, "llvm.copysign.f32", _where(code, size, "olt", 0.9, small, large), x)
+
+
+def _logarithm_parts(code: Code, x: Value) -> tuple[Value, Value]:
+    """`e` and `log(m)`, where `x = m * 2^e` with `m` between 2/3 and 4/3."""
+    bits = code.bitcast(_where(code, x, "olt", SMALLEST_NORMAL, _mul(code, x, 2.0**23), x), I32)
+    two_thirds, exponent_field = integer(I32, 0x3F2AAAAB), integer(I32, -1 << 23)
+    shifted = code.binary("and", code.binary("sub", bits, two_thirds), exponent_field)
+    f = _add(code, code.bitcast(code.binary("sub", bits, shifted), F32), -1.0)
+    scaled_by = _where(code, x, "olt", SMALLEST_NORMAL, -23.0, 0.0)
+    exponent = _fma(code, code.convert("sitofp", shifted, F32), 2.0**-23, scaled_by)
+    return exponent, _fma(code, _mul(code, _polynomial(code, f, _LOG), f), f, f)
+
+
+def _at_the_edges(code: Code, x: Value, logarithm: Value) -> Value:
+    """The hardware's logarithm is right at zero, infinity, NaN and below zero."""
+    is_ordinary = code.binary(
+        "and", *(code.compare(p, x, _value(b)) for p, b in (("ogt", 0), ("olt", math.inf)))
+    )
+    return code.select(is_ordinary, logarithm, code.call(F32, "llvm.nvvm.lg2.approx.f", x))
+
+
+def log(code: Code, x: Value) -> Value:
+    exponent, rest = _logarithm_parts(code, x)
+    return _at_the_edges(code, x, _fma(code, exponent, LN_2, rest))
+
+
+def log2(code: Code, x: Value) -> Value:
+    exponent, rest = _logarithm_parts(code, x)
+    return _at_the_edges(code, x, _fma(code, rest, LOG2_E, exponent))
+
+
+def log1p(code: Code, x: Value) -> Value:
+    """The logarithm of the rounded sum, corrected for what the rounding lost."""
+    total = _add(code, x, 1.0)
+    exponent, rest = _logarithm_parts(code, total)
+    lost = code.binary("fsub", x, _add(code, total, -1.0))
+    logarithm = _fma(code, exponent, LN_2, _fma(code, lost, _reciprocal(code, total), rest))
+    return _where(code, total, "oeq", 1.0, x, _at_the_edges(code, total, logarithm))

@@ -1,0 +1,81 @@
+"""Atomic operations, as predicated assembly. Those that the hardware lacks are compare-and-swap loops."""
+
+from collections.abc import Sequence
+
+from tilecc.compiler.backend import integers
+from tilecc.compiler.backend.accesses import from_memory, stored_dtype, to_memory
+from tilecc.compiler.backend.addresses import Address, address
+from tilecc.compiler.backend.casts import ptx_type
+from tilecc.compiler.backend.emitter import Emitter, emits
+from tilecc.compiler.backend.llvm import I16, zero
+from tilecc.compiler.backend.packing import Element, llvm_type, scalar
+from tilecc.compiler.dialects import memory, tc
+from tilecc.compiler.dialects.locations import span_of
+from tilecc.compiler.dialects.types import dtype_of, size_of
+from tilecc.core.dtypes import DType, bf16
+from tilecc.core.errors import reject
+
+_OPCODES = {"exchange": "exch", "compare_exchange": "cas"}
+
+
+@emits(tc.FenceOp)
+def _fence(e: Emitter, op: tc.FenceOp) -> None:
+    e.code.assembly("fence.acq_rel.gpu;")
+
+
+@emits(memory.UpdateOp)
+def _update(e: Emitter, op: memory.UpdateOp) -> Sequence[Element]:
+    code, size, dtype = e.code, size_of(op.result), stored_dtype(dtype_of(op.result))
+    type = I16 if dtype.bits == 8 else llvm_type(dtype)
+    operands = [to_memory(e, value, size) for value in op.values]
+    results = []
+    for index, (offset, mask) in enumerate(zip(e.scalars(op.offsets), e.masks(op.mask, size), strict=True)):
+        place = address(e, op.array, offset, dtype.itemsize)
+        values = [integers.resize(code, scalar(code, operand[index], dtype), type) for operand in operands]
+        text = _instruction(e, op, dtype, place)
+        if mask.constant == 1:
+            text = text.replace("@$2 ", "").replace("@!$2 bra done; ", "")
+        (old,) = code.assembly(text, [place.base, mask, *values], [zero(type)])
+        results.append(integers.resize(code, old, llvm_type(dtype)))
+    return from_memory(e, results, dtype_of(op.result))
+
+
+def _instruction(e: Emitter, op: memory.UpdateOp, dtype: DType, place: Address) -> str:
+    """Its operands are the old value, the address, the mask and then the op's values."""
+    kind, order, bits = op.kind.data, op.order.data, f"b{dtype.bits}"
+    scope = "gpu" if place.space == "global" else "cta"
+    where, at = f"{scope}.{place.space}", place.operand(1)
+    acquires, releases = order in ("acquire", "acq_rel"), order in ("release", "acq_rel")
+    fence = f"fence.acq_rel.{scope}; "
+    if kind == "load":
+        return f"{fence * releases}@$2 ld.{'acquire' if acquires else 'relaxed'}.{where}.{bits} $0, {at};"
+    if kind == "store":
+        return f"@$2 st.{'release' if releases else 'relaxed'}.{where}.{bits} {at}, $3; {fence * acquires}"
+    if dtype.bits < 32 and not (kind == "add" and dtype.is_float and dtype.bits == 16):
+        raise reject("E0201", f"there is no atomic `{kind}` on {dtype}", span_of(op))
+    if dtype.is_float and kind in ("min", "max"):
+        # As in NumPy, a NaN on either side wins.
+        beats = (
+            f"setp.{'ltu' if kind == 'min' else 'gtu'}.{dtype} p, $3, $0; setp.num.and.{dtype} p, $0, $0, p;"
+        )
+        unchanged = "@!p bra done; " * (order == "relaxed")
+        return _swap_loop(f"{beats} {unchanged}selp.{bits} new, $3, $0, p;", order, where, at, bits)
+    if dtype is bf16 and e.target.capability < 90:
+        return _swap_loop("mov.b16 new, 0x3F80; fma.rn.bf16 new, $3, new, $0;", order, where, at, bits)
+    if kind == "add":
+        suffix = f"{'noftz.' * (dtype.bits == 16)}{dtype}" if dtype.is_float else f"u{dtype.bits}"
+    else:
+        suffix = ptx_type(dtype) if kind in ("min", "max") else bits
+    if op.result.first_use is None and not acquires and kind not in _OPCODES:
+        return f"@$2 red.{order}.{where}.{kind}.{suffix} {at}, $3;"
+    arguments = "$3, $4" if kind == "compare_exchange" else "$3"
+    return f"@$2 atom.{order}.{where}.{_OPCODES.get(kind, kind)}.{suffix} $0, {at}, {arguments};"
+
+
+def _swap_loop(compute: str, order: str, where: str, at: str, bits: str) -> str:
+    """`compute` makes `new` from the old value."""
+    return (
+        f"{{ .reg .pred p; .reg .{bits} new, seen; @!$2 bra done; ld.relaxed.{where}.{bits} $0, {at}; "
+        f"again: {compute} atom.{order}.{where}.cas.{bits} seen, {at}, $0, new; "
+        f"setp.ne.{bits} p, seen, $0; mov.{bits} $0, seen; @p bra again; done: }}"
+    )

@@ -1,0 +1,166 @@
+"""Structured control flow as blocks and phis."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Operation, SSAValue
+
+from tilecc.compiler.backend import integers, llvm
+from tilecc.compiler.backend.emitter import Emitter, Exits, emits, register_types
+from tilecc.compiler.backend.llvm import I1, Code, Value, integer, signed, zero
+from tilecc.compiler.dialects import hardware, memory, tc
+from tilecc.compiler.dialects.builder import constant_of
+from tilecc.compiler.dialects.types import array_of
+
+_PIPELINED = (hardware.WgmmaOp, hardware.MmaSyncOp, hardware.MbarrierOp)
+_MOST_UNROLLED_ACCESSES = 4096
+
+
+def _leave(e: Emitter, op: Operation) -> None:
+    after = e.exits[op].after
+    if not after.incoming:
+        after.arguments = []  # Nothing comes here, and a phi needs a source.
+    e.code.enter(after)
+    e.define(op.results, after.arguments or [zero(type) for type in register_types(*op.results)])
+
+
+@emits(tc.IfOp)
+def _if(e: Emitter, op: tc.IfOp) -> None:
+    e.exits[op] = Exits(e.code.block(register_types(*op.outputs)))
+    for block, region in zip(e.code.fork(e.scalar(op.condition)), op.regions, strict=True):
+        e.code.enter(block)
+        with e.code.region():
+            e.emit(region.block)
+    _leave(e, op)
+
+
+@emits(tc.ScopeOp)
+def _scope(e: Emitter, op: tc.ScopeOp) -> None:
+    e.exits[op] = Exits(e.code.block(register_types(*op.outputs)))
+    with e.code.region():
+        e.emit(op.body.block)
+    _leave(e, op)
+
+
+@emits(tc.LoopOp)
+def _loop(e: Emitter, op: tc.LoopOp) -> None:
+    code, types = e.code, register_types(*op.inits)
+    head, latch = code.block(types), code.block(types)
+    e.exits[op] = Exits(code.block(register_types(*op.outputs)), latch)
+    code.jump(head, e.registers(*op.inits))
+    code.enter(head)
+    with code.region():
+        e.define(op.carried, head.arguments)
+        e.emit(op.body.block)
+    if latch.incoming:
+        code.enter(latch)
+        code.jump(head, latch.arguments, _unrolling(code, op))
+    _leave(e, op)
+
+
+@emits(tc.ForOp)
+def _for(e: Emitter, op: tc.ForOp) -> None:
+    code, types = e.code, register_types(*op.inits)
+    start, stop, step = (e.scalar(bound) for bound in (op.start, op.stop, op.step))
+    may_wrap = "no_wrap" not in op.attributes and constant_of(op.step) not in (1, -1)
+    head, latch = code.block([start.type, I1, *types]), code.block(types)
+    e.exits[op] = Exits(code.block(types), latch)
+    code.jump(head, [start, llvm.FALSE, *e.registers(*op.inits)])
+    code.enter(head)
+    counter, wrapped, *carried = head.arguments
+    counter.ones = _counter_bits(start, step)
+    with code.region():
+        goes_on = _before(code, counter, stop, step)
+        body, done = code.fork(code.select(wrapped, llvm.FALSE, goes_on) if may_wrap else goes_on)
+        code.enter(done)
+        code.jump(e.exits[op].after, carried)
+        code.enter(body)
+        with code.region():
+            e.define(op.body.block.args, [counter, *carried])
+            e.emit(op.body.block)
+        if latch.incoming:
+            code.enter(latch)
+            e.lines.move_to(op)
+            following = code.binary("add" if may_wrap else "add nsw", counter, step)
+            wraps = _before(code, following, counter, step) if may_wrap else llvm.FALSE
+            code.jump(head, [following, wraps, *latch.arguments], _unrolling(code, op))
+    _leave(e, op)
+
+
+def _before(code: Code, a: Value, b: Value, step: Value) -> Value:
+    """Whether going from `a` to `b` is going the way of `step`."""
+    if step.constant is not None and step.constant != 0:
+        return code.compare("slt" if signed(step.type, step.constant) > 0 else "sgt", a, b)
+    nought = zero(step.type)
+    upward = code.binary("and", code.compare("sgt", step, nought), code.compare("slt", a, b))
+    if not integers.may_be_negative(step):
+        return upward
+    return code.select(code.compare("slt", step, nought), code.compare("sgt", a, b), upward)
+
+
+def _counter_bits(start: Value, step: Value) -> int:
+    either = start.ones | step.ones
+    bits = -(either & -either)
+    may_be_negative = integers.may_be_negative(start) or integers.may_be_negative(step)
+    return bits if may_be_negative else bits & integer(start.type, -1).ones >> 1
+
+
+def _unrolling(code: Code, loop: tc.ForOp | tc.LoopOp) -> str:
+    if any(isinstance(op, _PIPELINED) for op in loop.walk()):
+        hint = "disable"
+    elif 0 < _local_accesses([loop], frozenset()) <= _MOST_UNROLLED_ACCESSES:
+        hint = "full"  # That makes the indices constants, and so the array registers.
+    else:
+        return ""
+    node = code.node(f'!{{!"llvm.loop.unroll.{hint}"}}')
+    return f", !llvm.loop {code.node(f'distinct !{{!self, {node}}}')}"
+
+
+def _local_accesses(ops: Sequence[Operation], counters: frozenset[SSAValue]) -> int:
+    """How many accesses to local arrays depend on the outermost loop's counter, once constant loops are
+    unrolled."""
+    total = 0
+    for op in ops:
+        if isinstance(op, memory.FlatAccessOp) and array_of(op.array).ownership == "local":
+            total += _depends_on(op.offsets, counters)
+        turns = _turns(op) if isinstance(op, tc.ForOp) else None
+        if counters or (isinstance(op, tc.ForOp) and turns):
+            inner = counters or frozenset(op.regions[0].block.args[:1])
+            total += (turns or 1) * sum(_local_accesses(list(r.block.ops), inner) for r in op.regions)
+    return total
+
+
+def _turns(loop: tc.ForOp) -> int | None:
+    start, stop, step = (constant_of(bound) for bound in (loop.start, loop.stop, loop.step))
+    return None if start is None or stop is None or not step else max(int(-((start - stop) // step)), 0)
+
+
+def _depends_on(value: SSAValue, sources: frozenset[SSAValue]) -> bool:
+    pending, seen = [value], set[SSAValue]()
+    while pending and not sources & seen:
+        seen.add(value := pending.pop())
+        if isinstance(value.owner, tc.ApplyOp | tc.CastOp):
+            pending += [operand for operand in value.owner.operands if operand not in seen]
+    return bool(sources & seen)
+
+
+@emits(tc.YieldOp)
+def _yield(e: Emitter, op: tc.YieldOp) -> None:
+    exits = e.exits[op.parent_op() or e.kernel]
+    e.code.jump(exits.again or exits.after, e.registers(*op.values))
+
+
+@emits(tc.BreakOp)
+def _break(e: Emitter, op: tc.BreakOp) -> None:
+    e.code.jump(e.exits[op.destination].after, e.registers(*op.values))
+
+
+@emits(tc.ContinueOp)
+def _continue(e: Emitter, op: tc.ContinueOp) -> None:
+    again = e.exits[op.destination].again
+    assert again is not None
+    e.code.jump(again, e.registers(*op.values))
+
+
+@emits(tc.ReturnOp)
+def _return(e: Emitter, op: tc.ReturnOp) -> None:
+    e.code.jump(e.exits[e.kernel].after)

@@ -1,0 +1,160 @@
+"""How each row of the elementwise table is emitted. A float function without an entry calls libdevice."""
+
+from collections.abc import Callable, Sequence
+
+from tilecc.compiler.backend import approximations, casts, integers
+from tilecc.compiler.backend.llvm import F32, FALSE, I32, WIDTHS, Code, Value, integer, real, zero
+from tilecc.compiler.backend.packing import Element, Lane, pack, scalar, unpack
+from tilecc.core.dtypes import DType, bool_
+from tilecc.core.elementwise import Function
+from tilecc.core.targets import Target
+
+Rule = Callable[..., Value]
+
+
+def _suffix(value: Value) -> str:
+    return {"float": "f32", "double": "f64", "<2 x half>": "v2f16", "<2 x bfloat>": "v2bf16"}.get(
+        value.type, value.type
+    )
+
+
+def _intrinsic(name: str, *flags: Value) -> Rule:
+    return lambda code, *values: code.call(
+        values[0].type, f"llvm.{name}.{_suffix(values[0])}", *values, *flags
+    )
+
+
+def _instruction(opcode: str) -> Rule:
+    return lambda code, a, b: code.binary(opcode, a, b)
+
+
+def _comparison(predicate: str) -> Rule:
+    return lambda code, a, b: code.compare(predicate, a, b)
+
+
+def libdevice(name: str) -> Rule:
+    return lambda code, *values: code.call(
+        values[0].type, f"__nv_{name}{'f' * (values[0].type == F32)}", *values
+    )
+
+
+def _divide_floats(code: Code, a: Value, b: Value) -> tuple[Value, Value]:
+    """Python's quotient and remainder, and NumPy's for a zero divisor."""
+    nought, one, copysign = zero(a.type), real(a.type, 1.0), _intrinsic("copysign")
+    remainder, ratio = libdevice("fmod")(code, a, b), code.binary("fdiv", a, b)
+    signs_differ = code.binary("xor", code.compare("olt", b, nought), code.compare("olt", remainder, nought))
+    is_exact = code.compare("oeq", remainder, nought)
+    adjusts = code.select(is_exact, FALSE, signs_differ)
+    near = code.binary("fdiv", code.binary("fsub", a, remainder), b)
+    near = code.select(adjusts, code.binary("fsub", near, one), near)
+    below = _intrinsic("floor")(code, near)
+    rounds_up = code.compare("ogt", code.binary("fsub", near, below), real(a.type, 0.5))
+    quotient = code.select(rounds_up, code.binary("fadd", below, one), below)
+    quotient = code.select(code.compare("oeq", near, nought), copysign(code, nought, ratio), quotient)
+    remainder = code.select(adjusts, code.binary("fadd", remainder, b), remainder)
+    return (
+        code.select(code.compare("oeq", b, nought), ratio, quotient),
+        code.select(is_exact, copysign(code, nought, b), remainder),
+    )
+
+
+_FLOAT: dict[str, Rule] = {
+    "add": _instruction("fadd contract"),
+    "sub": _instruction("fsub contract"),
+    "mul": _instruction("fmul contract"),
+    "div": _instruction("fdiv"),
+    "floordiv": lambda code, a, b: _divide_floats(code, a, b)[0],
+    "mod": lambda code, a, b: _divide_floats(code, a, b)[1],
+    "neg": lambda code, a: code.pure(a.type, f"fneg {a}"),
+    "abs": _intrinsic("fabs"),
+    "min": _intrinsic("minimum"),
+    "max": _intrinsic("maximum"),
+    "isnan": lambda code, a: code.compare("uno", a, a),
+    "ne": _comparison("une"),
+    "sigmoid": lambda code, a: code.binary(
+        "fdiv",
+        real(a.type, 1.0),
+        code.binary("fadd", libdevice("exp")(code, code.pure(a.type, f"fneg {a}")), real(a.type, 1.0)),
+    ),
+    **{name: _comparison(f"o{name}") for name in ("eq", "lt", "le", "gt", "ge")},
+    **{name: _intrinsic(name) for name in ("fma", "floor", "ceil", "trunc", "rint", "sqrt", "copysign")},
+}
+_SINGLE = _FLOAT | {
+    name: getattr(approximations, name)
+    for name in ("exp", "exp2", "log", "log2", "log1p", "rsqrt", "tanh", "erf", "sigmoid")
+}
+_SINGLE_FRAGMENT = _SINGLE | {"div": approximations.divide}
+# On two 16-bit floats at once, these give what computing in f32 and rounding would.
+_PAIRED = {name: _FLOAT[name] for name in ("min", "max", "neg", "abs")} | {
+    name: _instruction(f"f{name}") for name in ("add", "sub", "mul")
+}
+
+
+def _high_product(code: Code, a: Value, b: Value, extension: str) -> Value:
+    width = WIDTHS[a.type]
+    wide = f"i{2 * width}"
+    product = code.binary("mul", code.convert(extension, a, wide), code.convert(extension, b, wide))
+    return code.convert("trunc", code.binary("lshr", product, Value(wide, str(width))), a.type)
+
+
+def _integer_rules(is_signed: bool) -> dict[str, Rule]:
+    sign = "s" if is_signed else "u"
+    return {
+        "add": integers.add,
+        "sub": integers.sub,
+        "mul": integers.mul,
+        "floordiv": lambda code, a, b: integers.divide(code, a, b, is_signed)[0],
+        "mod": lambda code, a, b: integers.divide(code, a, b, is_signed)[1],
+        "neg": lambda code, a: integers.sub(code, zero(a.type), a),
+        "abs": _intrinsic("abs", FALSE) if is_signed else lambda code, a: a,
+        "and": integers.and_,
+        "or": integers.or_,
+        "xor": integers.xor,
+        "not": lambda code, a: code.binary("xor", a, integer(a.type, -1)),
+        "shl": integers.shl,
+        "shr": lambda code, a, b: integers.shr(code, a, b, is_signed),
+        "popcount": _intrinsic("ctpop"),
+        "clz": _intrinsic("ctlz", FALSE),
+        "mulhi": lambda code, a, b: _high_product(code, a, b, "sext" if is_signed else "zext"),
+        **{name: _intrinsic(sign + name) for name in ("min", "max")},
+        **{name: _comparison(name) for name in ("eq", "ne")},
+        **{name: _comparison(sign + name) for name in ("lt", "le", "gt", "ge")},
+    }
+
+
+_SIGNED, _UNSIGNED = _integer_rules(True), _integer_rules(False)
+_BOOL = _UNSIGNED | {"min": integers.and_, "max": integers.or_}
+
+
+def apply(
+    code: Code, target: Target, function: Function, dtype: DType, operands: Sequence[Sequence[Element]]
+) -> Sequence[Element]:
+    """The function over operands of one length."""
+    name = function.name
+    if name == "select":
+        return _select(code, dtype, *operands)
+    if not dtype.is_float:
+        rule = (_BOOL if dtype is bool_ else _SIGNED if dtype.is_signed else _UNSIGNED)[name]
+    else:
+        rules = _FLOAT if dtype.bits == 64 else _SINGLE if len(operands[0]) == 1 else _SINGLE_FRAGMENT
+        rule = rules.get(name) or libdevice(name)
+    if not dtype.is_float or dtype.bits >= 32:
+        return [rule(code, *(scalar(code, e, dtype) for e in row)) for row in zip(*operands, strict=True)]
+    if dtype in casts.PAIRS and name in _PAIRED:
+        pairs = [[code.bitcast(w, casts.PAIRS[dtype]) for w in pack(code, o, dtype)] for o in operands]
+        words = [code.bitcast(_PAIRED[name](code, *row), I32) for row in zip(*pairs, strict=True)]
+        return unpack(words, dtype, len(operands[0]))
+    rows = zip(*operands, strict=True)
+    results = [rule(code, *(casts.widen(code, target, e, dtype) for e in row)) for row in rows]
+    return results if function.is_predicate else casts.narrow(code, target, results, dtype)
+
+
+def _select(
+    code: Code, dtype: DType, conditions: Sequence[Element], a: Sequence[Element], b: Sequence[Element]
+) -> list[Element]:
+    def choose(condition: Value, x: Element, y: Element) -> Element:
+        if isinstance(x, Lane) and isinstance(y, Lane) and x.position == y.position:
+            return Lane(code.select(condition, x.word, y.word), x.position)
+        return code.select(condition, scalar(code, x, dtype), scalar(code, y, dtype))
+
+    return [choose(scalar(code, c, bool_), x, y) for c, x, y in zip(conditions, a, b, strict=True)]

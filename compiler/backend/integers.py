@@ -1,0 +1,206 @@
+"""Wrapping integer arithmetic that folds as it goes.
+
+Each value is kept as a base plus a constant, and with the bits that it may have set. So the registers of an
+unrolled fragment share one base, even through a swizzle's XOR, and the constants end up in the addresses.
+"""
+
+from tilecc.compiler.backend.llvm import WIDTHS, Code, Value, integer, signed
+
+
+def _all(type: str) -> int:
+    return (1 << WIDTHS[type]) - 1
+
+
+def _ones(value: Value) -> int:
+    return value.ones & _all(value.type)
+
+
+def _trailing_zeros(value: Value) -> int:
+    bits = _ones(value) | 1 << WIDTHS[value.type]
+    return (bits & -bits).bit_length() - 1
+
+
+def _within(result: Value, largest: int, trailing_zeros: int = 0) -> Value:
+    result.ones &= (1 << largest.bit_length()) - 1 >> trailing_zeros << trailing_zeros
+    return result
+
+
+def _sum_of(result: Value, a: Value, b: Value) -> Value:
+    if not _ones(a) & _ones(b):
+        result.ones &= _ones(a) | _ones(b)
+    return _within(result, _ones(a) + _ones(b), min(_trailing_zeros(a), _trailing_zeros(b)))
+
+
+def split(value: Value) -> tuple[Value | None, int]:
+    """The base, if any, and the constant."""
+    if value.constant is not None:
+        return None, signed(value.type, value.constant)
+    return value.base or value, value.delta
+
+
+def _offset(code: Code, type: str, base: Value | None, delta: int) -> Value:
+    constant = integer(type, delta)
+    if base is None or not constant.constant:
+        return base or constant
+    result = _sum_of(code.binary("add", base, constant), base, constant)
+    result.base, result.delta = base, signed(type, delta)
+    return result
+
+
+def add(code: Code, a: Value, b: Value) -> Value:
+    (left, x), (right, y) = split(a), split(b)
+    base = _sum_of(code.binary("add", left, right), left, right) if left and right else left or right
+    return _sum_of(_offset(code, a.type, base, x + y), a, b)
+
+
+def sub(code: Code, a: Value, b: Value) -> Value:
+    (left, x), (right, y) = split(a), split(b)
+    if left is right:
+        return integer(a.type, x - y)
+    return _offset(
+        code, a.type, code.binary("sub", left or integer(a.type, 0), right) if right else left, x - y
+    )
+
+
+def mul(code: Code, a: Value, b: Value) -> Value:
+    if a.constant is not None:
+        a, b = b, a
+    if b.constant is None:
+        return _product(code, a, b)
+    base, delta = split(a)
+    if base and b.constant != 1:
+        base = _product(code, base, b) if b.constant else None
+    return _product_of(_offset(code, a.type, base, delta * b.constant), a, b)
+
+
+def _product(code: Code, a: Value, b: Value) -> Value:
+    if b.constant and b.constant.bit_count() == 1:
+        return _product_of(code.binary("shl", a, integer(a.type, b.constant.bit_length() - 1)), a, b)
+    return _product_of(code.binary("mul", a, b), a, b)
+
+
+def _product_of(result: Value, a: Value, b: Value) -> Value:
+    if b.constant and b.constant.bit_count() == 1:
+        result.ones &= _ones(a) * b.constant
+    return _within(result, _ones(a) * _ones(b), _trailing_zeros(a) + _trailing_zeros(b))
+
+
+def and_(code: Code, a: Value, b: Value) -> Value:
+    if a.constant is not None:
+        a, b = b, a
+    ones = _ones(a) & _ones(b)
+    if not ones or a.constant is not None:
+        return integer(a.type, ones)
+    if a is b or (b.constant is not None and ones == _ones(a)):
+        return a
+    result = code.binary("and", a, b)
+    result.ones &= ones
+    return result
+
+
+def or_(code: Code, a: Value, b: Value) -> Value:
+    if a.constant is not None:
+        a, b = b, a
+    if a.constant is not None or b.constant == _all(a.type):
+        return integer(a.type, _ones(a) | _ones(b))
+    if not _ones(a) & _ones(b):
+        return add(code, a, b)
+    result = code.binary("or", a, b)
+    result.ones &= _ones(a) | _ones(b)
+    return result
+
+
+def xor(code: Code, a: Value, b: Value) -> Value:
+    if a.constant is not None:
+        a, b = b, a
+    if a.constant is not None:
+        return integer(a.type, _ones(a) ^ _ones(b))
+    if not (overlap := _ones(a) & _ones(b)):
+        return add(code, a, b)
+    if b.constant is not None and b.constant != overlap and _ones(a) != _all(a.type):
+        return add(code, xor(code, a, integer(a.type, overlap)), integer(a.type, b.constant ^ overlap))
+    result = code.binary("xor", a, b)
+    result.ones &= _ones(a) | _ones(b)
+    return result
+
+
+def shl(code: Code, a: Value, count: Value) -> Value:
+    """The count is unsigned, and one of the width or more gives 0."""
+    width = WIDTHS[a.type]
+    if count.constant is not None:
+        return mul(code, a, integer(a.type, 1 << min(count.constant, width)))
+    return _shift(code, "shl", a, count)
+
+
+def shr(code: Code, a: Value, count: Value, is_signed: bool = False) -> Value:
+    width = WIDTHS[a.type]
+    if is_signed and may_be_negative(a):
+        last = integer(a.type, width - 1)
+        if _ones(count) >= width:
+            count = code.select(code.compare("ult", count, last), count, last)
+        return code.binary("ashr", a, count)
+    if count.constant is None:
+        return _within(_shift(code, "lshr", a, count), _ones(a))
+    ones = _ones(a) >> min(count.constant, width)
+    if not ones or a.constant is not None:
+        return integer(a.type, ones)
+    result = code.binary("lshr", a, count) if count.constant else a
+    result.ones &= ones
+    return result
+
+
+def _shift(code: Code, opcode: str, a: Value, count: Value) -> Value:
+    shifted, width = code.binary(opcode, a, count), WIDTHS[a.type]
+    if _ones(count) < width:
+        return shifted
+    return code.select(code.compare("ult", count, integer(a.type, width)), shifted, integer(a.type, 0))
+
+
+def may_be_negative(value: Value) -> bool:
+    return bool(_ones(value) >> WIDTHS[value.type] - 1)
+
+
+def resize(code: Code, value: Value, type: str, is_signed: bool = False) -> Value:
+    """Truncates or extends."""
+    if value.type == type:
+        return value
+    if value.constant is not None:
+        return integer(type, signed(value.type, value.constant) if is_signed else value.constant)
+    if WIDTHS[type] > WIDTHS[value.type] and is_signed and may_be_negative(value):
+        return code.convert("sext", value, type)
+    base, delta = split(value)
+    if WIDTHS[type] < WIDTHS[value.type] and base and delta:
+        result = _offset(code, type, resize(code, base, type), delta)
+    else:
+        result = code.convert("zext" if WIDTHS[type] > WIDTHS[value.type] else "trunc", value, type)
+    result.ones &= _ones(value)
+    return result
+
+
+def divide(code: Code, a: Value, b: Value, is_signed: bool) -> tuple[Value, Value]:
+    """Python's quotient and remainder, both 0 for a zero divisor."""
+    zero, one = integer(a.type, 0), integer(a.type, 1)
+    if b.constant and b.constant.bit_count() == 1 and not (is_signed and may_be_negative(b)):
+        shift = integer(a.type, b.constant.bit_length() - 1)
+        return shr(code, a, shift, is_signed), and_(code, a, integer(a.type, b.constant - 1))
+    if is_signed and (may_be_negative(a) or may_be_negative(b)):
+        return _divide_signed(code, a, b)
+    is_zero = code.compare("eq", b, zero) if b.constant is None else integer("i1", b.constant == 0)
+    divisor = code.select(is_zero, one, b)
+    quotient = _within(code.binary("udiv", a, divisor), _ones(a) // (b.constant or 1))
+    remainder = _within(code.binary("sub", a, code.binary("mul", quotient, divisor)), _ones(divisor))
+    return code.select(is_zero, zero, quotient), remainder
+
+
+def _divide_signed(code: Code, a: Value, b: Value) -> tuple[Value, Value]:
+    """By an unsigned division, which cannot overflow: `a // b == ~(~a // b)` for `a < 0 < b`."""
+    zero, nothing = integer(a.type, 0), integer("i1", 0)
+    flip = code.compare("slt", b, zero) if may_be_negative(b) else nothing
+    differs = code.select(flip, code.compare("sgt", a, zero), code.compare("slt", a, zero))
+    sign = code.convert("sext", differs, a.type)
+    dividend = code.binary("xor", code.select(flip, code.binary("sub", zero, a), a), sign)
+    magnitude, _ = divide(code, dividend, code.select(flip, code.binary("sub", zero, b), b), False)
+    quotient = code.binary("xor", magnitude, sign)
+    is_zero = code.compare("eq", b, zero) if b.constant is None else integer("i1", b.constant == 0)
+    remainder = code.binary("sub", a, code.binary("mul", quotient, b))
+    return code.select(is_zero, zero, quotient), code.select(is_zero, zero, remainder)

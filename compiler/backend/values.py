@@ -1,0 +1,111 @@
+"""The ops that compute values and touch no memory."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+from xdsl.ir import BlockArgument
+
+from tilecc.compiler.backend import casts, functions, integers
+from tilecc.compiler.backend.emitter import Emitter, emits
+from tilecc.compiler.backend.llvm import F32, I32, I64, WIDTHS, Value, integer, real
+from tilecc.compiler.backend.packing import Element, Lane, llvm_type, per_word
+from tilecc.compiler.dialects import memory, tc
+from tilecc.compiler.dialects.attributes import Number
+from tilecc.compiler.dialects.types import array_of, dtype_of, size_of
+from tilecc.compiler.dialects.values import ArrayQuery
+from tilecc.core.dtypes import DType, bf16, f32, f64
+from tilecc.core.limits import VECTOR_BYTES
+from tilecc.core.manifest import Slot
+
+
+@emits(tc.ConstantOp)
+def _constant(e: Emitter, op: tc.ConstantOp) -> Sequence[Element]:
+    dtype, size = dtype_of(op.result), size_of(op.result)
+    values = [_number(number, dtype) for number in op.numbers.values]
+    if len(values) == 1 and (count := per_word(dtype)) > 1 and size > 1:
+        word = integer(I32, sum((values[0].constant or 0) << lane * dtype.bits for lane in range(count)))
+        return [Lane(word, index % count) for index in range(size)]
+    return values * (size // len(values))
+
+
+def _number(number: Number, dtype: DType) -> Value:
+    type = llvm_type(dtype)
+    if not dtype.is_float:
+        return integer(type, int(number))
+    if dtype.bits >= 32:
+        return real(type, number)
+    if dtype is bf16:  # It is exact already, and this way ml_dtypes need not be imported.
+        return integer(type, int(np.float32(number).view(np.uint32)) >> 16)
+    return integer(type, int(np.array(float(number)).astype(dtype.numpy).view(f"u{dtype.itemsize}")))
+
+
+@emits(tc.ApplyOp)
+def _apply(e: Emitter, op: tc.ApplyOp) -> Sequence[Element]:
+    size = size_of(op.result)
+    operands = [e.elements(value, size) for value in op.inputs]
+    return functions.apply(e.code, e.target, op.function, op.operand_dtype, operands)
+
+
+@emits(tc.CastOp)
+def _cast(e: Emitter, op: tc.CastOp) -> Sequence[Element]:
+    elements, source = e.elements(op.input), dtype_of(op.input)
+    if source is f64 and isinstance(elements[0], Value) and elements[0].type == F32:
+        source = f32  # See `abi.passed_dtype`.
+    return casts.cast(e.code, e.target, elements, source, dtype_of(op.result))
+
+
+@emits(tc.BitcastOp)
+def _bitcast(e: Emitter, op: tc.BitcastOp) -> Sequence[Element]:
+    type = llvm_type(dtype_of(op.result))
+    if WIDTHS[type] < 32:
+        return e.elements(op.input)
+    return [e.code.bitcast(value, type) for value in e.scalars(op.input)]
+
+
+@emits(memory.PickOp)
+def _pick(e: Emitter, op: memory.PickOp) -> Sequence[Element]:
+    elements = [element for source in op.sources for element in e.elements(source)]
+    return [elements[index] for index in op.indices.data]
+
+
+def _slot(e: Emitter, kind: str, op: ArrayQuery) -> Value:
+    assert isinstance(op.array, BlockArgument)
+    name = e.kernel.settings.parameters[op.array.index]
+    return e.parameters[Slot("extent" if kind == "extent" else "stride", name, op.axis.data)]
+
+
+def _multiple_of(e: Emitter, value: Value, multiple: int) -> Value:
+    """Clearing bits that are zero already tells LLVM and ptxas that they are."""
+    return integers.and_(e.code, value, integer(I64, -multiple))
+
+
+@emits(tc.ExtentOp)
+def _extent(e: Emitter, op: tc.ExtentOp) -> Sequence[Element]:
+    dim = array_of(op.array).dims[op.axis.data]
+    return [integer(I64, dim) if isinstance(dim, int) else _slot(e, "extent", op)]
+
+
+@emits(memory.StrideOp)
+def _stride(e: Emitter, op: memory.StrideOp) -> Sequence[Element]:
+    array, axis = array_of(op.array), op.axis.data
+    if not array.is_global:
+        return [integer(I64, prod(array.static_shape[axis + 1 :]))]
+    kind, stride = array.facts.strides[axis], _slot(e, "stride", op)
+    if kind == "aligned" and e.kernel.settings.track == "simt":
+        return [_multiple_of(e, stride, VECTOR_BYTES // array.dtype.itemsize)]
+    return [integer(I64, 1) if kind == "unit" else stride]
+
+
+@emits(tc.PositionOp)
+def _position(e: Emitter, op: tc.PositionOp) -> Sequence[Element]:
+    kind, axis = op.kind.data, op.axis.data
+    if kind == "grid":
+        return [e.parameters[Slot("grid", index=axis)]]
+    largest = e.kernel.settings.block[axis] - 1 if kind == "thread" else 2**31 - 1
+    if largest == 0:
+        return [integer(I64, 0)]
+    register = {"thread": "tid", "block": "ctaid", "blocks": "nctaid"}[kind]
+    value = e.code.call(I32, f"llvm.nvvm.read.ptx.sreg.{register}.{'xyz'[axis]}")
+    value.ones = (1 << largest.bit_length()) - 1
+    return [integers.resize(e.code, value, I64)]

@@ -1,0 +1,80 @@
+"""Barriers, shuffles, ballots and the user's own assembly."""
+
+import re
+from collections.abc import Sequence
+
+from tilecc.compiler.backend import integers, llvm
+from tilecc.compiler.backend.emitter import Emitter, emits
+from tilecc.compiler.backend.llvm import F32, I1, I8, I16, I32, I64, WIDTHS, Code, Value, integer
+from tilecc.compiler.backend.packing import Element, llvm_type
+from tilecc.compiler.dialects import simt
+from tilecc.compiler.dialects.locations import span_of
+from tilecc.compiler.dialects.types import dtype_of
+from tilecc.core.errors import reject
+
+_ALL_LANES = integer(I32, -1)
+_MODES = {"index": "idx", "xor": "bfly", "up": "up", "down": "down"}
+
+
+@emits(simt.BarrierOp)
+def _barrier(e: Emitter, op: simt.BarrierOp) -> None:
+    if op.group is None:
+        e.code.call("void", "llvm.nvvm.barrier.cta.sync.aligned.all", integer(I32, 0))
+    else:
+        e.code.assembly("bar.sync {}, {};".format(*op.group.data), attributes=llvm.CONVERGENT)
+
+
+@emits(simt.WarpBarrierOp)
+def _warp_barrier(e: Emitter, op: simt.WarpBarrierOp) -> None:
+    e.code.call("void", "llvm.nvvm.bar.warp.sync", _ALL_LANES)
+
+
+@emits(simt.ShuffleOp)
+def _shuffle(e: Emitter, op: simt.ShuffleOp) -> None:
+    selector = integers.resize(e.code, e.scalar(op.selector), I32)
+    selector = integers.and_(e.code, selector, integer(I32, 31))
+    e.define([op.result], [_exchange(e.code, op.mode.data, r, selector) for r in e.registers(op.value)])
+
+
+def _exchange(code: Code, mode: str, value: Value, selector: Value) -> Value:
+    if value.type == I1:
+        return code.convert("trunc", _exchange(code, mode, code.convert("zext", value, I32), selector), I1)
+    if WIDTHS[value.type] == 64:
+        bits, shift = code.bitcast(value, I64), integer(I64, 32)
+        low, high = (
+            code.convert("zext", _exchange(code, mode, code.convert("trunc", half, I32), selector), I64)
+            for half in (bits, code.binary("lshr", bits, shift))
+        )
+        return code.bitcast(code.binary("or", low, code.binary("shl", high, shift)), value.type)
+    name = f"llvm.nvvm.shfl.sync.{_MODES[mode]}.{'f32' if value.type == F32 else 'i32'}"
+    edge = integer(I32, 0 if mode == "up" else 31)
+    return code.call(value.type, name, _ALL_LANES, value, selector, edge, pure=False)
+
+
+@emits(simt.BallotOp)
+def _ballot(e: Emitter, op: simt.BallotOp) -> Sequence[Element]:
+    return [e.code.call(I32, "llvm.nvvm.vote.ballot.sync", _ALL_LANES, e.scalar(op.condition), pure=False)]
+
+
+@emits(simt.PtxOp)
+def _ptx(e: Emitter, op: simt.PtxOp) -> None:
+    """PTX has no 8-bit registers, so such operands take 16 bits."""
+    code, count = e.code, len(op.inputs) + len(op.outputs)
+
+    def operand(match: re.Match[str]) -> str:
+        if match[1] and int(match[1]) >= count:
+            raise reject("E0201", f"the assembly names `{match[0]}`, but has {count} operands", span_of(op))
+        return f"${{{int(match[1])}}}" if match[1] else "$$"
+
+    if not op.assembly.data.isascii() or "\0" in op.assembly.data:
+        raise reject("E0201", "assembly is ASCII text", span_of(op))
+    inputs = [e.scalar(value) for value in op.inputs]
+    types = [llvm_type(dtype_of(value)) for value in op.outputs]
+    results = code.assembly(
+        re.sub(r"\$(\d*)", operand, op.assembly.data),
+        [integers.resize(code, value, I16) if value.type == I8 else value for value in inputs],
+        [I16 if type == I8 else type for type in types],
+        llvm.CONVERGENT,
+    )
+    for value, result, type in zip(op.outputs, results, types, strict=True):
+        e.values[value] = [integers.resize(code, result, type)]
