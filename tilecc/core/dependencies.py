@@ -216,7 +216,7 @@ def _own_fingerprint(function: FunctionType) -> str:
 
 
 def still_valid(json: Any, definition: KernelDefinition, constants: Mapping[str, Any]) -> Dependencies | None:
-    """Repeats the reads that `to_json` recorded. None if any gives something else, or the record is damaged."""
+    """Repeats the reads that `to_json` recorded. None if one differs, or the record is damaged."""
     dependencies = Dependencies(definition, constants)
     try:
         for number, place, name in json["reads"]:

@@ -44,6 +44,18 @@ def _in_double(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands: function(*(operand.astype(np.float64) for operand in operands))
 
 
+def _from_math(function: Callable[..., float], on_error: Callable[..., float] = lambda *_: math.nan) -> Any:
+    """Python raises where C gives NaN or infinity."""
+
+    def total(*operands: float) -> float:
+        try:
+            return function(*operands)
+        except (ValueError, OverflowError):
+            return on_error(*operands)
+
+    return _in_double(np.vectorize(total, otypes=[np.float64]))
+
+
 def _unsigned(values: Values) -> Values:
     return values.view(f"u{values.itemsize}")
 
@@ -108,5 +120,33 @@ FUNCTIONS = {
         Function("tanh", 1, FLOATS, _in_double(np.tanh)),
         Function("erf", 1, FLOATS, _in_double(np.vectorize(math.erf, otypes=[np.float64]))),
         Function("sigmoid", 1, FLOATS, _in_double(lambda a: 1 / (1 + np.exp(-a)))),
+        # The rest of Python's `math`, under libdevice's names.
+        Function("tan", 1, FLOATS, _in_double(np.tan)),
+        Function("asin", 1, FLOATS, _in_double(np.arcsin)),
+        Function("acos", 1, FLOATS, _in_double(np.arccos)),
+        Function("atan", 1, FLOATS, _in_double(np.arctan)),
+        Function("sinh", 1, FLOATS, _in_double(np.sinh)),
+        Function("cosh", 1, FLOATS, _in_double(np.cosh)),
+        Function("asinh", 1, FLOATS, _in_double(np.arcsinh)),
+        Function("acosh", 1, FLOATS, _in_double(np.arccosh)),
+        Function("atanh", 1, FLOATS, _in_double(np.arctanh)),
+        Function("expm1", 1, FLOATS, _in_double(np.expm1)),
+        Function("log10", 1, FLOATS, _in_double(np.log10)),
+        Function("cbrt", 1, FLOATS, _in_double(np.cbrt)),
+        Function("atan2", 2, FLOATS, _in_double(np.arctan2)),
+        Function("hypot", 2, FLOATS, _in_double(np.hypot)),
+        Function("fmod", 2, FLOATS, np.fmod),
+        Function("copysign", 2, FLOATS, np.copysign),
+        Function("nextafter", 2, FLOATS, np.nextafter),
+        Function("rint", 1, FLOATS, np.rint),
+        Function("erfc", 1, FLOATS, _from_math(math.erfc)),
+        Function("lgamma", 1, FLOATS, _from_math(math.lgamma, lambda a: math.inf)),
+        Function(
+            "tgamma",
+            1,
+            FLOATS,
+            _from_math(math.gamma, lambda a: math.nan if a <= -1 else math.copysign(math.inf, a)),
+        ),
+        Function("remainder", 2, FLOATS, _from_math(math.remainder)),
     )
 }

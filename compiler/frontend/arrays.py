@@ -1,0 +1,122 @@
+"""Element accesses, and what every access to an array has to prepare."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from tilecc.compiler.dialects import tc, types
+from tilecc.compiler.frontend import numbers, shapes
+from tilecc.compiler.frontend.context import Context
+from tilecc.compiler.frontend.values import ArrayRef, Rejected, Value, as_tuple, mismatch, shape_of
+from tilecc.core.dtypes import bool_
+
+
+def on_each(cx: Context, array: ArrayRef, access: Callable[[SSAValue], SSAValue | None]) -> Any:
+    """Builds the access for whichever candidate the selector names, and gives its value if it has one."""
+
+    def from_candidate(position: int) -> Sequence[SSAValue]:
+        candidate = array.candidates[position]
+
+        def here() -> Sequence[SSAValue]:
+            result = access(candidate)
+            return () if result is None else (result,)
+
+        if array.selector is None or position + 1 == len(array.candidates):
+            return here()
+        chosen = cx.apply("eq", array.selector.ssa, cx.arrays.index(candidate))
+        return cx.branch(chosen, here, lambda: from_candidate(position + 1))
+
+    results = from_candidate(0)
+    return Value(results[0]) if results else None
+
+
+def extent(cx: Context, array: ArrayRef, axis: int) -> Value:
+    *others, result = (cx.extent(candidate, len(array.prefix) + axis) for candidate in array.candidates)
+    for candidate, size in zip(array.candidates, others, strict=False):
+        if array.selector is not None and size is not result:
+            chosen = cx.apply("eq", array.selector.ssa, cx.arrays.index(candidate))
+            result = cx.apply("select", chosen, size, result)
+    return Value(result)
+
+
+def per_axis(array: ArrayRef, given: Any, what: str) -> tuple[Any, ...]:
+    items = as_tuple(given)
+    if len(items) != array.rank:
+        raise Rejected("E0201", f"an array of rank {array.rank} takes {array.rank} {what}, not {len(items)}")
+    return items
+
+
+def read_mask(cx: Context, mask: Any, shape: shapes.Shape) -> SSAValue | None:
+    if mask is None:
+        return None
+    if numbers.type_of(mask).dtype is not bool_:
+        raise mismatch("a mask must be bool", mask)
+    return cx.all_of(shapes.fit(cx, numbers.convert(cx, mask, bool_), shape))
+
+
+def read_pad(cx: Context, array: ArrayRef, pad: Any, shape: shapes.Shape) -> SSAValue | None:
+    if pad is None or repr(pad) in ("0", "0.0", "False"):
+        return None
+    return shapes.fit(cx, numbers.storable(cx, pad, array.dtype), shape)
+
+
+class Elements:
+    """The operands of an access by element indices, broadcast together."""
+
+    def __init__(self, cx: Context, array: ArrayRef, index: Any, mask: Any, *values: Any) -> None:
+        indices = (*array.prefix, *per_axis(array, index, "indices"))
+        if any(isinstance(item, slice) for item in indices):
+            raise Rejected("E0101", "an array cannot be sliced", "index its elements, or use `load_tile`")
+        self.shape = shapes.common_shape(map(shape_of, (*indices, mask, *values)))
+        self.indices = [shapes.fit(cx, numbers.index(cx, item), self.shape) for item in indices]
+        self.mask = read_mask(cx, mask, self.shape)
+        self.values = [shapes.fit(cx, numbers.storable(cx, x, array.dtype), self.shape) for x in values]
+
+
+def expect_plain(array: ArrayRef) -> None:
+    if array.atomic_view:
+        raise Rejected("E0401", "an atomic view allows only atomic operations", "use its `load` or `store`")
+
+
+def get_item(cx: Context, array: ArrayRef, index: Any) -> Any:
+    items = as_tuple(index)
+    if len(items) < array.rank and not any(isinstance(item, slice) for item in items):
+        leading = (Value(numbers.scalar_index(cx, item, "the index of a row")) for item in items)
+        return replace(array, prefix=(*array.prefix, *leading))
+    return load_elements(cx, array, index)
+
+
+def load_elements(
+    cx: Context,
+    array: ArrayRef,
+    index: Any,
+    mask: Any = None,
+    pad: Any = None,
+    guard: Callable[[SSAValue, Sequence[SSAValue]], SSAValue | None] = lambda array, indices: None,
+) -> Any:
+    expect_plain(array)
+    at = Elements(cx, array, index, mask)
+    filler = read_pad(cx, array, pad, at.shape)
+
+    def load(candidate: SSAValue) -> SSAValue:
+        inside = cx.all_of(at.mask, guard(candidate, at.indices))
+        loaded = cx.value(tc.LoadOp(candidate, at.indices, inside, filler, cx.waiver))
+        return loaded if types.shape_of(loaded) == at.shape else shapes.fill(cx, loaded, at.shape)
+
+    return on_each(cx, array, load)
+
+
+def set_item(cx: Context, array: ArrayRef, index: Any, value: Any, mask: Any = None) -> None:
+    expect_plain(array)
+    if shape_of(value) and not any(map(shape_of, as_tuple(index))):
+        if value.shape != (1,) * len(value.shape):
+            raise mismatch("one element takes a scalar", value, "use `store_tile` or `store_at`")
+        value = Value(shapes.reshape(cx, numbers.storable(cx, value, array.dtype), ()))
+    at = Elements(cx, array, index, mask, value)
+
+    def store(candidate: SSAValue) -> None:
+        cx.insert(tc.StoreOp(candidate, at.indices, at.values[0], at.mask, cx.waiver))
+
+    on_each(cx, array, store)

@@ -1,0 +1,137 @@
+"""Calls, and the comprehensions that may stand as their arguments."""
+
+import ast
+import enum
+import functools
+import inspect
+from collections.abc import Iterator
+from dataclasses import replace
+from types import FunctionType, MethodType
+from typing import Any
+
+from tilecc.compiler.frontend import numbers, positions
+from tilecc.compiler.frontend.assignment import assign
+from tilecc.compiler.frontend.branches import condition, defined
+from tilecc.compiler.frontend.context import Context, handles
+from tilecc.compiler.frontend.frames import Closure
+from tilecc.compiler.frontend.inlining import bind, inline
+from tilecc.compiler.frontend.liveness import assigned_in
+from tilecc.compiler.frontend.names import captured
+from tilecc.compiler.frontend.registry import INTRINSICS
+from tilecc.compiler.frontend.sequences import items_of
+from tilecc.compiler.frontend.values import (
+    Keywords,
+    Method,
+    Rejected,
+    Value,
+    constant_bool,
+    describe,
+    known,
+    mismatch,
+    retuple,
+)
+from tilecc.core.dtypes import DType
+from tilecc.core.language.stubs import is_stub
+
+
+@handles(ast.Call)
+def call_expression(cx: Context, node: ast.Call) -> Any:
+    return defined(evaluate_call(cx, node), "the result of this call")
+
+
+def evaluate_call(cx: Context, node: ast.Call) -> Any:
+    callee = cx.evaluate(node.func)
+    if isinstance(callee, FunctionType) and callee in INTRINSICS and INTRINSICS[callee].takes_syntax:
+        return INTRINSICS[callee].handler(cx, node)
+    args: list[Any] = []
+    for part in node.args:
+        args += (
+            items_of(cx, evaluate_unnamed(cx, part.value))
+            if isinstance(part, ast.Starred)
+            else [evaluate_unnamed(cx, part)]
+        )
+    kwargs: dict[str, Any] = {}
+    for keyword in node.keywords:
+        value = evaluate_unnamed(cx, keyword.value)
+        if keyword.arg is None and not isinstance(value, Keywords):
+            raise mismatch("`**` takes a helper's own keyword arguments", value)
+        given = {keyword.arg: value} if keyword.arg else value.items
+        if repeated := kwargs.keys() & given.keys():
+            raise Rejected("E0201", f"argument `{min(repeated)}` is given twice")
+        kwargs |= given
+    return call(cx, callee, args, kwargs)
+
+
+def evaluate_unnamed(cx: Context, node: ast.expr) -> Any:
+    """A list or generator that has no name cannot change, so it is as good as a tuple."""
+    if isinstance(node, ast.List):
+        return cx.evaluate(ast.copy_location(ast.Tuple(node.elts), node))
+    if not isinstance(node, ast.GeneratorExp | ast.ListComp):
+        return cx.evaluate(node)
+    outer = cx.frame
+    first = cx.evaluate(node.generators[0].iter)
+    names = frozenset().union(*map(assigned_in, node.generators))
+    cx.frame = replace(outer, variables={}, locals=names, enclosing=outer)
+    items = tuple(_generate(cx, node.elt, node.generators, first))
+    cx.frame = outer
+    return items
+
+
+def _generate(
+    cx: Context, element: ast.expr, clauses: list[ast.comprehension], sequence: Any
+) -> Iterator[Any]:
+    clause, *rest = clauses
+    for item in items_of(cx, sequence):
+        assign(cx, clause.target, item)
+        if all(constant_bool(condition(cx, test), "a comprehension's condition") for test in clause.ifs):
+            yield from (
+                _generate(cx, element, rest, cx.evaluate(rest[0].iter)) if rest else [cx.evaluate(element)]
+            )
+
+
+def is_callable(value: Any) -> bool:
+    return callable(value) or isinstance(value, Closure | Method)
+
+
+def call(cx: Context, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    if isinstance(callee, Method):
+        return call(cx, callee.function, [callee.receiver, *args], kwargs)
+    if isinstance(callee, MethodType):
+        return call(cx, callee.__func__, [captured(cx, callee.__self__, "self"), *args], kwargs)
+    if isinstance(callee, functools.partial):
+        fixed = {name: captured(cx, value, name) for name, value in callee.keywords.items()}
+        function, leading = captured(cx, (callee.func, callee.args), "partial")
+        return call(cx, function, [*leading, *args], fixed | kwargs)
+    if isinstance(callee, DType):
+        return Value(numbers.cast(cx, _only(callee.name, args, kwargs), callee))
+    if is_callable(callee) and (found := INTRINSICS.get(callee)) and not found.takes_syntax:
+        if found.track:
+            positions.expect_track(cx, found.track, found.name)
+        bound = bind(found.signature, found.name, args, kwargs)
+        return found.handler(cx, *bound.args, **bound.kwargs)
+    if isinstance(callee, FunctionType | Closure) and not is_stub(callee):
+        return inline(cx, callee, args, kwargs)
+    if isinstance(callee, enum.EnumType):
+        return _enum_member(callee, known(_only(callee.__name__, args, kwargs)))
+    if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
+        fields = bind(inspect.signature(callee), callee.__name__, args, kwargs).arguments
+        given = {*list(fields)[: len(args)], *kwargs}
+        return retuple(callee, [x if name in given else captured(cx, x, name) for name, x in fields.items()])
+    if is_callable(callee):
+        raise Rejected("E0101", f"{describe(callee)} cannot be called in a kernel")
+    raise Rejected("E0201", f"{describe(callee)} is not a function")
+
+
+def _only(name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    if len(args) != 1 or kwargs:
+        raise Rejected("E0201", f"`{name}` takes one argument")
+    return args[0]
+
+
+def _enum_member(kind: Any, value: Any) -> Any:
+    if isinstance(value, Value) and issubclass(kind, int) and numbers.type_of(value).dtype.is_integer:
+        return value
+    try:
+        return kind(value)
+    except ValueError:
+        raise Rejected("E0201", f"{describe(value)} is not a `{kind.__name__}`") from None

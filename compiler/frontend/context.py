@@ -1,0 +1,178 @@
+"""The builder that one translation shares, and the dispatch from syntax to its handlers."""
+
+import ast
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from tilecc.compiler.dialects import types
+from tilecc.compiler.dialects.attributes import Number, Settings
+from tilecc.compiler.dialects.builder import Builder, Op
+from tilecc.compiler.dialects.locations import location_of
+from tilecc.compiler.frontend import limits
+from tilecc.compiler.frontend.frames import Frame
+from tilecc.compiler.frontend.values import Rejected, WholeAxis
+from tilecc.core.dependencies import Dependencies
+from tilecc.core.diagnostics import Span
+from tilecc.core.dtypes import DType
+from tilecc.core.elementwise import Values
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+Place = tuple[Frame, ast.AST]
+
+_HANDLERS: dict[type, Callable[..., Any]] = {}
+_CONSTRUCTS = {
+    "AsyncFunctionDef": "`async def`",
+    "ClassDef": "`class`",
+    "Delete": "`del`",
+    "Dict": "a dict",
+    "DictComp": "a dict",
+    "GeneratorExp": "a generator outside a call",
+    "ImportFrom": "`import`",
+    "List": "a list",
+    "ListComp": "a list",
+    "NamedExpr": "`:=`",
+    "Set": "a set",
+    "SetComp": "a set",
+    "Starred": "`*` in this place",
+    "TryStar": "`try`",
+    "YieldFrom": "`yield`",
+}
+_ADVICE = {
+    "a list": "use a tuple, or `simt.local` for an array that changes",
+    "`raise`": "use `assert`",
+    "`import`": "import at the top of the module",
+}
+
+
+def handles(*kinds: type) -> Callable[[Handler], Handler]:
+    """Registers a handler. An expression's gives its value; a statement's, whether control goes on."""
+
+    def register(handler: Handler) -> Handler:
+        _HANDLERS.update(dict.fromkeys(kinds, handler))
+        return handler
+
+    return register
+
+
+class Context(Builder):
+    def __init__(self, body: Block, frame: Frame, settings: Settings, dependencies: Dependencies) -> None:
+        super().__init__(body)
+        self.settings, self.dependencies = settings, dependencies
+        self.body = body
+        self.block_rank = 1
+        """How many axes a SIMT kernel's block was declared with."""
+        self.prologue = Block()
+        """Scalar constants, positions, extents and allocations, which every later op may use."""
+        self.frame = frame
+        self.calls = [frame]
+        self.place: Place = frame, frame.node
+        """The code being translated. An exception leaves it at the fault."""
+        self.symbols: dict[str, Any] = {}
+        self.arrays: list[SSAValue] = []
+        """A selector is a position in this list."""
+        self.waiver: str | None = None
+        self.speculating = False
+        """Building a pure function, in which division by zero is not checked."""
+        self.memo: dict[Hashable, Any] = {}
+        self._labels = self._ops = self._steps = 0
+        self._located: Place | None = None
+
+    @property
+    def span(self) -> Span:
+        return self.place[0].span(self.place[1])
+
+    def evaluate(self, node: ast.expr) -> Any:
+        value = self._visit(node)
+        if isinstance(value, WholeAxis):
+            raise value.needed()
+        return value
+
+    def execute(self, body: Sequence[ast.stmt]) -> bool:
+        """Whether control reaches the end of the statements."""
+        return all(self._visit(node) for node in body)
+
+    def _visit(self, node: ast.AST) -> Any:
+        outer, self.place = self.place, (self.frame, node)
+        self.spend(1)
+        if (handler := _HANDLERS.get(type(node))) is None:
+            construct = _CONSTRUCTS.get(type(node).__name__, f"`{type(node).__name__.lower()}`")
+            raise Rejected("E0101", f"{construct} is not supported in a kernel", _ADVICE.get(construct, ""))
+        result = handler(self, node)
+        self.place = outer
+        return result
+
+    @contextmanager
+    def at(self, node: ast.AST) -> Iterator[None]:
+        outer, self.place = self.place, (self.frame, node)
+        yield
+        self.place = outer
+
+    def spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > limits.MAX_STEPS:
+            raise _too_large(f"{limits.MAX_STEPS:,} steps to translate")
+
+    def insert(self, op: Op) -> Op:
+        self._ops += 1
+        if self._ops > limits.MAX_OPS:
+            raise _too_large(f"{limits.MAX_OPS:,} operations")
+        if self._located is not self.place:
+            self._located, self.location = self.place, location_of(self.span)
+        return super().insert(op)
+
+    def label(self, kind: str) -> str:
+        self._labels += 1
+        return f"{kind}{self._labels}"
+
+    def hoisted(self, key: Hashable, build: Callable[[], SSAValue]) -> SSAValue:
+        """Builds a value once, in the prologue."""
+        if (value := self.memo.get(key)) is None:
+            with self.inside(self.prologue):
+                value = self.memo[key] = build()
+        return value
+
+    def constant(self, number: Number, type: DType | Attribute) -> SSAValue:
+        build = super().constant
+        if not isinstance(type, DType) and types.is_tile(type):
+            return build(number, type)
+        dtype = type if isinstance(type, DType) else types.dtype_of(type)
+        return self.hoisted((repr(number), dtype), lambda: build(number, dtype))
+
+    def _constants(self, values: Values, type: Attribute) -> SSAValue:
+        build = super()._constants
+        if types.is_tile(type):
+            return build(values, type)
+        if not types.dtype_of(type).is_float:
+            return self.constant(values.item(), type)
+        return self.hoisted((values.tobytes(), type), lambda: build(values, type))
+
+    def position(self, kind: str, axis: int = 0) -> SSAValue:
+        build = super().position
+        return self.hoisted((kind, axis), lambda: build(kind, axis))
+
+    def extent(self, array: SSAValue, axis: int) -> SSAValue:
+        build, dim = super().extent, types.array_of(array).dims[axis]
+        return self.hoisted(("extent", (array, axis) if dim is None else dim), lambda: build(array, axis))
+
+    def adopt(self, ops: Sequence[Operation]) -> None:
+        """Moves ops to the end of the current block."""
+        for op in ops:
+            op.detach()
+            self.block.add_op(op)
+
+
+def _too_large(amount: str) -> Rejected:
+    return Rejected(
+        "E0801",
+        f"with its helpers inlined and its loops unrolled, the kernel takes more than {amount}",
+        "loop over `range` instead of unrolling",
+    )
+
+
+def name_value(value: SSAValue, name: str) -> None:
+    """Gives the name to dumps and counter-examples, if the IR's syntax can hold it."""
+    if value.name_hint is None and name.isascii() and SSAValue.is_valid_name(name):
+        value.name_hint = name

@@ -1,0 +1,67 @@
+"""Literals, tuples, operators and f-strings."""
+
+import ast
+from typing import Any
+
+from tilecc.compiler.frontend import operators
+from tilecc.compiler.frontend.context import Context, handles
+from tilecc.compiler.frontend.sequences import items_of
+from tilecc.compiler.frontend.values import Rejected, Text, is_static, known
+
+
+@handles(ast.Constant)
+def constant(cx: Context, node: ast.Constant) -> Any:
+    if isinstance(node.value, complex | bytes):
+        raise Rejected("E0101", f"`{type(node.value).__name__}` values are not supported in a kernel")
+    return node.value
+
+
+@handles(ast.Tuple)
+def tuple_display(cx: Context, node: ast.Tuple) -> tuple[Any, ...]:
+    items: list[Any] = []
+    for part in node.elts:
+        items += (
+            items_of(cx, cx.evaluate(part.value)) if isinstance(part, ast.Starred) else [cx.evaluate(part)]
+        )
+    return tuple(items)
+
+
+@handles(ast.BinOp)
+def binary(cx: Context, node: ast.BinOp) -> Any:
+    # A long sum leans left; walking down that side keeps Python's stack shallow.
+    chain = [node]
+    while isinstance(chain[-1].left, ast.BinOp):
+        chain.append(chain[-1].left)
+    value = cx.evaluate(chain[-1].left)
+    for link in reversed(chain):
+        right = cx.evaluate(link.right)
+        cx.place = cx.frame, link
+        value = operators.binary(cx, operators.BINARY[type(link.op)][0], value, right)
+    return value
+
+
+@handles(ast.UnaryOp)
+def unary(cx: Context, node: ast.UnaryOp) -> Any:
+    return operators.unary(cx, node.op, cx.evaluate(node.operand))
+
+
+@handles(ast.JoinedStr)
+def f_string(cx: Context, node: ast.JoinedStr) -> str | Text:
+    parts = tuple(
+        _field(cx, part) if isinstance(part, ast.FormattedValue) else cx.evaluate(part)
+        for part in node.values
+    )
+    return "".join(parts) if all(isinstance(part, str) for part in parts) else Text(parts)
+
+
+def _field(cx: Context, node: ast.FormattedValue) -> Any:
+    value = known(cx.evaluate(node.value))
+    spec = cx.evaluate(node.format_spec) if node.format_spec else ""
+    if not is_static(value) or not isinstance(spec, str):
+        if spec:
+            raise Rejected("E0101", "a run-time value cannot take a format specification")
+        return value
+    try:
+        return format(repr(value) if node.conversion in (ord("r"), ord("a")) else value, spec)
+    except (TypeError, ValueError) as error:
+        raise Rejected("E0201", str(error)) from None

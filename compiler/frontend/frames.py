@@ -1,0 +1,51 @@
+"""The state of one function while it is inlined."""
+
+import ast
+from dataclasses import dataclass, field
+from inspect import Signature
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from tilecc.compiler.frontend.liveness import Liveness
+from tilecc.compiler.frontend.values import now
+from tilecc.core.diagnostics import Span
+from tilecc.core.source import FunctionNode, Source
+
+if TYPE_CHECKING:
+    from tilecc.compiler.frontend.joins import Join
+
+
+@dataclass(eq=False)
+class Frame:
+    source: Source
+    function: FunctionType
+    """The live function whose globals and closure this code sees."""
+    node: FunctionNode
+    liveness: Liveness
+    variables: dict[str, Any]
+    locals: frozenset[str]
+    caller: Span | None = None
+    enclosing: "Frame | None" = None
+    """For a function or comprehension written inside the code being translated."""
+    returns: "Join | None" = None
+    """None in the kernel itself."""
+    loops: "list[tuple[Join, Join]]" = field(default_factory=list)
+    """Where `break` and `continue` lead, innermost last."""
+    made: int = field(default_factory=now)
+
+    def span(self, node: ast.AST) -> Span:
+        return self.source.span(node, self.caller)
+
+
+@dataclass(frozen=True, eq=False)
+class Closure:
+    """A `def` or `lambda` written inside the code being translated."""
+
+    node: FunctionNode
+    frame: Frame
+    signature: Signature
+    made: int = field(default_factory=now)
+
+    @property
+    def __name__(self) -> str:
+        return getattr(self.node, "name", "<lambda>")

@@ -1,0 +1,183 @@
+"""Reductions and scans of tiles."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from xdsl.ir import Block, SSAValue
+
+from tilecc.compiler.dialects import tc, tile, types
+from tilecc.compiler.frontend import numbers, shapes
+from tilecc.compiler.frontend.branches import defined
+from tilecc.compiler.frontend.calls import call, is_callable
+from tilecc.compiler.frontend.context import Context
+from tilecc.compiler.frontend.flattening import flatten, speculation
+from tilecc.compiler.frontend.intrinsics.tiles import read_tile
+from tilecc.compiler.frontend.registry import intrinsic
+from tilecc.compiler.frontend.values import (
+    Rejected,
+    Value,
+    as_tuple,
+    constant_bool,
+    describe,
+    mismatch,
+    retuple,
+    shape_of,
+)
+from tilecc.core.dtypes import bool_, i32, i64
+from tilecc.core.language import tile as language
+
+Scalars = Sequence[SSAValue]
+Combine = Callable[[Scalars, Scalars], Scalars]
+
+
+def _combination(
+    cx: Context, kind: type[tile.Combination], inputs: Scalars, axis: int, combine: Combine, commutative: bool
+) -> Scalars:
+    block = Block(arg_types=2 * [types.scalar_type(types.dtype_of(value)) for value in inputs])
+    with cx.inside(block):
+        cx.insert(tc.YieldOp(*combine(block.args[: len(inputs)], block.args[len(inputs) :])))
+    return cx.insert(kind(inputs, axis, block, commutative)).outputs
+
+
+def _reduce(
+    cx: Context, inputs: Scalars, axis: Any, keepdims: Any, combine: Combine, commutative: bool = True
+) -> Scalars:
+    shape = types.shape_of(inputs[0])
+    axes = (
+        range(len(shape)) if axis is None else [shapes.read_axis(one, len(shape)) for one in as_tuple(axis)]
+    )
+    if len(set(axes)) < len(axes):
+        raise Rejected("E0205", "an axis is named twice")
+    keep = constant_bool(keepdims, "`keepdims`")
+    result = tuple(1 if at in axes else size for at, size in enumerate(shape) if keep or at not in axes)
+    if len(axes) == len(shape):
+        inputs, axes = [shapes.reshape(cx, value, (types.size_of(value),)) for value in inputs], [0]
+    for one in sorted(axes, reverse=True):
+        inputs = _combination(cx, tile.ReduceOp, inputs, one, combine, commutative)
+    return [shapes.reshape(cx, value, result) for value in inputs]
+
+
+def _operand(cx: Context, function: str, value: Any) -> SSAValue:
+    source = read_tile(cx, value)
+    if function in ("and", "or"):
+        return cx.cast(source, bool_)
+    return (
+        cx.cast(source, numbers.accumulator(types.dtype_of(source))) if function in ("add", "mul") else source
+    )
+
+
+def _by_row(cx: Context, function: str) -> Combine:
+    return lambda left, right: [cx.apply(function, left[0], right[0])]
+
+
+def _simple_reduction(function: str, cx: Context, value: Any, axis: Any, keepdims: Any) -> Value:
+    return Value(_reduce(cx, [_operand(cx, function, value)], axis, keepdims, _by_row(cx, function))[0])
+
+
+def _simple_scan(function: str, cx: Context, value: Any, axis: Any) -> Value:
+    inputs = [_operand(cx, function, value)]
+    axis = shapes.read_axis(axis, len(value.shape))
+    return Value(_combination(cx, tile.ScanOp, inputs, axis, _by_row(cx, function), True)[0])
+
+
+def _arg_extremum(beats: str, cx: Context, value: Any, axis: Any, keepdims: Any) -> Value:
+    source = read_tile(cx, value)
+    shape = types.shape_of(source)
+    if axis is None:
+        flat = Value(shapes.reshape(cx, source, (types.size_of(source),)))
+        kept = (1,) * len(shape) if constant_bool(keepdims, "`keepdims`") else ()
+        return Value(shapes.reshape(cx, _arg_extremum(beats, cx, flat, 0, False).ssa, kept))
+    places = cx.value(tile.ArangeOp(shape, shapes.read_axis(axis, len(shape))))
+
+    def combine(left: Scalars, right: Scalars) -> Scalars:
+        (a, i), (b, j) = left, right
+        earlier = cx.apply("lt", i, j)
+        wins = cx.apply("or", cx.apply(beats, a, b), cx.apply("and", cx.apply("eq", a, b), earlier))
+        if types.dtype_of(a).is_float:
+            nan_wins = cx.apply("or", earlier, cx.apply("not", cx.apply("isnan", b)))
+            wins = cx.apply("or", wins, cx.apply("and", cx.apply("isnan", a), nan_wins))
+        return [cx.apply("select", wins, *pair) for pair in zip(left, right, strict=True)]
+
+    return Value(cx.cast(_reduce(cx, [source, cx.cast(places, i32)], axis, keepdims, combine)[1], i64))
+
+
+_ROWS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "any": "or", "all": "and"}
+for _name, _row in _ROWS.items():
+    intrinsic(getattr(language, _name), track="tile")(partial(_simple_reduction, _row))
+intrinsic(language.cumsum, track="tile")(partial(_simple_scan, "add"))
+intrinsic(language.cumprod, track="tile")(partial(_simple_scan, "mul"))
+intrinsic(language.argmax, track="tile")(partial(_arg_extremum, "gt"))
+intrinsic(language.argmin, track="tile")(partial(_arg_extremum, "lt"))
+
+
+class _UserFold:
+    """A tile, or a tuple of tiles, and the user's function that combines their elements."""
+
+    def __init__(self, cx: Context, tiles: Any, function: Any, identity: Any) -> None:
+        self.cx, self.tiles, self.function = cx, tiles, function
+        if not is_callable(function):
+            raise mismatch("expected a function of two elements", function)
+        sources = [read_tile(cx, value) for value in as_tuple(tiles) or (tiles,)]
+        shape = shapes.common_shape(map(types.shape_of, sources))
+        self.inputs = [shapes.fill(cx, source, shape) for source in sources]
+        if identity is not None:
+            # No axis of a tile is empty, so the identity is only checked.
+            self._scalars(identity, "the identity")
+
+    def pack(self, values: Scalars) -> Any:
+        return (
+            retuple(type(self.tiles), map(Value, values))
+            if isinstance(self.tiles, tuple)
+            else Value(values[0])
+        )
+
+    def _scalars(self, given: Any, subject: str) -> Scalars:
+        items = as_tuple(given)
+        if len(items) != len(self.inputs) or any(map(shape_of, items)):
+            raise Rejected("E0201", f"{subject} must be one scalar for each tile, not {describe(given)}")
+        pairs = zip(items, self.inputs, strict=True)
+        return [numbers.storable(self.cx, item, types.dtype_of(source)) for item, source in pairs]
+
+    def combine(self, left: Scalars, right: Scalars) -> Scalars:
+        cx, subject = self.cx, "the function's result"
+        with speculation(cx) as block:
+            result = defined(call(cx, self.function, [self.pack(left), self.pack(right)], {}), subject)
+            cx.insert(tc.YieldOp(*self._scalars(result, subject)))
+        return flatten(cx, block, "the function of a reduction or a scan")
+
+
+def _arrange(
+    name: str, args: tuple[Any, ...], kwargs: dict[str, Any], orders: tuple[str, ...]
+) -> dict[str, Any]:
+    """Names the arguments. Where the function stands among them says which of `orders` is meant."""
+    position = next((at for at, value in enumerate(args) if is_callable(value)), None)
+    choices = [order.split() for order in orders]
+    names = next((order for order in choices if order.index("function") == position), choices[0])
+    names = [word for word in names if word != "function" or position is not None]
+    if len(args) > len(names) or any(key not in choices[0] or key in names[: len(args)] for key in kwargs):
+        raise Rejected("E0201", f"`tile.{name}` takes ({', '.join(choices[0])})")
+    return dict(zip(names, args, strict=False)) | kwargs
+
+
+@intrinsic(language.reduce, track="tile", own_signature=True)
+def reduce(cx: Context, *args: Any, **kwargs: Any) -> Any:
+    orders = (
+        "t function identity axis keepdims",
+        "function t identity axis keepdims",
+        "t axis function identity keepdims",
+        "t axis keepdims function identity",
+    )
+    given = _arrange("reduce", args, kwargs, orders)
+    fold = _UserFold(cx, given.get("t"), given.get("function"), given.get("identity"))
+    axis, keepdims = given.get("axis"), given.get("keepdims", False)
+    return fold.pack(_reduce(cx, fold.inputs, axis, keepdims, fold.combine, commutative=False))
+
+
+@intrinsic(language.scan, track="tile", own_signature=True)
+def scan(cx: Context, *args: Any, **kwargs: Any) -> Any:
+    function_second = "t function identity axis" if len(args) > 3 or "axis" in kwargs else "t function axis"
+    given = _arrange("scan", args, kwargs, ("t axis function identity", function_second, "function t axis"))
+    fold = _UserFold(cx, given.get("t"), given.get("function"), given.get("identity"))
+    axis = shapes.read_axis(given.get("axis", -1), len(types.shape_of(fold.inputs[0])))
+    return fold.pack(_combination(cx, tile.ScanOp, fold.inputs, axis, fold.combine, commutative=False))

@@ -1,0 +1,142 @@
+"""Making tiles and rearranging them."""
+
+from math import prod
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from tilecc.compiler.dialects import tile, types
+from tilecc.compiler.frontend import matmul, numbers, shapes
+from tilecc.compiler.frontend.context import Context
+from tilecc.compiler.frontend.intrinsics.maths import read_dtype
+from tilecc.compiler.frontend.registry import intrinsic
+from tilecc.compiler.frontend.sequences import items_of
+from tilecc.compiler.frontend.values import Rejected, Value, constant_int, mismatch, shape_of
+from tilecc.core.language import tile as language
+from tilecc.core.language.arrays import Tile
+
+intrinsic(language.mma, track="tile")(matmul.mma)
+
+
+def read_tile(cx: Context, value: Any) -> SSAValue:
+    if not shape_of(value):
+        raise mismatch("expected a tile", value)
+    return numbers.settle(cx, value)
+
+
+@intrinsic(language.full, track="tile")
+def full(cx: Context, shape: Any, value: Any, dtype: Any) -> Value:
+    if dtype is None:
+        scalar = numbers.settle(cx, value)
+    else:
+        is_whole = isinstance(value, float) and value.is_integer() and not read_dtype(dtype).is_float
+        scalar = numbers.storable(cx, int(value) if is_whole else value, read_dtype(dtype))
+    return Value(shapes.fill(cx, scalar, shapes.read_shape(shape)))
+
+
+intrinsic(language.zeros, track="tile")(lambda cx, shape, dtype: full(cx, shape, 0, read_dtype(dtype)))
+intrinsic(language.ones, track="tile")(lambda cx, shape, dtype: full(cx, shape, 1, read_dtype(dtype)))
+
+
+@intrinsic(language.arange, track="tile")
+def arange(cx: Context, n: Any) -> Value:
+    return Value(cx.value(tile.ArangeOp(shapes.checked((constant_int(n, "a tile's size"),)))))
+
+
+@intrinsic(language.broadcast_to, track="tile")
+def broadcast_to(cx: Context, value: Any, shape: Any) -> Value:
+    return full(cx, shape, value, None)
+
+
+@intrinsic(Tile.astype)
+def astype(cx: Context, value: Any, dtype: Any) -> Value:
+    return Value(numbers.cast(cx, value, read_dtype(dtype)))
+
+
+def _integers(given: tuple[Any, ...], what: str) -> list[int]:
+    """Either `f(1, 2)` or `f((1, 2))`."""
+    return [
+        constant_int(x, what)
+        for x in (given[0] if len(given) == 1 and isinstance(given[0], tuple) else given)
+    ]
+
+
+@intrinsic(Tile.reshape, track="tile")
+def reshape(cx: Context, value: Any, *shape: Any) -> Value:
+    sizes, total = _integers(shape, "a tile's size"), prod(shape_of(value))
+    if sizes.count(-1) == 1 and prod(sizes) < 0 and total % prod(sizes) == 0:
+        sizes[sizes.index(-1)] = total // -prod(sizes)
+    if prod(sizes) != total:
+        raise Rejected("E0205", f"cannot reshape {shape_of(value)} to {tuple(sizes)}")
+    return Value(shapes.reshape(cx, numbers.settle(cx, value), shapes.checked(tuple(sizes))))
+
+
+@intrinsic(Tile.permute, track="tile")
+def permute(cx: Context, value: Any, *axes: Any) -> Value:
+    source, rank = read_tile(cx, value), len(shape_of(value))
+    order = tuple(shapes.read_axis(axis, rank) for axis in _integers(axes, "an axis"))
+    if sorted(order) != list(range(rank)):
+        raise Rejected("E0205", f"{order} is not an order of the {rank} axes")
+    return Value(source if order == tuple(range(rank)) else cx.value(tile.PermuteOp(source, order)))
+
+
+@intrinsic(Tile.item)
+def item(cx: Context, value: Any) -> Any:
+    if prod(shape_of(value)) != 1:
+        raise Rejected("E0205", f"`item` takes a tile of one element, not of shape {value.shape}")
+    return Value(shapes.reshape(cx, read_tile(cx, value), ())) if shape_of(value) else value
+
+
+def _common(cx: Context, tiles: Any) -> list[SSAValue]:
+    items = items_of(cx, tiles)
+    if not items:
+        raise Rejected("E0205", "there is no tile to join")
+    dtype = numbers.promote(map(numbers.type_of, items)).settled
+    return [numbers.convert(cx, value, dtype) for value in items]
+
+
+@intrinsic(language.cat, track="tile")
+def cat(cx: Context, tiles: Any, axis: Any) -> Value:
+    parts = _common(cx, tiles)
+    found = [types.shape_of(part) for part in parts]
+    axis = shapes.read_axis(axis, len(found[0]))
+    if len({(len(shape), *shape[:axis], *shape[axis + 1 :]) for shape in found}) > 1:
+        raise Rejected("E0205", f"shapes {' and '.join(map(str, found))} differ off axis {axis}")
+    return Value(_join(cx, parts, axis))
+
+
+@intrinsic(language.stack, track="tile")
+def stack(cx: Context, tiles: Any, axis: Any) -> Value:
+    parts = _common(cx, tiles)
+    shape, *others = dict.fromkeys(map(types.shape_of, parts))
+    if others:
+        raise Rejected("E0205", f"cannot stack shapes {shape} and {others[0]}")
+    axis = shapes.read_axis(axis, len(shape) + 1)
+    return Value(
+        _join(cx, [shapes.reshape(cx, part, (*shape[:axis], 1, *shape[axis:])) for part in parts], axis)
+    )
+
+
+def _join(cx: Context, parts: list[SSAValue], axis: int) -> SSAValue:
+    """Joins halves, as `tile.cat` takes two tiles of one shape."""
+    if len(parts) == 1:
+        return parts[0]
+    first, sizes = types.shape_of(parts[0]), [types.shape_of(part)[axis] for part in parts]
+    shapes.checked((*first[:axis], sum(sizes), *first[axis + 1 :]))
+    half, covered = sum(sizes) // 2, 0
+    for position, size in enumerate(sizes):
+        if covered == half:
+            return cx.value(
+                tile.CatOp(_join(cx, parts[:position], axis), _join(cx, parts[position:], axis), axis)
+            )
+        if covered + size > half:
+            split = [cx.value(tile.SliceOp(parts[position], axis, at, 1, size // 2)) for at in (0, size // 2)]
+            return _join(cx, [*parts[:position], *split, *parts[position + 1 :]], axis)
+        covered += size
+    raise AssertionError("the parts have no middle")
+
+
+@intrinsic(language.sort, track="tile")
+def sort(cx: Context, value: Any, axis: Any) -> Value:
+    source = read_tile(cx, value)
+    return Value(cx.value(tile.SortOp(source, shapes.read_axis(axis, len(value.shape)))))

@@ -1,0 +1,245 @@
+"""`for` and `while`.
+
+A variable's type in a loop depends on what the loop assigns to it, and that depends on its type. So the
+body is translated again until the forms of the carried variables stop changing: once or twice, usually.
+"""
+
+import ast
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from xdsl.ir import Block, SSAValue
+
+from tilecc.compiler.dialects import tc, types
+from tilecc.compiler.frontend import forms, joins, numbers
+from tilecc.compiler.frontend.assignment import assign
+from tilecc.compiler.frontend.branches import condition
+from tilecc.compiler.frontend.calls import evaluate_unnamed
+from tilecc.compiler.frontend.context import Context, handles, name_value
+from tilecc.compiler.frontend.joins import Forms, Join, Scope
+from tilecc.compiler.frontend.liveness import Loop, counters_in, read_in
+from tilecc.compiler.frontend.sequences import items_of
+from tilecc.compiler.frontend.values import UNBOUND, ArrayRef, Range, Rejected, Undefined, Value, now
+from tilecc.core.dtypes import i64
+
+_MAX_ROUNDS = 64
+_MAYBE_NO_TURN = Undefined("is assigned only in a loop that may not run", "give it a value before the loop")
+
+
+@dataclass(frozen=True)
+class _Body:
+    block: Block
+    layout: Forms
+    """The variables that a turn hands to the next."""
+    continues: Join
+    breaks: Join
+
+
+@handles(ast.For)
+def for_loop(cx: Context, node: ast.For) -> bool:
+    sequence = evaluate_unnamed(cx, node.iter)
+    if isinstance(sequence, Range) or (isinstance(sequence, range) and sequence):
+        return _with_else(cx, node, partial(_counted, cx, node, sequence), needs_scope=bool(node.orelse))
+    with cx.at(node.iter):
+        items = items_of(cx, sequence)
+    return _with_else(cx, node, partial(_unrolled, cx, node, items), needs_scope=True)
+
+
+@handles(ast.While)
+def while_loop(cx: Context, node: ast.While) -> bool:
+    return _with_else(cx, node, partial(_repeated, cx, node), needs_scope=bool(node.orelse))
+
+
+@handles(ast.Break, ast.Continue)
+def leave_turn(cx: Context, node: ast.Break | ast.Continue) -> bool:
+    cx.frame.loops[-1][isinstance(node, ast.Continue)].arrive(cx, cx.frame.variables)
+    return False
+
+
+def _with_else(cx: Context, node: Loop, loop: Callable[[Scope | None], bool], needs_scope: bool) -> bool:
+    """With a scope, `break` leaves that, and so skips the `else` clause."""
+    if not needs_scope:
+        return loop(None)
+    scope = Scope(cx, cx.frame.liveness.results(node), "loop")
+    return _end_scope(cx, scope, loop(scope) and cx.execute(node.orelse))
+
+
+def _end_scope(cx: Context, scope: Scope, reached: bool) -> bool:
+    if not scope.exits:
+        return reached
+    if reached:
+        scope.arrive(cx, cx.frame.variables)
+    cx.frame.variables.update(scope.finish(cx) or {})
+    return True
+
+
+def _unrolled(cx: Context, node: ast.For, items: tuple[Any, ...], breaks: Any) -> bool:
+    frame = cx.frame
+    carried = frame.liveness.carried(node)
+    for item in items:
+        turn = Scope(cx, carried, "turn")
+        assign(cx, node.target, item)
+        frame.loops.append((breaks, turn))
+        reached = cx.execute(node.body)
+        frame.loops.pop()
+        if not _end_scope(cx, turn, reached):
+            return False
+    return True
+
+
+def _counted(cx: Context, node: ast.For, steps: Range | range, scope: Scope | None) -> bool:
+    frame, entry = cx.frame, cx.frame.variables
+    start, stop, step = (numbers.convert(cx, bound, i64) for bound in (steps.start, steps.stop, steps.step))
+    names, overwritten = frame.liveness.carried(node), frame.liveness.overwritten(node)
+    # What a turn assigns before reading needs no earlier value, if there is sure to be a turn.
+    surely_runs = isinstance(steps, range)
+    late = [
+        name
+        for name in names
+        if surely_runs and (name in overwritten or isinstance(entry.get(name, UNBOUND), Undefined))
+    ]
+
+    def turn(block: Block, _: Join) -> bool:
+        counter = block.insert_arg(types.scalar_type(i64), 0)
+        if isinstance(node.target, ast.Name):
+            name_value(counter, node.target.id)
+        assign(cx, node.target, Value(counter))
+        return cx.execute(node.body)
+
+    body = _settle(cx, node, [name for name in names if name in entry and name not in late], turn, scope)
+    inits = joins.slots_of(cx, body.layout, entry)
+    layout = dict(body.layout)
+    for name in late:
+        values = [*body.continues.values(name), *body.breaks.values(name)] or [UNBOUND]
+        layout[name] = forms.form_of(cx, values, body.continues.start)
+        for slot in forms.slot_types(layout[name]):
+            name_value(body.block.insert_arg(slot, len(body.block.args)), name)
+            inits.append(cx.constant(0, slot))
+    jumps = body.breaks.exits or any(
+        exit.placeholder.parent is not body.block for exit in body.continues.exits
+    )
+    label = cx.label("for") if jumps else None
+    body.continues.close(cx, layout, partial(tc.ContinueOp, str(label)), [body.block])
+    body.breaks.close(cx, layout, partial(tc.BreakOp, str(label)))
+    loop = cx.insert(tc.ForOp(start, stop, step, inits, body.block, label))
+    frame.variables = entry | dict.fromkeys(names, _MAYBE_NO_TURN) | joins.state_of(layout, loop.outputs)
+    if surely_runs and not body.continues.exits and not body.breaks.exits:
+        return _unreachable(cx)
+    return True
+
+
+def _repeated(cx: Context, node: ast.While, scope: Scope | None) -> bool:
+    frame, entry = cx.frame, cx.frame.variables
+
+    def turn(_: Block, breaks: Join) -> bool:
+        test = condition(cx, node.test)
+        if test is False:
+            breaks.arrive(cx, frame.variables)
+            return False
+        if isinstance(test, Value):
+            with joins.new_block(cx) as stay:
+                cx.insert(tc.YieldOp())
+            with joins.new_block(cx) as leave:
+                breaks.arrive(cx, frame.variables)
+            cx.insert(tc.IfOp(test.ssa, [], stay, leave))
+        return cx.execute(node.body)
+
+    body = _settle(cx, node, [name for name in frame.liveness.carried(node) if name in entry], turn, scope)
+    label = cx.label("while")
+    results = body.breaks.forms(cx) if body.breaks.exits else {}
+    inits = joins.slots_of(cx, body.layout, entry)
+    body.continues.close(cx, body.layout, partial(tc.ContinueOp, label), [body.block])
+    body.breaks.close(cx, results, partial(tc.BreakOp, label))
+    loop = cx.insert(tc.LoopOp(inits, joins.slot_types(results), body.block, label))
+    frame.variables = entry | joins.state_of(results, loop.outputs)
+    return bool(body.breaks.exits) or _unreachable(cx)
+
+
+def _unreachable(cx: Context) -> bool:
+    """Every block needs a terminator, even where control never gets."""
+    cx.insert(tc.ReturnOp())
+    return False
+
+
+def _settle(
+    cx: Context, node: Loop, names: list[str], turn: Callable[[Block, Join], bool], scope: Scope | None
+) -> _Body:
+    """Translates the body until the forms of `names` hold for every turn."""
+    frame, entry = cx.frame, cx.frame.variables
+    key = _memo_key(cx, node, names)
+    layout: Forms = cx.memo.get(key) or _first_layout(cx, node, names)
+    outer = [(join, len(join.exits)) for join in (frame.returns, scope) if join]
+    is_for = isinstance(node, ast.For)
+    for _ in range(_MAX_ROUNDS):
+        carried = frame.liveness.carried(node)
+        continues, breaks = Join(carried), Join(carried if is_for else frame.liveness.results(node))
+        block = Block(arg_types=joins.slot_types(layout))
+        head = joins.state_of(layout, block.args)
+        frame.variables = {name: value for name, value in entry.items() if name not in carried} | head
+        frame.loops.append((scope or breaks, continues))
+        with cx.inside(block):
+            if turn(block, breaks):
+                continues.arrive(cx, frame.variables)
+        frame.loops.pop()
+        # The results of a `for` are its carried values, so what its breaks give has the same forms.
+        flowing = {name: continues.values(name) + (breaks.values(name) if is_for else []) for name in names}
+        found = {
+            name: forms.form_of(cx, [head[name], *flowing[name]], continues.start, varying=True)
+            for name in names
+        }
+        if found == layout:
+            found = {name: forms.hardened(layout[name], found[name]) for name in names}
+        if found == layout:
+            if key and all(isinstance(form, forms.Numeric) for form in layout.values()):
+                cx.memo[key] = layout
+            return _Body(block, layout, continues, breaks)
+        layout = found
+        block.drop_all_references()
+        for join, count in outer:
+            del join.exits[count:]
+    raise Rejected(
+        "E0204",
+        "the variables of this loop do not settle on their types",
+        "give them their types, and make their arrays, before the loop",
+    )
+
+
+def _first_layout(cx: Context, node: Loop, names: list[str]) -> Forms:
+    entry, counters = cx.frame.variables, counters_in(node)
+    layout = {name: forms.form_of(cx, [entry[name]], now(), varying=True) for name in names}
+    literal = forms.Numeric(numbers.Type(i64, weak=True), ())
+    return {
+        name: forms.INTEGER if name in counters and form == literal else form for name, form in layout.items()
+    }
+
+
+def _memo_key(cx: Context, node: Loop, names: list[str]) -> Hashable:
+    """All that the loop's types depend on. Without this, nested loops would take exponential time."""
+    frame = cx.frame
+    if frame.enclosing is not None:
+        return None
+    try:
+        seen = [(name, _summary(frame.variables.get(name))) for name in sorted({*read_in(node), *names})]
+    except _Opaque:
+        return None
+    return node, frame.function, tuple(seen)
+
+
+class _Opaque(Exception):
+    pass
+
+
+def _summary(value: Any) -> Hashable:
+    if isinstance(value, Value):
+        constant = value.ssa if isinstance(value.ssa.owner, tc.ConstantOp) else None
+        return value.ssa.type, value.weak, value.literals, constant
+    if isinstance(value, ArrayRef):
+        candidates: tuple[SSAValue, ...] = value.candidates
+        return candidates, value.rank
+    if isinstance(value, tuple):
+        return type(value), *map(_summary, value)
+    if value is None or isinstance(value, int | float | str | range | Undefined | type(i64)):
+        return type(value), value
+    raise _Opaque

@@ -1,0 +1,201 @@
+"""The number rules: which dtype operands meet in, and how values get there."""
+
+from collections.abc import Iterable
+from functools import reduce
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from tilecc.compiler.dialects import tc, types
+from tilecc.compiler.dialects.builder import constant_of
+from tilecc.compiler.frontend import shapes
+from tilecc.compiler.frontend.context import Context
+from tilecc.compiler.frontend.values import ArrayRef, Rejected, Value, describe, mismatch, shape_of
+from tilecc.core import dtypes
+from tilecc.core.dtypes import DType, bool_, f32, f64, i32, i64
+from tilecc.core.elementwise import FUNCTIONS, Function
+
+_MAX_LITERALS = 256
+_MAX_SELECT_DEPTH = 4
+
+
+class Type(NamedTuple):
+    dtype: DType
+    weak: bool = False
+
+    @property
+    def settled(self) -> DType:
+        """The dtype of a value that meets no other."""
+        return f32 if self.weak and self.dtype.is_float else self.dtype
+
+
+def type_of(value: Any) -> Type:
+    if isinstance(value, Value):
+        return Type(types.dtype_of(value.ssa), value.weak)
+    if isinstance(value, bool):
+        return Type(bool_)
+    if isinstance(value, int | float):
+        return Type(i64 if isinstance(value, int) else f64, weak=True)
+    advice = "index it, or load a tile from it" if isinstance(value, ArrayRef) else ""
+    raise mismatch("expected a number", value, advice)
+
+
+def _wider(a: DType, b: DType) -> DType:
+    if a is b or b is bool_:
+        return a
+    if a is bool_:
+        return b
+    if a.kind == b.kind:
+        if a.bits == b.bits:
+            return f32 if a.bits == 16 else dtypes.f16
+        return a if a.bits > b.bits else b
+    signed, unsigned = (a, b) if a.is_signed else (b, a)
+    if unsigned.bits == 64:
+        raise Rejected("E0201", f"no integer type holds both {a} and {b}", "cast one, as in `tc.u64(x)`")
+    return dtypes.dtype_named(f"i{max(signed.bits, 2 * unsigned.bits)}")
+
+
+def promote(operands: Iterable[Type]) -> Type:
+    distinct = list(dict.fromkeys(operands))
+    if len(distinct) == 1:
+        return distinct[0]
+    typed = [dtype for dtype, weak in distinct if not weak]
+    if floats := [dtype for dtype in typed if dtype.is_float]:
+        return Type(reduce(_wider, floats))
+    if any(dtype.is_float for dtype, _ in distinct):
+        return Type(f32) if typed else Type(f64, weak=True)
+    return Type(i64 if typed == [bool_] else reduce(_wider, typed))
+
+
+def accumulator(dtype: DType) -> DType:
+    """What sums of this dtype are kept in."""
+    return dtype if dtype.bits >= 32 else f32 if dtype.is_float else i32
+
+
+def literals_of(value: Any) -> frozenset[int]:
+    if isinstance(value, Value):
+        return value.literals
+    return frozenset({int(value)} if isinstance(value, int) and not isinstance(value, bool) else ())
+
+
+def fits(value: Any, dtype: DType) -> bool:
+    low, high = dtype.limits
+    return not dtype.is_integer or all(low <= number <= high for number in literals_of(value))
+
+
+def convert(cx: Context, value: Any, dtype: DType) -> SSAValue:
+    """An implicit conversion, in which an integer literal has to fit."""
+    if not fits(value, dtype):
+        low, high = dtype.limits
+        number = next(number for number in sorted(literals_of(value)) if not low <= number <= high)
+        raise Rejected(
+            "E0206", f"{describe(number)} does not fit {dtype}", "cast the other operand, or this one"
+        )
+    return cast(cx, value, dtype)
+
+
+def cast(cx: Context, value: Any, dtype: DType) -> SSAValue:
+    type_of(value)
+    if isinstance(value, Value):
+        return _cast_choices(cx, value.ssa, dtype, _MAX_SELECT_DEPTH if value.weak else 0)
+    if isinstance(value, float):
+        return cx.constant(value, dtype) if dtype.is_float else cx.cast(cx.constant(value, f64), dtype)
+    if dtype.is_integer:
+        low, high = dtype.limits
+        return cx.constant((value - low) % (high - low + 1) + low, dtype)
+    if dtype is bool_:
+        return cx.constant(bool(value), dtype)
+    if 1 << 53 < abs(value) < 1 << 63:
+        return cx.cast(cx.constant(int(value), i64), dtype)
+    try:
+        return cx.constant(float(value), dtype)
+    except OverflowError:
+        raise Rejected("E0206", f"{describe(value)} does not fit {dtype}") from None
+
+
+def _cast_choices(cx: Context, value: SSAValue, dtype: DType, depth: int) -> SSAValue:
+    """Casts the literals that a `select` chooses from, so that no 64-bit value exists at run time."""
+    op = value.owner
+    if (
+        depth
+        and types.dtype_of(value) is not dtype
+        and isinstance(op, tc.ApplyOp)
+        and op.function.name == "select"
+    ):
+        return cx.apply(
+            "select", op.inputs[0], *(_cast_choices(cx, x, dtype, depth - 1) for x in op.inputs[1:])
+        )
+    return cx.cast(value, dtype)
+
+
+def settle(cx: Context, value: Any) -> SSAValue:
+    """A literal becomes an `int` or an f32."""
+    return convert(cx, value, type_of(value).settled)
+
+
+def storable(cx: Context, value: Any, dtype: DType) -> SSAValue:
+    """The conversion that a store makes."""
+    if dtype.is_integer and type_of(value).dtype.is_float:
+        raise Rejected(
+            "E0201",
+            f"{describe(value)} does not become {dtype} implicitly",
+            f"cast it, as in `tc.{dtype}(x)`, which truncates",
+        )
+    return convert(cx, value, dtype)
+
+
+def index(cx: Context, value: Any, what: str = "an index") -> SSAValue:
+    if not isinstance(value, Value | int) or not type_of(value).dtype.is_integer:
+        raise mismatch(f"{what} must be an integer", value)
+    return convert(cx, value, i64)
+
+
+def scalar_index(cx: Context, value: Any, what: str) -> SSAValue:
+    if shape_of(value):
+        raise mismatch(f"{what} must be a scalar", value)
+    return index(cx, value, what)
+
+
+def operand_type(function: Function, operands: Iterable[Any]) -> Type:
+    """The type that a function computes in."""
+    found = [type_of(operand) for operand in operands]
+    if function.accepts == {"float"} and not any(dtype.is_float for dtype, _ in found):
+        return Type(f64, weak=True) if all(weak for _, weak in found) else Type(f32)
+    common = promote(found)
+    if common.dtype is bool_ and "bool" not in function.accepts:
+        return Type(i64)
+    if common.dtype.kind not in function.accepts:
+        name = "a float" if common.weak else common.dtype
+        raise Rejected("E0201", f"`{function.name}` takes integers, not {name}")
+    return common
+
+
+def apply(cx: Context, name: str, *operands: Any) -> Any:
+    """A row of the elementwise table, with promotion and broadcasting. Literals give a literal."""
+    function = FUNCTIONS[name]
+    common = operand_type(function, operands)
+    shape = shapes.common_shape(map(shape_of, operands))
+    if shape:
+        common = Type(common.settled)
+    inputs = [shapes.fit(cx, convert(cx, operand, common.dtype), shape) for operand in operands]
+    result = cx.apply(name, *inputs)
+    if not any(isinstance(operand, Value) for operand in operands):
+        return constant_of(result)
+    if function.is_predicate or not common.weak:
+        return Value(result)
+    if common.dtype.is_float:
+        return Value(result, weak=True)
+    choices = [np.array(sorted(literals_of(operand)), np.int64) for operand in operands]
+    if prod(map(len, choices)) > _MAX_LITERALS:
+        return Value(result)
+    return Value(result, True, frozenset(function.evaluate(i64, *np.meshgrid(*choices)).ravel().tolist()))
+
+
+def select(cx: Context, condition: SSAValue, a: Any, b: Any) -> Value:
+    dtype, weak = promote([type_of(a), type_of(b)])
+    shape = shapes.common_shape([types.shape_of(condition), shape_of(a), shape_of(b)])
+    inputs = [condition, convert(cx, a, dtype), convert(cx, b, dtype)]
+    result = cx.apply("select", *(shapes.fit(cx, value, shape) for value in inputs))
+    return Value(result, weak, literals_of(a) | literals_of(b) if weak and dtype is i64 else frozenset())

@@ -1,0 +1,72 @@
+"""The simple statements, and `with tc.unsafe`."""
+
+import ast
+
+from tilecc.compiler.dialects import tc
+from tilecc.compiler.frontend import operators
+from tilecc.compiler.frontend.branches import condition
+from tilecc.compiler.frontend.calls import evaluate_call
+from tilecc.compiler.frontend.context import Context, handles
+from tilecc.compiler.frontend.joins import RESULT
+from tilecc.compiler.frontend.values import Rejected, Unsafe, Value, describe
+
+
+@handles(ast.Pass)
+def nothing(cx: Context, node: ast.Pass) -> bool:
+    return True
+
+
+@handles(ast.Expr)
+def expression(cx: Context, node: ast.Expr) -> bool:
+    # A result that nobody reads need not have one type.
+    value = evaluate_call(cx, node.value) if isinstance(node.value, ast.Call) else cx.evaluate(node.value)
+    if isinstance(value, Unsafe):
+        raise Rejected("E0105", "`tc.unsafe` has an effect only in a `with` statement")
+    return True
+
+
+@handles(ast.Return)
+def return_statement(cx: Context, node: ast.Return) -> bool:
+    value = None if node.value is None else cx.evaluate(node.value)
+    if cx.frame.returns is not None:
+        cx.frame.returns.arrive(cx, {RESULT: value})
+    elif value is None:
+        cx.insert(tc.ReturnOp())
+    else:
+        raise Rejected("E0201", f"a kernel cannot return {describe(value)}", "store it in an output array")
+    return False
+
+
+@handles(ast.Assert)
+def assertion(cx: Context, node: ast.Assert) -> bool:
+    """On a tile, every element has to hold."""
+    if isinstance(node.test, ast.BoolOp):
+        holds = condition(cx, node.test)
+    elif not (isinstance(holds := cx.evaluate(node.test), Value) and holds.shape):
+        holds = operators.truth(cx, holds)
+    operators.check(cx, "assert", holds, _message(cx, node))
+    return True
+
+
+def _message(cx: Context, node: ast.Assert) -> str:
+    if node.msg is None:
+        return ast.unparse(node.test)
+    # A message that needs run-time values is reported as it was written.
+    is_constant = isinstance(node.msg, ast.Constant | ast.Name | ast.Attribute)
+    message = cx.evaluate(node.msg) if is_constant else None
+    return message if isinstance(message, str) else ast.unparse(node.msg)
+
+
+@handles(ast.With)
+def with_statement(cx: Context, node: ast.With) -> bool:
+    item, *others = node.items
+    with cx.at(item.context_expr):
+        block = cx.evaluate(item.context_expr)
+        if not isinstance(block, Unsafe) or others or item.optional_vars:
+            raise Rejected("E0101", "the only `with` in a kernel is `with tc.unsafe(...):`")
+        cx.insert(tc.UnsafeOp(block.reason))
+    outer = cx.waiver
+    cx.waiver = "bounds" if outer == "bounds" else block.waiver
+    reached = cx.execute(node.body)
+    cx.waiver = outer
+    return reached

@@ -1,0 +1,111 @@
+"""`x[...]` on arrays, tiles and tuples."""
+
+import ast
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from tilecc.compiler.dialects import tile, types
+from tilecc.compiler.frontend import arrays, forms, numbers, operators, shapes
+from tilecc.compiler.frontend.branches import defined
+from tilecc.compiler.frontend.context import Context, handles
+from tilecc.compiler.frontend.sequences import items_of
+from tilecc.compiler.frontend.values import (
+    ArrayRef,
+    Keywords,
+    Rejected,
+    Value,
+    as_tuple,
+    constant_int,
+    describe,
+    known,
+    now,
+)
+
+
+@handles(ast.Slice)
+def slice_expression(cx: Context, node: ast.Slice) -> slice:
+    bounds = (node.lower, node.upper, node.step)
+    values = [None if bound is None else cx.evaluate(bound) for bound in bounds]
+    start, stop, step = (None if x is None else constant_int(x, "a slice's bound") for x in values)
+    if step == 0:
+        raise Rejected("E0206", "a slice's step cannot be zero")
+    return slice(start, stop, step)
+
+
+@handles(ast.Subscript)
+def subscript(cx: Context, node: ast.Subscript) -> Any:
+    base, index = cx.evaluate(node.value), cx.evaluate(node.slice)
+    if isinstance(base, ArrayRef):
+        return arrays.get_item(cx, base, index)
+    if isinstance(base, Value) and base.shape:
+        return Value(_of_tile(cx, numbers.settle(cx, base), as_tuple(index)))
+    if isinstance(base, Keywords) and isinstance(index, str) and index in base.items:
+        return base.items[index]
+    if not isinstance(base, tuple | range | str):
+        raise Rejected("E0201", f"{describe(base)} cannot be indexed")
+    index = known(index)
+    if isinstance(index, Value):
+        return _look_up(cx, items_of(cx, base), index)
+    try:
+        return base[index if isinstance(index, slice | bool) else constant_int(index, "an index")]
+    except IndexError:
+        raise Rejected("E0201", f"index {index} is outside {describe(base)}") from None
+
+
+def _look_up(cx: Context, items: tuple[Any, ...], index: Value) -> Any:
+    """A tuple's item at a run-time index, which as on an array may not be negative."""
+    if not items:
+        raise Rejected("E0201", "an empty tuple cannot be indexed")
+    if numbers.type_of(index).dtype.kind == "bool":
+        index = Value(numbers.cast(cx, index, numbers.type_of(0).dtype))
+    position = numbers.index(cx, index)
+    if not index.shape and not cx.speculating:
+        inside = cx.apply("and", cx.apply("ge", position, 0), cx.apply("lt", position, len(items)))
+        operators.check(cx, "assert", Value(inside), f"index outside a tuple of {len(items)}")
+    *others, result = items
+    for number, item in enumerate(others):
+        here = cx.apply("eq", position, number)
+        if index.shape:
+            result = numbers.select(cx, here, item, result)
+        else:
+            result = defined(forms.choose(cx, here, item, result, now()), "this item")
+    return result
+
+
+def _of_tile(cx: Context, value: SSAValue, items: tuple[Any, ...]) -> SSAValue:
+    source = types.shape_of(value)
+    missing = len(source) - sum(item is not None and item is not ... for item in items)
+    ellipses = [position for position, item in enumerate(items) if item is ...]
+    if missing < 0 or len(ellipses) > 1:
+        raise Rejected("E0205", f"too many indices for a tile of shape {source}")
+    gap = ellipses[0] if ellipses else len(items)
+    shape: list[int] = []
+    axis = 0
+    for item in (*items[:gap], *[slice(None)] * missing, *items[gap + 1 :]):
+        if item is None:
+            shape.append(1)
+            continue
+        chosen = _chosen(item, source[axis])
+        if len(chosen) < source[axis]:
+            value = cx.value(tile.SliceOp(value, axis, chosen.start, chosen.step, len(chosen)))
+        shape += [len(chosen)] if isinstance(item, slice) else []
+        axis += 1
+    return shapes.reshape(cx, value, tuple(shape))
+
+
+def _chosen(item: Any, size: int) -> range:
+    if isinstance(item, slice):
+        chosen = range(size)[item]
+        if len(chosen) == 1:
+            return range(chosen.start, chosen.start + 1)
+        if len(chosen).bit_count() != 1 or chosen.step < 0 or chosen.step.bit_count() != 1:
+            raise Rejected(
+                "E0205",
+                f"this slice has length {len(chosen)} and step {chosen.step}; both must be powers of two",
+            )
+        return chosen
+    position = constant_int(item, "an index into a tile")
+    if not -size <= position < size:
+        raise Rejected("E0205", f"index {position} is outside an axis of size {size}")
+    return range(position % size, position % size + 1)
