@@ -87,7 +87,7 @@ class ViewOp(IRDLOperation):
 @irdl_op_definition
 class RingOp(IRDLOperation):
     """`slots` buffers that the `engine` fills ahead of their use: `tma`, with a full and an empty mbarrier a
-    slot, or `cp_async`. With `sharers` above 1, that many blocks of a cluster each fetch a part for all."""
+    slot, or `cp_async`. With `sharers` above 1, a slot is empty once that many blocks of a cluster released it."""
 
     name = "tile.allocate_ring"
     engine = prop_def(Word)
@@ -141,6 +141,21 @@ class FillOp(IRDLOperation):
 
     def __init__(self, ring: SSAValue, array: SSAValue, indices: Sequence[SSAValue]) -> None:
         super().__init__(operands=[ring, array, indices])
+
+
+@irdl_op_definition
+class ShareOp(IRDLOperation):
+    """Says whether the ring's next fills are the same boxes in both blocks of a cluster. If so, each block
+    loads half of a box for both."""
+
+    name = "tile.share"
+    ring = operand_def(RingType)
+    condition = operand_def()
+    traits = WRITES
+    assembly_format = f"$ring `if` $condition {_OPERANDS}"
+
+    def __init__(self, ring: SSAValue, condition: SSAValue) -> None:
+        super().__init__(operands=[ring, condition])
 
 
 @irdl_op_definition
@@ -217,5 +232,6 @@ class SpecializeOp(IRDLOperation):
 
 
 OPS = [
-    ConvertOp, StageOp, ViewOp, RingOp, FetchOp, FillOp, AcquireOp, ReleaseOp, BulkStoreOp, TurnOp, SpecializeOp
+    ConvertOp, StageOp, ViewOp, RingOp, FetchOp, FillOp, ShareOp, AcquireOp, ReleaseOp, BulkStoreOp, TurnOp,
+    SpecializeOp,
 ]  # fmt: skip

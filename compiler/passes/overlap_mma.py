@@ -81,10 +81,11 @@ def _split(loop: tc.ForOp) -> "_Turn | None":
         return None
     # The tail's product is still reading its operand's registers, so the next operand is made after it.
     if isinstance(cast := last.a.owner, tc.CastOp) and cast in head:
-        late += [cast, *_depending_on(cast.result, head)]
+        latest = [cast, *_depending_on(cast.result, head)]
+        late = [op for op in late if op not in latest] + latest
     early = _needed_by(first, head)
     middle = [op for op in head if op not in early and op not in late]
-    return _Turn(loop, early, middle, [op for op in head if op in late], tail, slot)
+    return _Turn(loop, early, middle, late, tail, slot)
 
 
 def _feeds_only(op: Operation, product: tile.MmaOp) -> bool:

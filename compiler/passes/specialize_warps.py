@@ -21,9 +21,10 @@ class SpecializeWarps(TilePass):
         if not lasting:
             return
         fetches = [op for op in kernel.walk() if isinstance(op, staging.FetchOp)]
+        shares = [op for op in kernel.walk() if isinstance(op, staging.ShareOp)]
         *body, end = (op for op in kernel.body.block.ops if op not in lasting)
         producer, consumer = Block(), Block()
-        copier = _Copier(Slice(kernel).add(fetches))
+        copier = _Copier(Slice(kernel).add([*fetches, *shares]))
         for op in body:
             copier.copy(op, producer)
             op.detach()
@@ -31,6 +32,8 @@ class SpecializeWarps(TilePass):
         for block in (producer, consumer):
             block.add_op(tc.YieldOp())
         Builder.before(end).insert(staging.SpecializeOp(producer, consumer))
+        for share in shares:
+            Rewriter.erase_op(share)
         for fetch in fetches:
             fetch.result.replace_all_uses_with(Builder.before(fetch).value(staging.AcquireOp(fetch.ring)))
             Rewriter.erase_op(fetch)

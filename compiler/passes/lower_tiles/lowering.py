@@ -354,6 +354,11 @@ class _Lowering:
         self.rings[op.ring].fill(self.values[op.array], self.many(op.indices))
 
     @lower.register
+    def _share(self, op: staging.ShareOp) -> None:
+        if isinstance(ring := self.rings[op.ring], TmaRing):
+            ring.share(self.values[op.condition])
+
+    @lower.register
     def _acquire(self, op: staging.AcquireOp) -> None:
         self.buffers[op.result] = self.rings[op.ring].acquire()
 

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from tilecc.compiler.analysis.boxes import WarpChunk, coalesced, fast_axis, swizzled, tma_copies, warp_chunk
 from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, buffer_bytes
 from tilecc.compiler.dialects import hardware, memory, simt, staging
-from tilecc.compiler.dialects.layout import Shape, combinations, coordinate
+from tilecc.compiler.dialects.layout import WARP_SIZE, Shape, combinations, coordinate
 from tilecc.compiler.dialects.types import array_of, bytes_of, dtype_of, placement_of, scratch_type, shape_of
 from tilecc.compiler.passes.lower_tiles.global_memory import Box
 from tilecc.compiler.passes.lower_tiles.products import Buffer
@@ -116,44 +116,63 @@ class TmaRing(Ring):
 
     def __init__(self, builder: ThreadBuilder, op: staging.RingOp) -> None:
         super().__init__(builder, op)
+        self.sharers = op.sharers.data
         self.barriers = builder.scratch("mbarriers", 2 * self.slots * MBARRIER_BYTES, MBARRIER_BYTES)
         self.released, self.held = _Cursor(builder, "released", self.slots), _Counter(builder, "held")
+        self.together = _Counter(builder, "together")
 
-    def _barrier(self, slot: SSAValue, empty: bool) -> tuple[SSAValue, SSAValue]:
+    def _mbarrier(self, slot: SSAValue, empty: bool) -> tuple[SSAValue, SSAValue]:
         index = self.builder.apply("add", slot, self.slots * empty)
         return self.barriers, self.builder.apply("mul", index, MBARRIER_BYTES)
 
     def initialise(self) -> None:
         builder = self.builder
         for slot in range(self.slots):
-            for empty, count in ((False, 1), (True, builder.warps)):
+            for empty, count in ((False, 1), (True, builder.warps * self.sharers)):
                 builder.insert(
-                    hardware.MbarrierOp("init", self._barrier(builder.word(slot), empty), builder.word(count))
+                    hardware.MbarrierOp(
+                        "init", self._mbarrier(builder.word(slot), empty), builder.word(count)
+                    )
                 )
 
+    def share(self, condition: SSAValue) -> None:
+        self.together.set(self.builder.cast(condition, i32))
+
     def fill(self, array: SSAValue, indices: Sequence[SSAValue]) -> None:
-        builder, placement = self.builder, self.buffer.placement
-        copies, origin = tma_copies(self.shape, placement), _coordinates(builder, indices)
+        builder, apply, placement = self.builder, self.builder.apply, self.buffer.placement
+        copies, origin = tma_copies(self.shape, placement, self.sharers), _coordinates(builder, indices)
         tensor_map = builder.value(hardware.TensorMapOp(array, copies.axes, copies.box, placement.swizzle))
         slot, phase = self.filled.take()
-        full = self._barrier(slot, empty=False)
+        full, start = self._mbarrier(slot, empty=False), apply("mul", slot, self.stride)
         # The first time round, waiting for the phase before the first passes at once.
-        builder.insert(
-            hardware.MbarrierOp("wait", self._barrier(slot, empty=True), builder.apply("xor", phase, 1))
-        )
+        builder.insert(hardware.MbarrierOp("wait", self._mbarrier(slot, empty=True), apply("xor", phase, 1)))
         builder.insert(hardware.MbarrierOp("arrive_expect", full, builder.word(self.size)))
-        start = builder.apply("mul", slot, self.stride)
-        for index in combinations(copies.repeats):
-            destination = self.buffer.memory, builder.apply("add", start, placement.plain(index))
-            builder.insert(
-                hardware.TmaLoadOp(
-                    tensor_map, _shifted(builder, origin, self.shape, index, copies.axes), destination, full
-                )
+
+        def load(
+            origin: list[SSAValue], start: SSAValue, repeats: Sequence[int], multicast: int | None = None
+        ) -> None:
+            for index in combinations(repeats):
+                at = _shifted(builder, origin, self.shape, index, copies.axes)
+                destination = self.buffer.memory, apply("add", start, placement.plain(index))
+                builder.insert(hardware.TmaLoadOp(tensor_map, at, destination, full, multicast))
+
+        def load_half() -> None:
+            *repeats, half = copies.repeats
+            rank = apply("and", builder.cast(builder.position("block"), i32), 1)
+            ours = [
+                apply("add", at, apply("mul", rank, coordinate(self.shape, a, half)))
+                for a, at in enumerate(origin)
+            ]
+            load(
+                ours, apply("add", start, apply("mul", rank, placement.plain(half))), repeats, multicast=0b11
             )
+
+        together = apply("ne", self.together.get() if self.sharers > 1 else builder.word(0), 0)
+        builder.branch(together, load_half, lambda: load(origin, start, copies.repeats))
 
     def acquire(self) -> Buffer:
         slot, phase = self.acquired.take()
-        self.builder.insert(hardware.MbarrierOp("wait", self._barrier(slot, empty=False), phase))
+        self.builder.insert(hardware.MbarrierOp("wait", self._mbarrier(slot, empty=False), phase))
         self.held.set(self.builder.apply("add", self.held.get(), 1))
         return self.slot(slot)
 
@@ -162,9 +181,12 @@ class TmaRing(Ring):
 
         def arrive() -> None:
             self.held.set(builder.apply("sub", held, 1))
-            empty = self._barrier(self.released.take()[0], empty=True)
+            empty = self._mbarrier(self.released.take()[0], empty=True)
             builder.insert(simt.WarpBarrierOp())
-            builder.insert(hardware.MbarrierOp("arrive", empty, builder.word(0), builder.is_first_lane()))
+            # Each lane tells the block of its number.
+            lane = builder.apply("and", builder.thread, WARP_SIZE - 1)
+            kind = "arrive_remote" if self.sharers > 1 else "arrive"
+            builder.insert(hardware.MbarrierOp(kind, empty, lane, builder.apply("lt", lane, self.sharers)))
 
         builder.branch(builder.apply("gt", held, keep), arrive)
 

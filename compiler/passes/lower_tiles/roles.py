@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from tilecc.compiler.analysis.hazards import CONSUMER_BARRIER
 from tilecc.compiler.analysis.mma_layouts import WARP_GROUP
-from tilecc.compiler.dialects import simt
+from tilecc.compiler.dialects import hardware, simt
 from tilecc.compiler.dialects.layout import WARP_SIZE
 from tilecc.compiler.passes.lower_tiles.rings import TmaRing
 from tilecc.compiler.passes.lower_tiles.threads import ThreadBuilder
@@ -41,8 +41,12 @@ def specialize(
         consume()
 
     builder.branch(builder.apply("eq", builder.thread, 0), initialise)
-    builder.insert(simt.BarrierOp())
+    is_clustered = any(ring.sharers > 1 for ring in rings)
+    builder.insert(hardware.InstructionOp("cluster_barrier") if is_clustered else simt.BarrierOp())
     builder.branch(builder.apply("ge", builder.warp, builder.warps), producer, consumer)
+    if is_clustered:
+        # A block may not end while the other can still arrive at its barriers.
+        builder.instruction("cluster_barrier")
 
 
 def turn(builder: ThreadBuilder, kind: str, only: int | None = None) -> None:
