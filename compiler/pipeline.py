@@ -9,8 +9,10 @@ from tilecc.compiler.passes.insert_bounds_checks import InsertBoundsChecks
 from tilecc.compiler.passes.lower_collectives import LowerCollectives
 from tilecc.compiler.passes.lower_tiles.lowering import LowerTiles
 from tilecc.compiler.passes.make_mma_async import MakeMmaAsync
+from tilecc.compiler.passes.narrow_integers import NarrowIntegers
 from tilecc.compiler.passes.number_checks import NumberChecks
 from tilecc.compiler.passes.order_accesses import OrderAccesses
+from tilecc.compiler.passes.overlap_launches import OverlapLaunches
 from tilecc.compiler.passes.overlap_mma import OverlapMma
 from tilecc.compiler.passes.place_boxes import PlaceBoxes
 from tilecc.compiler.passes.place_scratch import PlaceScratch
@@ -22,6 +24,8 @@ from tilecc.compiler.passes.skip_full_masks import SkipFullMasks
 from tilecc.compiler.passes.specialize_warps import SpecializeWarps
 from tilecc.compiler.passes.stage_operands import StageOperands
 from tilecc.compiler.passes.store_by_tma import StoreByTma
+from tilecc.compiler.passes.unroll_loops import UnrollLoops
+from tilecc.compiler.passes.vectorize_accesses import VectorizeAccesses
 from tilecc.compiler.passes.verify_ownership import VerifyOwnership
 
 # Source IR in, source IR out: proves the kernel safe and makes the remaining checks explicit.
@@ -56,6 +60,11 @@ TILE_LOWERING: tuple[KernelPass, ...] = (
 SIMT_LOWERING: tuple[KernelPass, ...] = (
     LowerCollectives(),
     FlattenAccesses(),
+    UnrollLoops(),
     Simplify(),
+    VectorizeAccesses(),
+    NarrowIntegers(),
+    Simplify(),
+    OverlapLaunches(),
     AllocateShared(),
 )

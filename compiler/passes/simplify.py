@@ -63,7 +63,7 @@ def _fold(op: Operation) -> Sequence[SSAValue] | None:
         value = op.sources[0] if is_whole and op.indices.data == tuple(range(len(op.indices.data))) else None
     elif isinstance(op, tc.IfOp):
         return _fold_branch(op)
-    elif isinstance(op, tc.CheckOp) and constant_of(op.condition) is True and op.site is not None:
+    elif isinstance(op, tc.CheckOp) and constant_of(op.condition) is True:
         return ()
     return None if value is None else [value]
 

@@ -1,0 +1,93 @@
+"""What i64 values are made of, and what powers of two divide them. All of it holds through wrap-around."""
+
+from xdsl.ir import BlockArgument, SSAValue
+
+from tilecc.compiler.dialects import memory, tc
+from tilecc.compiler.dialects.builder import constant_of
+from tilecc.compiler.dialects.types import array_of, dtype_of
+from tilecc.core.limits import VECTOR_BYTES
+
+Terms = frozenset[tuple[tuple[SSAValue, ...], int]]
+"""Products of values, each with its coefficient."""
+_Polynomial = dict[tuple[SSAValue, ...], int]
+
+_ENOUGH = 1 << 16
+_MOST_TERMS = 16
+_DEEPEST = 64
+
+
+class Congruences:
+    def __init__(self) -> None:
+        self._polynomials: dict[SSAValue, _Polynomial] = {}
+        self._multiples: dict[SSAValue, int] = {}
+        self._depth = 0
+
+    def linear_form(self, value: SSAValue) -> tuple[Terms, int]:
+        """The part that varies, and the constant."""
+        polynomial = self._polynomial(value)
+        return frozenset(term for term in polynomial.items() if term[0]), polynomial.get((), 0)
+
+    def multiple(self, value: SSAValue) -> int:
+        """A power of two that divides the value."""
+        if value not in self._multiples:
+            self._multiples[value] = 1
+            found = _ENOUGH
+            for factors, coefficient in self._polynomial(value).items():
+                multiple = coefficient & -coefficient
+                for factor in factors:
+                    multiple *= self._multiple_of_factor(factor)
+                found = min(found, multiple)
+            self._multiples[value] = found
+        return self._multiples[value]
+
+    def _multiple_of_factor(self, value: SSAValue) -> int:
+        owner = value.owner
+        if isinstance(value, BlockArgument):
+            loop = value.block.parent_op()
+            is_counter = isinstance(loop, tc.ForOp) and value is loop.counter
+            return min(self.multiple(loop.operands[at]) for at in (0, 2)) if loop and is_counter else 1
+        if isinstance(owner, tc.ExtentOp):
+            return array_of(owner.array).facts.multiples[owner.axis.data]
+        if isinstance(owner, memory.StrideOp):
+            facts = array_of(owner.array).facts
+            return VECTOR_BYTES // facts.dtype.itemsize if facts.strides[owner.axis.data] == "aligned" else 1
+        if not isinstance(owner, tc.ApplyOp) or self._depth > _DEEPEST:
+            return 1
+        self._depth += 1
+        name = owner.function_name.data
+        combine = (
+            max if name == "and" else min if name in ("or", "xor", "mod", "min", "max", "select") else None
+        )
+        found = combine(map(self.multiple, owner.inputs[-2:])) if combine else 1
+        self._depth -= 1
+        return found
+
+    def _polynomial(self, value: SSAValue) -> _Polynomial:
+        if value not in self._polynomials:
+            self._depth += 1
+            found = self._expand(value) if self._depth < _DEEPEST and dtype_of(value).bits == 64 else None
+            self._depth -= 1
+            if found is None or len(found) > _MOST_TERMS or any(len(factors) > 4 for factors in found):
+                found = {(value,): 1}
+            self._polynomials[value] = {factors: c for factors, c in found.items() if c}
+        return self._polynomials[value]
+
+    def _expand(self, value: SSAValue) -> _Polynomial | None:
+        if (number := constant_of(value)) is not None:
+            return {(): int(number)}
+        if not isinstance(op := value.owner, tc.ApplyOp) or len(op.inputs) != 2:
+            return None
+        name, count = op.function_name.data, constant_of(op.inputs[1])
+        if name == "shl" and count is not None and 0 <= count < 63:
+            return {factors: c << int(count) for factors, c in self._polynomial(op.inputs[0]).items()}
+        if name not in ("add", "sub", "mul"):
+            return None
+        a, b = map(self._polynomial, op.inputs)
+        if name == "mul":
+            terms = [(tuple(sorted(x + y, key=id)), c * d) for x, c in a.items() for y, d in b.items()]
+        else:
+            terms = [*a.items(), *((y, d if name == "add" else -d) for y, d in b.items())]
+        total: _Polynomial = {}
+        for factors, coefficient in terms:
+            total[factors] = total.get(factors, 0) + coefficient
+        return total

@@ -1,0 +1,62 @@
+"""Unrolls a SIMT kernel's short constant loops, so that their neighbouring accesses can become vectors."""
+
+from dataclasses import dataclass
+
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import Rewriter
+
+from tilecc.compiler.dialects import memory, tc
+from tilecc.compiler.dialects.builder import Builder, constant_of
+from tilecc.compiler.dialects.types import array_of
+from tilecc.compiler.passes.base import KernelPass
+
+_MOST_TURNS = 16
+_MOST_OPS = 256
+
+
+@dataclass(frozen=True)
+class UnrollLoops(KernelPass):
+    """Only innermost loops that step through memory: LLVM unrolls the others far more cheaply."""
+
+    name = "unroll-loops"
+    tracks = ("simt",)
+
+    def run(self, kernel: tc.KernelOp) -> None:
+        for loop in [op for op in kernel.walk() if isinstance(op, tc.ForOp) and _is_worth_it(op)]:
+            _unroll(loop)
+
+
+def turns_of(loop: tc.ForOp) -> range | None:
+    start, stop, step = (constant_of(bound) for bound in (loop.start, loop.stop, loop.step))
+    return None if start is None or stop is None or not step else range(int(start), int(stop), int(step))
+
+
+def _is_worth_it(loop: tc.ForOp) -> bool:
+    turns, ops = turns_of(loop), list(loop.body.block.ops)
+    if turns is None or turns[_MOST_TURNS:] or len(turns) * len(ops) > _MOST_OPS:
+        return False
+    if any(op.regions for op in ops) or not isinstance(ops[-1], tc.YieldOp):
+        return False
+    moving: set[SSAValue] = {loop.counter}
+    for op in ops:
+        if isinstance(op, tc.ApplyOp) and op.function_name.data in ("add", "sub") and moving & {*op.inputs}:
+            moving.add(op.result)
+    return any(_steps_through_memory(op, moving) for op in ops)
+
+
+def _steps_through_memory(op: Operation, moving: set[SSAValue]) -> bool:
+    is_plain = isinstance(op, memory.ReadOp | memory.WriteOp)
+    return is_plain and op.offsets in moving and array_of(op.array).ownership != "local"
+
+
+def _unroll(loop: tc.ForOp) -> None:
+    builder, body, carried = Builder.before(loop), loop.body.block, list(loop.inits)
+    *ops, end = body.ops
+    for turn in turns_of(loop) or ():
+        values = dict[SSAValue, SSAValue](
+            zip(body.args, [builder.constant(turn, loop.counter.type), *carried], strict=True)
+        )
+        for op in ops:
+            builder.block.insert_op_before(op.clone(values, dict[Block, Block]()), loop)
+        carried = [values.get(value, value) for value in end.operands]
+    Rewriter.replace_op(loop, [], carried)
