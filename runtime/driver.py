@@ -10,8 +10,8 @@ from typing import Any
 from tilecc.core.dtypes import DType
 from tilecc.core.errors import DeviceError, OutOfMemoryError
 
-OLDEST_DRIVER = 12040
-"""CUDA 12.4, the first to assemble the PTX of every target up to sm_90a."""
+OLDEST_DRIVER = 12080
+"""CUDA 12.8, the first to assemble the PTX of every target."""
 
 _UPDATE = "update the NVIDIA driver"
 _EXPLANATIONS = {

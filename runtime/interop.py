@@ -28,15 +28,15 @@ def _read(value: Any) -> ArrayRecord:
     if isinstance(value, np.ndarray):
         layout = Layout(value.shape, value.strides, _dtype(value.dtype))
         return ArrayRecord(address_of(value), layout, None, "numpy", value, not value.flags.writeable)
-    if pytorch.is_tensor(value):
+    if _is_instance(value, "torch", "Tensor"):
         return pytorch.pytorch().read(value)
-    if isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())):
+    if _is_instance(value, "cupy", "ndarray"):
         layout = Layout(value.shape, value.strides, _dtype(value.dtype))
         return ArrayRecord(value.data.ptr, layout, value.device.id, "cupy", value)
     if hasattr(value, "__dlpack__"):
         record = dlpack.read(value)
         # JAX arrays are immutable, but their capsules do not say so.
-        record.readonly |= isinstance(value, getattr(sys.modules.get("jax"), "Array", ()))
+        record.readonly |= _is_instance(value, "jax", "Array")
         return record
     if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
         return _read_interface(value, interface)
@@ -44,6 +44,11 @@ def _read(value: Any) -> ArrayRecord:
         f"must be an array (NumPy, tc.Array, PyTorch, CuPy, JAX, DLPack or the CUDA Array Interface), "
         f"not {type(value).__name__}"
     )
+
+
+def _is_instance(value: Any, module: str, name: str) -> bool:
+    """Without importing the module: whoever has such an array already did."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def _dtype(given: np.dtype[Any]) -> dtypes.DType:

@@ -69,10 +69,6 @@ def mark_written(records: Sequence[ArrayRecord]) -> None:
         pytorch().bump_versions([record.owner.tensor for record in records])
 
 
-def is_tensor(value: Any) -> bool:
-    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
-
-
 def uses_gpu() -> bool:
     cuda = sys.modules.get("torch.cuda")
     return cuda is not None and hasattr(cuda, "is_initialized") and cuda.is_initialized()

@@ -84,7 +84,8 @@ class Work:
         """Gives what it no longer has to keep alive."""
         handle = stream.handle
         if stream.is_foreign and gpu.driver.is_capturing(handle):
-            return self._enqueue_into_capture(gpu, handle)
+            self._enqueue_into_capture(gpu, handle)
+            return None
         earlier: dict[int, Stream] = {}
         for allocation, writes in self._owned:
             allocation.claim(stream, writes, earlier)

@@ -76,7 +76,7 @@ def load(section: Section, key: str) -> Iterator[bytes]:
     except OSError:
         return
     for name in names:
-        if (content := _read(folder / name)) is not None:
+        if not name.endswith(".tmp") and (content := _read(folder / name)) is not None:
             with suppress(OSError):
                 os.utime(folder / name)
             yield content

@@ -196,7 +196,8 @@ def generate_repeat(bound: Bound, otherwise: Callable[[], Launch]) -> Callable[[
     call = plan.pack(None, stream, tensors, request.scalars)
     if call is None or not plan.adopt(call, stream, tensors):
         return None
-    namespace = _shared_names() | {"call": call, "launch": call.launch, "handle": call.handle}
+    namespace: dict[str, Any] = _shared_names()
+    namespace |= {"call": call, "launch": call.launch, "handle": call.handle}
     namespace |= {"fault": plan.fault, "unchanged": plan.unchanged, "otherwise": otherwise}
     namespace["written"] = tuple(request.arguments[name] for name in request.writable)
     guards = [f"_tc_stream({plan.ordinal}) == {stream}", "not fault.value", "unchanged()"]

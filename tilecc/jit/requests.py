@@ -31,7 +31,7 @@ _CONST_TYPES: dict[Any, Any] = {
 }
 
 
-def token(value: Any) -> Hashable:
+def token(value: Any) -> Any:
     """Equal only for values that a kernel cannot tell apart, unlike 1, 1.0 and True, or 0.0 and -0.0."""
     if type(value) is float:
         return value.hex(), None

@@ -70,9 +70,10 @@ class Signature:
 
     def generate(self, leading: list[str], body: list[str], namespace: dict[str, Any]) -> Callable[..., Any]:
         """A function of `leading` and then the kernel's parameters. Names that start `_tc_` are free."""
-        declared, defaults = [*leading], {}
+        declared = [*leading]
+        defaults: dict[str, Any] = {}
         for parameter in self.parameters:
-            # A tuned or built-in `Const` can have a default though a later parameter has none.
+            # Each gets a default, if only `REQUIRED`: a tuned `Const` may precede a parameter with none.
             default = f"_tc_default_{len(defaults)}"
             if parameter.name in self.keyword_only and "*" not in declared:
                 declared.append("*")

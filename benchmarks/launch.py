@@ -1,0 +1,207 @@
+"""Host costs beside Triton's, in one run: launching, replaying a graph, compiling and starting up.
+
+python benchmarks/launch.py [--json FILE]
+"""
+
+import argparse
+import importlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
+
+LENGTH = 4096
+LAUNCHES = 500
+"""In one sample: too few to fill the driver's queue, so the GPU never holds the host back."""
+
+
+def vectors():
+    x, y = torch.randn(2, LENGTH).cuda()
+    return torch.empty_like(x), x.clone(), y.clone()
+
+
+def adder(who):
+    """Imports a contender, and gives its vector addition."""
+    if who == "tilecc":
+        return importlib.import_module("add").add
+    kernel = importlib.import_module("triton_launch_peers").add
+    return lambda z, x, y: kernel[(LENGTH // 1024,)](z, x, y, LENGTH, BLOCK=1024)
+
+
+def multiplier(who):
+    if who == "tilecc":
+        return importlib.import_module("matmul").matmul
+    return importlib.import_module("triton_launch_peers").multiply
+
+
+def interleaved(contenders, sample, rounds):
+    samples = {name: [] for name in contenders}
+    for _ in range(rounds + 1):
+        for name, contender in contenders.items():
+            samples[name].append(sample(contender))
+    return {name: times[1:] for name, times in samples.items()}
+
+
+def host_seconds(launch):
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(LAUNCHES):
+        launch()
+    return (time.perf_counter() - start) / LAUNCHES
+
+
+def launch_costs():
+    import triton_launch_peers as peers
+
+    import tilecc as tc
+
+    (z, x, y), add = vectors(), adder("tilecc")
+    arrays = [tc.array(each) for each in (z, x, y)]
+    contenders = {
+        "triton": lambda: peers.add[(LENGTH // 1024,)](z, x, y, LENGTH, BLOCK=1024),
+        "torch.add": lambda: torch.add(x, y, out=z),
+        "checked": lambda: add(z, x, y),
+        "prepared": add.prepare(z, x, y),
+        "triton, new output": lambda: peers.add[(LENGTH // 1024,)](
+            torch.empty_like(x), x, y, LENGTH, BLOCK=1024
+        ),
+        "checked, new output": lambda: add(torch.empty_like(x), x, y),
+        "checked, tc.Array": lambda: add(*arrays),
+        "prepared, tc.Array": add.prepare(*arrays),
+    }
+    for name in ("triton", "checked", "prepared"):
+        z.zero_()
+        contenders[name]()
+        assert torch.equal(z, x + y), name
+    return interleaved(contenders, host_seconds, rounds=30)
+
+
+def graph_costs():
+    import tilecc as tc
+
+    (z, x, y), add = vectors(), adder("tilecc")
+    add(z, x, y)
+    ours, theirs, all_torch = tc.graph(), torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
+    for recording, launch in (
+        (ours, lambda: add(z, x, y)),
+        (torch.cuda.graph(theirs), lambda: add(z, x, y)),
+        (torch.cuda.graph(all_torch), lambda: torch.add(x, y, out=z)),
+    ):
+        with recording:
+            for _ in range(1000):
+                launch()
+
+    def seconds_per_kernel(graph):
+        z.zero_()
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        graph.replay()
+        torch.cuda.synchronize()
+        seconds = time.perf_counter() - start
+        assert torch.equal(z, x + y)
+        return seconds / 1000
+
+    graphs = {"tc.graph": ours, "torch.cuda.graph": theirs, "torch.cuda.graph of torch.add": all_torch}
+    return interleaved(graphs, seconds_per_kernel, rounds=30)
+
+
+def child(who):
+    """In a new process that has PyTorch and a context: the first kernel, and then a matmul."""
+    z, x, y = vectors()
+    a, b = torch.randn(2, 4096, 4096, device="cuda", dtype=torch.bfloat16)
+    c, marks = torch.empty_like(a), []
+
+    def mark():
+        torch.cuda.synchronize()
+        marks.append(time.perf_counter())
+
+    mark()
+    add = adder(who)
+    mark()
+    add(z, x, y)
+    mark()
+    multiply = multiplier(who)
+    mark()
+    multiply(c, a, b)
+    mark()
+    assert torch.equal(z, x + y)
+    torch.testing.assert_close(c[:8].float(), a[:8].float() @ b.float(), rtol=0.01, atol=0.5)
+    times = {
+        "first kernel": marks[2] - marks[0],
+        "first launch": marks[2] - marks[1],
+        "matmul": marks[4] - marks[3],
+    }
+    print(json.dumps(times))
+
+
+def start_up_costs(rounds):
+    def run(who, folder):
+        caches = {
+            name: f"{folder}/{name}" for name in ("TILECC_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH")
+        }
+        command = [sys.executable, __file__, "--child", who]
+        return json.loads(subprocess.check_output(command, env=os.environ | caches))
+
+    samples = {}
+    for _ in range(rounds):
+        for who in ("tilecc", "triton"):
+            with tempfile.TemporaryDirectory() as folder:
+                for state in ("cold", "warm"):
+                    for what, seconds in run(who, folder).items():
+                        samples.setdefault(f"{who}: {state} {what}", []).append(seconds)
+    return samples
+
+
+TARGETS = (
+    ("checked", "triton", 0.7),
+    ("prepared", "triton", 0.4),
+    ("tc.graph", "torch.cuda.graph", 1.05),
+    ("tilecc: cold first kernel", "triton: cold first kernel", 0.7),
+    ("tilecc: cold matmul", "triton: cold matmul", 1.0),
+)
+
+
+def report(samples):
+    import triton
+
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, Triton {triton.__version__}")
+    medians = {name: statistics.median(times) for name, times in samples.items()}
+    for name, times in samples.items():
+        scale, unit = (1e6, "us") if medians[name] < 1e-3 else (1e3, "ms")
+        low, high = min(times) * scale, max(times) * scale
+        print(f"{name:32} {medians[name] * scale:9.2f} {unit}   ({low:.2f} to {high:.2f}, n = {len(times)})")
+    limits = [
+        (f"{ours} / {peer}", medians[ours] / medians[peer], most)
+        for ours, peer, most in TARGETS
+        if ours in medians
+    ]
+    if warm := medians.get("tilecc: warm first launch"):
+        limits.append(("first launch from a warm cache, ms", warm * 1e3, 20))
+    for name, value, most in limits:
+        print(f"{name:56} {value:6.2f}   at most {most}: {'met' if value <= most else 'MISSED'}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--json", type=Path, help="write every sample, in seconds")
+    parser.add_argument("--processes", type=int, default=3, help="rounds of new processes; 0 skips them")
+    parser.add_argument("--child", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.child:
+        return child(options.child)
+    samples = launch_costs() | graph_costs() | start_up_costs(options.processes)
+    report(samples)
+    if options.json:
+        options.json.write_text(json.dumps(samples, indent=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,220 @@
+"""Other libraries' arrays, in both directions. A test is skipped where its library is missing."""
+
+import gc
+import importlib
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import tilecc as tc
+from tilecc import Const, DisjointSlice, Partition, Tensor, f32, simt, tile
+
+T, N = tc.symbols("T N")
+SLOW = 2_000_000
+"""Turns of `slow_copy` that outlast the host's next few calls."""
+
+
+@tile.kernel(tile=128)
+def add(z: Partition[T, N], x: Tensor[T, N], y: Tensor[T, N] | None = None, SCALE: Const[int] = 1):
+    z.store(x.load_like(z) * SCALE + (0 if y is None else y.load_like(z)))
+
+
+@simt.kernel(block=128, domain="z")
+def slow_copy(z: DisjointSlice[f32, N], x: Tensor[f32, N], turns: int):
+    i = simt.index()
+    if i < len(z):
+        position = i
+        for _ in range(turns):
+            position = (position + 1) % len(z)
+        z[i] = x[(position - turns) % len(z)]
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def cuda(monkeypatch):
+    monkeypatch.setenv("TILECC_DEVICE", "cuda")
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+@pytest.fixture
+def where(device):
+    """PyTorch's name for the device."""
+    return "cuda" if device == "cuda" else "cpu"
+
+
+class OnlyDLPack:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+class OnlyInterface:
+    def __init__(self, array):
+        self.array, self.__cuda_array_interface__ = array, array.__cuda_array_interface__
+
+
+@pytest.mark.parametrize("dtype", [tc.f32, tc.bf16])
+def test_dlpack_in_both_directions(device, dtype):
+    z, x = tc.zeros(16, dtype), tc.array(np.arange(16), dtype)
+    add(OnlyDLPack(z[::2]), OnlyDLPack(x[8:])).sync()
+    assert z.numpy().astype(int)[:4].tolist() == [8, 0, 9, 0]
+
+
+def test_numpy_shares_a_host_array_and_keeps_it_alive():
+    array = tc.zeros((3, 4), device="cpu")
+    shared = np.from_dlpack(array.T)
+    array.fill(5)
+    del array
+    gc.collect()
+    assert_array_equal(shared, np.full((4, 3), 5, np.float32), strict=True)
+
+
+def test_tensors_are_written_in_place_and_their_version_bumped(torch, where):
+    x = torch.arange(300, device=where, dtype=torch.bfloat16).requires_grad_()
+    z = torch.zeros(600, device=where, dtype=torch.bfloat16)
+    for launches in range(1, 5):
+        add(z[1::2], x, x)
+        assert (z._version, x._version) == (launches, 0)
+    assert torch.equal(z[1::2], 2 * x) and not z[::2].any()
+
+
+def test_autograd_notices_an_overwritten_input(torch, where):
+    x = torch.ones(8, device=where, requires_grad=True)
+    saved = x * 1
+    loss = (saved * saved).sum()
+    add(saved, torch.ones(8, device=where))
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+
+
+def test_tensors_without_plain_memory_are_refused(torch, where):
+    z = torch.zeros(4, device=where)
+    negated = torch.ones(4, dtype=torch.complex64, device=where).conj().imag
+    for x in (torch.ones(4, device="meta"), z.to_sparse(), negated):
+        with pytest.raises(tc.ContractError):
+            add(z, x)
+
+
+def test_library_helpers_keep_the_framework(torch, where):
+    x = torch.arange(12.0, device=where).reshape(3, 4)
+    z = tc.zeros_like(x, 3)
+    add(z, tc.asarray(x).T[1])
+    assert isinstance(z, torch.Tensor) and z.tolist() == [1, 5, 9]
+
+
+def test_a_prepared_launch_follows_its_tensors(torch, where):
+    z, x = torch.zeros(8, device=where), torch.ones(8, device=where)
+    launch = add.prepare(z, x)
+    launch()
+    x.set_(torch.full((8,), 3.0, device=where))
+    launch()
+    assert z.tolist() == [3] * 8
+    x.resize_(4)
+    with pytest.raises(tc.ContractError):
+        launch()
+
+
+def test_custom_op_under_compile(torch, where, device):
+    op = importlib.import_module("tilecc.torch").custom_op(f"tilecc_test::add_{device}", add)
+
+    def model(x):
+        z = torch.empty_like(x)
+        op(z, x + 1, x, SCALE=3)
+        return z * 2
+
+    x = torch.arange(200.0, device=where)
+    compiled = torch.compile(model, fullgraph=True, backend="inductor" if where == "cuda" else "aot_eager")
+    assert torch.equal(compiled(x), 8 * x + 6)
+    torch.library.opcheck(op, (torch.empty_like(x), x))
+
+
+@pytest.mark.gpu
+def test_mixed_devices_are_refused(torch, cuda):
+    with pytest.raises(tc.ContractError, match="one device"):
+        add(torch.zeros(4, device="cuda"), torch.ones(4))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("own_stream", [False, True])
+def test_a_dropped_tensor_is_not_reused_while_it_is_read(torch, cuda, own_stream):
+    z, side = torch.zeros(1024, device="cuda"), torch.cuda.Stream()
+    kernel = slow_copy.options(stream=tc.Stream()) if own_stream else slow_copy
+    for _ in range(4):
+        x = torch.ones(1024, device="cuda")
+        torch.cuda.synchronize()
+        with torch.cuda.stream(side):
+            launch = kernel(z, x, SLOW)
+        del x
+        litter = [torch.full((1024,), 9.0, device="cuda") for _ in range(8)]
+        launch.sync()
+        assert (z == 1).all()
+        del litter
+
+
+@pytest.mark.gpu
+def test_launches_follow_the_current_stream(torch, cuda):
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for value in range(4):
+            x, z = torch.zeros(1024, device="cuda"), torch.zeros(1024, device="cuda")
+            torch.cuda._sleep(10_000_000)
+            x.fill_(value)
+            slow_copy(z, x, SLOW // 10)
+            assert (z == value).all()
+
+
+@pytest.mark.gpu
+def test_capture_by_torch(torch, cuda):
+    z, x, scratch = torch.zeros(256, device="cuda"), torch.ones(256, device="cuda"), tc.zeros(256)
+    add(z, x, x)
+    graph, dropped = torch.cuda.CUDAGraph(), tc.ones(256)
+    with torch.cuda.graph(graph):
+        del dropped
+        add(scratch, x, x)
+        for _ in range(3):
+            add(middle := torch.empty_like(x), x, x)
+        add(z, middle, scratch)
+    del scratch
+    x.fill_(5)
+    graph.replay()
+    assert (z == 20).all()
+
+
+@pytest.mark.gpu
+def test_torch_imports_an_array_in_stream_order(torch, cuda):
+    for convert in (torch.from_dlpack, lambda array: torch.as_tensor(OnlyInterface(array), device="cuda")):
+        z = tc.zeros(1024)
+        slow_copy.options(stream=tc.Stream())(z, tc.ones(1024), SLOW)
+        tensor = convert(z)
+        assert (tensor == 1).all()
+        tensor += 1
+        assert (z.numpy() == 2).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("wrap", [lambda array: array, OnlyDLPack, OnlyInterface])
+def test_cupy(cuda, wrap):
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True):
+        x = cupy.asarray(np.arange(1024, dtype=np.float32))
+        z = cupy.zeros(1024, np.float32)
+        launch = slow_copy(wrap(z), wrap(x[::-1]), SLOW)
+        if wrap is OnlyDLPack:  # DLPack orders the producer before the consumer, and no more.
+            launch.sync()
+        assert_array_equal(z.get(), np.arange(1024)[::-1])
+        exported = tc.zeros(1024)
+        slow_copy(exported, x, SLOW)
+        assert_array_equal(cupy.asarray(exported).get(), np.arange(1024))
+
+
+@pytest.mark.gpu
+def test_jax_is_read_and_never_written(cuda):
+    jnp = pytest.importorskip("jax.numpy")
+    x, z = jnp.arange(256, dtype=jnp.bfloat16), tc.zeros(256, tc.bf16)
+    add(z, x, x)
+    assert_array_equal(np.asarray(jnp.from_dlpack(z), np.float32), 2 * np.arange(256))
+    with pytest.raises(tc.ContractError, match="read-only"):
+        add(x, z)

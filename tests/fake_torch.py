@@ -1,0 +1,68 @@
+"""As much of PyTorch's CUDA side as a launch touches, over the fake driver's memory."""
+
+import ctypes
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+
+_DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 float64"
+
+
+class Tensor:
+    """A vector of f32."""
+
+    dtype, layout, is_nested, is_cuda = "float32", "strided", False, True
+
+    def __init__(self, storage, length):
+        self.storage, self.shape = storage, (length,)
+
+    def data_ptr(self):
+        return self.storage.pointer
+
+    def stride(self):
+        return (1,)
+
+    def get_device(self):
+        return 0
+
+    def is_neg(self):
+        return False
+
+    def detach(self):
+        return Tensor(self.storage, *self.shape)
+
+    def is_set_to(self, other):
+        return self.storage is other.storage and self.shape == other.shape
+
+    def untyped_storage(self):
+        return self.storage
+
+    def record_stream(self, stream):
+        self.storage.streams.add(stream)
+
+    def values(self):
+        return np.frombuffer(ctypes.string_at(self.data_ptr(), 4 * self.shape[0]), np.float32)
+
+
+def make_torch(driver):
+    """Gives the module. Its `stream` is the current one, and `tensor(values)` makes a tensor."""
+    torch = ModuleType("torch")
+    vars(torch).update({name: name for name in (*_DTYPES.split(), "float8_e4m3fn", "float8_e5m2", "strided")})
+
+    def bump(tensors):
+        for each in tensors:
+            each.storage.version += 1
+
+    def tensor(values, owned=True):
+        data = np.float32(values).tobytes()
+        pointer = driver.allocate(len(data), None, 0)
+        ctypes.memmove(pointer, data, len(data))
+        driver.synchronize_stream(0)
+        storage = SimpleNamespace(pointer=pointer, version=0, streams=set(), resizable=lambda: owned)
+        return Tensor(storage, len(values))
+
+    torch.stream, torch.Tensor, torch.tensor = 0, Tensor, tensor
+    torch.nn = SimpleNamespace(Parameter=Tensor)
+    torch.cuda = SimpleNamespace(current_stream=lambda gpu: torch.stream)
+    torch._C = SimpleNamespace(_cuda_getCurrentRawStream=lambda gpu: torch.stream, _increment_version=bump)
+    return torch
