@@ -4,6 +4,7 @@ from tilecc.compiler.passes.allocate_shared import AllocateShared
 from tilecc.compiler.passes.base import KernelPass
 from tilecc.compiler.passes.copy_ahead import CopyAhead
 from tilecc.compiler.passes.flatten_accesses import FlattenAccesses
+from tilecc.compiler.passes.hoist_checks import HoistChecks
 from tilecc.compiler.passes.infer_layouts import InferLayouts
 from tilecc.compiler.passes.insert_bounds_checks import InsertBoundsChecks
 from tilecc.compiler.passes.lower_collectives import LowerCollectives
@@ -26,12 +27,19 @@ from tilecc.compiler.passes.stage_operands import StageOperands
 from tilecc.compiler.passes.store_by_tma import StoreByTma
 from tilecc.compiler.passes.unroll_loops import UnrollLoops
 from tilecc.compiler.passes.vectorize_accesses import VectorizeAccesses
+from tilecc.compiler.passes.verify_convergence import VerifyConvergence
 from tilecc.compiler.passes.verify_ownership import VerifyOwnership
+from tilecc.compiler.passes.verify_races import VerifyRaces
+from tilecc.compiler.passes.verify_requirements import VerifyRequirements
 
 # Source IR in, source IR out: proves the kernel safe and makes the remaining checks explicit.
 VERIFICATION: tuple[KernelPass, ...] = (
     VerifyOwnership(),
+    VerifyRequirements(),
+    VerifyConvergence(),
+    VerifyRaces(),
     InsertBoundsChecks(),
+    HoistChecks(),
     NumberChecks(),
 )
 

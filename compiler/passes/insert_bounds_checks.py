@@ -1,17 +1,29 @@
-"""Puts a `tc.check` before every access that is not proved in bounds, and masks the access with it."""
+"""Settles every check: drops it if it is proved, rejects the kernel if a bound is certainly broken, and
+otherwise leaves it to the device.
 
-from collections.abc import Sequence
+An access that stays in doubt gets a `tc.check` before it and is masked, so that it is skipped when it fails.
+No later pass checks bounds.
+"""
+
+from collections.abc import Collection
 from dataclasses import dataclass
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import Rewriter
 
 from tilecc.compiler.analysis.accesses import Bound, bounds_of, describe, is_box, lanes_of
+from tilecc.compiler.analysis.prover.bounds import Doubts, Side, find_doubts, find_overruns
+from tilecc.compiler.analysis.prover.execution import Models
+from tilecc.compiler.analysis.prover.reports import overrun_report
 from tilecc.compiler.dialects import tc, tile
-from tilecc.compiler.dialects.builder import Builder, constant_of
+from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.types import array_of
-from tilecc.compiler.passes.base import KernelPass
-from tilecc.core.dtypes import i64
+from tilecc.compiler.passes.base import KernelPass, note
+from tilecc.core.dtypes import bool_, i64
+from tilecc.core.errors import rejection
+
+Tests = dict[object, SSAValue]
+"""The checks made so far on the way here, each with the mask that it gave."""
 
 
 @dataclass(frozen=True)
@@ -19,44 +31,63 @@ class InsertBoundsChecks(KernelPass):
     name = "insert-bounds-checks"
 
     def run(self, kernel: tc.KernelOp) -> None:
-        for op in list(kernel.walk()):
-            if isinstance(op, tc.AccessOp):
-                guard_access(op, bounds_of(op))
+        _settle(kernel.body.block, _doubts(Models.of(kernel)), {})
 
 
-def guard_access(op: tc.AccessOp, bounds: Sequence[Bound]) -> None:
-    builder = Builder.before(op)
-    mask = op.mask
-    for bound in bounds:
-        index, extent, inside = _test(builder, op, bound)
-        if constant_of(inside) is True:
-            continue
-        excused = inside if op.mask is None else builder.apply("or", builder.apply("not", op.mask), inside)
-        builder.insert(tc.CheckOp("bounds", excused, describe(op, bound), [index, extent]))
-        mask = builder.all_of(mask, inside)
-    if mask is not op.mask:
-        masked = builder.insert(_with_mask(op, mask))
-        Rewriter.replace_op(op, [], masked.results)
+def _doubts(models: Models) -> Doubts:
+    model = models.adopted or models.exact
+    doubts = find_doubts(model)
+    if overruns := find_overruns(model, doubts):
+        raise rejection(*(overrun_report(overrun, model.launch) for overrun in overruns))
+    # A check is not worth refusing a launch that might be real, and only 32-bit limits could.
+    is_free = all(assumption.bits == 64 for assumption in model.overflow.assumptions)
+    if doubts and is_free and not models.adopted and (assuming := models.assuming):
+        fewer = find_doubts(assuming)
+        if len(fewer) < len(doubts) and all(a.bits == 64 for a in assuming.overflow.assumptions):
+            for added in models.adopt(assuming):
+                note(added)
+            return fewer
+    return doubts
 
 
-def _test(builder: Builder, op: tc.AccessOp, bound: Bound) -> tuple[SSAValue, SSAValue, SSAValue]:
-    """The index and the extent that a fault reports, and whether the access is inside."""
+def _settle(block: Block, doubts: Doubts, outer: Tests) -> None:
+    tests = dict(outer)
+    for op in list(block.ops):
+        if isinstance(op, tc.CheckOp) and op not in doubts.checks:
+            block.erase_op(op)
+        elif isinstance(op, tc.AccessOp) and op in doubts.accesses:
+            builder, mask, sides = Builder.before(op), op.mask, doubts.accesses[op]
+            for bound in (bound for bound in bounds_of(op) if bound in sides):
+                shape = lanes_of(op) if is_box(op) else None
+                key = op.array, bound, op.indices[bound.axis], shape, op.mask, frozenset(sides[bound])
+                if key not in tests:
+                    tests[key] = _check(builder, op, bound, sides[bound])
+                mask = builder.all_of(mask, tests[key])
+            Rewriter.replace_op(op, [], builder.insert(_with_mask(op, mask)).results)
+        for region in op.regions:
+            _settle(region.block, doubts, tests)
+
+
+def _check(builder: Builder, op: tc.AccessOp, bound: Bound, sides: Collection[Side]) -> SSAValue:
+    """Reports an index that breaks the bound on one of these sides, and tells whether it keeps it."""
     index, piece = op.indices[bound.axis], array_of(op.array).piece
     size = piece[bound.axis] if piece else None
     if bound.within == "array":
         if size is not None:
-            origin = builder.apply("mul", builder.position("block", bound.axis), size)
-            index = builder.apply("add", origin, index)
+            index = builder.apply(
+                "add", builder.apply("mul", builder.position("block", bound.axis), size), index
+            )
         extent = room = builder.extent(op.array, bound.axis)
     else:
         assert size is not None
         length = lanes_of(op)[bound.axis] if is_box(op) else 1
-        extent, room = builder.constant(size, i64), builder.constant(max(size - length + 1, 0), i64)
-    return (
-        index,
-        extent,
-        builder.apply("and", builder.apply("ge", index, 0), builder.apply("lt", index, room)),
-    )
+        extent, room = builder.constant(size, i64), builder.constant(size - length + 1, i64)
+    above = builder.apply("ge", index, 0) if "low" in sides else None
+    below = builder.apply("lt", index, room) if "high" in sides else None
+    inside = builder.all_of(above, below) or builder.constant(True, bool_)
+    excused = inside if op.mask is None else builder.apply("or", builder.apply("not", op.mask), inside)
+    builder.insert(tc.CheckOp("bounds", excused, describe(op, bound), [index, extent]))
+    return inside
 
 
 def _with_mask(op: tc.AccessOp, mask: SSAValue | None) -> tc.AccessOp:

@@ -1,0 +1,179 @@
+"""Runs a kernel once, for a symbolic thread of a symbolic launch, and records what it does."""
+
+import threading
+from collections.abc import Sequence
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from tilecc.compiler.analysis.prover import linear
+from tilecc.compiler.analysis.prover.assumptions import require_assumptions
+from tilecc.compiler.analysis.prover.launch import Launch, Limits, is_symbol
+from tilecc.compiler.analysis.prover.loops import Loop
+from tilecc.compiler.analysis.prover.model import Check, Event, Model
+from tilecc.compiler.analysis.prover.overflow import Overflow
+from tilecc.compiler.analysis.prover.paths import Arrival, Exit, Path, Phase, Values, merge
+from tilecc.compiler.analysis.prover.relevance import Relevance, is_event
+from tilecc.compiler.analysis.prover.terms import FALSE, Term, negate
+from tilecc.compiler.analysis.prover.values import Environment
+from tilecc.compiler.dialects import simt, tc
+from tilecc.core.diagnostics import Diagnostic
+
+
+class Models:
+    """The exact model of a kernel and the assuming one (see `overflow`), each built when first wanted.
+
+    The verification passes share one of these for as long as nobody changes the kernel.
+    """
+
+    def __init__(self, kernel: tc.KernelOp) -> None:
+        self._kernel, self.relevance = kernel, Relevance(kernel)
+        self._contents = _contents(kernel)
+        self._built: dict[bool, Model] = {}
+        self.adopted: Model | None = None
+        """The assuming model, once the kernel requires what it assumes."""
+
+    @staticmethod
+    def of(kernel: tc.KernelOp) -> "Models":
+        known: Models | None = getattr(_recent, "models", None)
+        if known is None or known._contents != _contents(kernel):
+            known = _recent.models = Models(kernel)
+        return known
+
+    def adopt(self, model: Model) -> list[Diagnostic]:
+        """Makes every launch check the model's assumptions, and gives a note for each."""
+        notes = require_assumptions(model)
+        self.adopted, self._contents = model, _contents(self._kernel)
+        return notes
+
+    @property
+    def exact(self) -> Model:
+        return self._model(assuming=False)
+
+    @property
+    def assuming(self) -> Model | None:
+        """None if there is nothing to assume."""
+        return self._model(assuming=True) if self.exact.overflow.assumptions else None
+
+    def _model(self, assuming: bool) -> Model:
+        if assuming not in self._built:
+            limits: Limits = {}
+            if self.relevance.requirements:
+                first = Execution(self.relevance, Launch(self._kernel, {}), assuming=False)
+                ranges = linear.narrowed(check.condition for check in first.requirements())
+                limits = {symbol.data[0]: ranges[symbol] for symbol in ranges if is_symbol(symbol)}
+            self._built[assuming] = Execution(self.relevance, Launch(self._kernel, limits), assuming).run()
+        return self._built[assuming]
+
+
+_recent = threading.local()
+
+
+def _contents(kernel: tc.KernelOp) -> list[object]:
+    return [(op, *op.operands, *op.properties.values()) for op in kernel.walk()]
+
+
+class Execution:
+    def __init__(self, relevance: Relevance, launch: Launch, assuming: bool) -> None:
+        self.relevance, self.launch = relevance, launch
+        self.overflow = Overflow(launch, assuming)
+        self.values = Environment(launch, relevance, self.overflow)
+        self.events: list[Event] = []
+        self.exits: list[Exit] = []
+        """Those taken whose destination has not been reached yet."""
+        self.counters: tuple[tuple[str, Term], ...] = ()
+        self.ops_run = 0
+
+    def run(self) -> Model:
+        requirements = self.requirements()
+        start = (Phase(0),)
+        path = Path(phases=(start, start if self.relevance.has_warp_barriers else ()))
+        self.block(self.launch.kernel.body.block, path, ())
+        return Model(self.launch, self.overflow, requirements, self.events)
+
+    def requirements(self) -> list[Check]:
+        """The host checks them wherever they stand, so no condition before one may colour its terms."""
+        found: list[Check] = []
+        for op in self.launch.kernel.body.block.ops:
+            if len(found) == len(self.relevance.requirements):
+                break
+            if isinstance(op, tc.RequireOp):
+                found.append(Check(op, Path(), (), self.values.holds(op.condition)))
+            elif op in self.relevance.ops and self._step(op, Path()) is None:
+                break
+        self.events, self.exits = [], []
+        return found
+
+    def block(self, block: Block, path: Path, targets: Sequence[SSAValue]) -> Arrival | None:
+        """Runs a block whose yield gives `targets`. None if every thread leaves by an exit."""
+        for op in block.ops:
+            if isinstance(op, tc.YieldOp):
+                return Arrival(path, self.passed(op.values, targets))
+            if op in self.relevance.ops:
+                if (onward := self._step(op, path)) is None:
+                    return None
+                path = onward
+        return None
+
+    def passed(self, values: Sequence[SSAValue], targets: Sequence[SSAValue]) -> Values:
+        wanted = self.relevance.values
+        return {at: self.values[values[at]] for at, target in enumerate(targets) if target in wanted}
+
+    def bind(self, targets: Sequence[SSAValue], values: Values) -> None:
+        for at, term in values.items():
+            self.values[targets[at]] = term
+
+    def take_exits(self, since: int) -> list[Exit]:
+        taken, self.exits = self.exits[since:], self.exits[:since]
+        return taken
+
+    def join(self, op: Operation, start: Path, arrivals: Sequence[Arrival | None], since: int) -> Path | None:
+        """Ends `op`, which the arrivals reach, and so do its own breaks among the exits since `since`."""
+        exits = self.take_exits(since)
+        leaving = [exit for exit in exits if exit.destination is not op]
+        self.exits += leaving
+        ways = [*filter(None, arrivals), *(exit.arrival for exit in exits if exit.destination is op)]
+        if (merged := merge(start, ways, leaving[0].op if leaving else None)) is None:
+            return None
+        self.bind(op.results, merged.values)
+        return merged.path
+
+    def _step(self, op: Operation, path: Path) -> Path | None:
+        self.ops_run += 1
+        since = len(self.exits)
+        if isinstance(op, tc.IfOp):
+            condition = self.values.holds(op.condition)
+            arms = zip((condition, negate(condition)), op.regions, strict=True)
+            ends = [self.block(arm.block, path.then(c, op), op.outputs) for c, arm in arms if c is not FALSE]
+            return self.join(op, path, ends, since)
+        if isinstance(op, tc.ScopeOp):
+            return self.join(op, path, [self.block(op.body.block, path, op.outputs)], since)
+        if isinstance(op, tc.ForOp | tc.LoopOp):
+            return self.join(op, path, [Loop(self, op, path).run()], since)
+        if isinstance(op, tc.LabelledExit | tc.ReturnOp):
+            self.exits.append(self._exit(op, path))
+            return None
+        for result in op.results:
+            if result in self.relevance.values:
+                self.values[result] = self.values.compute(op, result, path)
+        return self._record(op, path) if is_event(op) else path
+
+    def _exit(self, op: tc.LabelledExit | tc.ReturnOp, path: Path) -> Exit:
+        if isinstance(op, tc.ReturnOp):
+            return Exit(op, None, Arrival(path))
+        target = op.destination
+        is_break = isinstance(op, tc.BreakOp) or isinstance(target, tc.ScopeOp)
+        receivers = target.outputs if is_break else target.body.block.args[isinstance(target, tc.ForOp) :]
+        return Exit(op, target, Arrival(path, self.passed(op.values, receivers)))
+
+    def _record(self, op: Operation, path: Path) -> Path:
+        if isinstance(op, tc.AccessOp):
+            self.events.append(self.values.access(op, path, self.counters))
+        elif isinstance(op, tc.CheckOp):
+            self.events.append(Check(op, path, self.counters, self.values.holds(op.condition)))
+        else:
+            self.events.append(Event(op, path, self.counters))
+        if not isinstance(op, simt.BarrierOp | simt.WarpBarrierOp):
+            return path
+        here = (Phase(self.values.fresh(), self.values.turns),)
+        by_block = here if isinstance(op, simt.BarrierOp) else path.phases[0]
+        return Path(path.conditions, (by_block, here if self.relevance.has_warp_barriers else ()))

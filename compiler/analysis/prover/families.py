@@ -1,0 +1,71 @@
+"""Groups the accesses to an array, so that an unrolled loop costs one proof and not one for each pair."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from tilecc.compiler.analysis.accesses import Effect, effect_of
+from tilecc.compiler.analysis.prover import footprints, linear
+from tilecc.compiler.analysis.prover.evaluation import Points
+from tilecc.compiler.analysis.prover.model import Access
+from tilecc.compiler.analysis.prover.pairs import variables_of
+from tilecc.compiler.analysis.prover.paths import Phases
+from tilecc.compiler.analysis.prover.pitches import unflatten
+from tilecc.compiler.analysis.prover.terms import Term
+
+
+@dataclass(eq=False)
+class Family:
+    """Accesses of one kind in the same phases, each at `base` plus its constant offsets."""
+
+    effect: Effect
+    base: tuple[Term, ...]
+    phases: tuple[Phases, Phases]
+    members: list[tuple[Access, tuple[int, ...]]] = field(default_factory=list)
+
+    @property
+    def first(self) -> Access:
+        return self.members[0][0]
+
+    @cached_property
+    def guards(self) -> list[Term]:
+        """Those that all members share."""
+        shared = set(self.first.guards).intersection(*(access.guards for access, _ in self.members))
+        return [guard for guard in self.first.guards if guard in shared]
+
+    @cached_property
+    def ranges(self) -> linear.Ranges:
+        return linear.narrowed(self.guards)
+
+    @cached_property
+    def variables(self) -> list[Term]:
+        terms = [term for scope in self.phases for phase in scope for term in (*phase.turns, phase.when)]
+        for access, _ in self.members:
+            terms += [*access.element, *access.guards, *(term for _, term in access.counters)]
+        return variables_of(terms)
+
+    def footprint(self, owner: Term, axes: dict[int, Term], ranges: linear.Ranges) -> list[Points] | None:
+        """Columns of owners, and of what they access along these axes; None if there are too many."""
+        pieces = []
+        for access, offsets in self.members:
+            indices = [index + offsets[axis] for axis, index in axes.items()]
+            if (columns := footprints.sweep([owner, *indices], access.guards, ranges)) is None:
+                return None
+            pieces.append(columns)
+        return [np.concatenate(column) for column in zip(*pieces, strict=True)]
+
+
+def families_of(accesses: Sequence[Access], facts: Sequence[Term]) -> list[Family]:
+    """For accesses to one array. Their axes may be finer than the array's: see `pitches`."""
+    known = [[*reversed(access.guards), *facts] for access in accesses]
+    columns = zip(*(access.element for access in accesses), strict=True)
+    axes = [axis for column in columns for axis in unflatten(column, known)]
+    families: dict[object, Family] = {}
+    for position, access in enumerate(accesses):
+        place = [axis[position] for axis in axes]
+        kind = effect_of(access.op), tuple(index - index.offset for index in place), access.path.phases
+        family = families.setdefault(kind, Family(*kind))
+        family.members.append((access, tuple(index.offset for index in place)))
+    return list(families.values())

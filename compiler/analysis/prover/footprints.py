@@ -1,0 +1,70 @@
+"""Proofs by trying every thread of a block, and every turn of short loops, at once with NumPy.
+
+This decides XOR partners and swizzles, which are slow in a solver. A condition or an axis that depends on
+anything else is left out, which can only add points.
+"""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from tilecc.compiler.analysis.prover.evaluation import Grid, Points, is_enumerable
+from tilecc.compiler.analysis.prover.launch import is_symbol
+from tilecc.compiler.analysis.prover.linear import narrowed
+from tilecc.compiler.analysis.prover.pairs import variables_of
+from tilecc.compiler.analysis.prover.terms import Term, combine
+
+_MAX_POINTS = 1 << 18
+_MAX_VALUES = 1 << 12
+
+
+def small_ranges(terms: Sequence[Term], guards: Sequence[Term]) -> dict[Term, tuple[int, int]]:
+    """The variables of these terms that take few values under the guards."""
+    ranges = narrowed(guards)
+    found = {v: ranges.get(v, (v.low, v.high)) for v in variables_of(terms) if not is_symbol(v)}
+    return {variable: (low, high) for variable, (low, high) in found.items() if high - low < _MAX_VALUES}
+
+
+def split(index: Term, variables: frozenset[Term]) -> tuple[Term, Term]:
+    """The part of an index that these variables decide, and the rest."""
+    inner = combine(((a, c) for a, c in index.parts() if is_enumerable(a, variables)), index.offset)
+    return inner, index - inner
+
+
+def sweep(
+    terms: Sequence[Term], guards: Sequence[Term], ranges: dict[Term, tuple[int, int]]
+) -> list[Points] | None:
+    """The terms' values wherever the guards may hold; None if there are too many points."""
+    used = {variable: ranges.get(variable, (variable.low, variable.high)) for variable in variables_of(terms)}
+    if prod(high - low + 1 for low, high in used.values()) > _MAX_POINTS:
+        return None
+    if not all(is_enumerable(term, frozenset(used)) for term in terms):
+        return None
+    grid = Grid(used)
+    live = np.ones(grid.size, np.bool_)
+    for guard in guards:
+        if is_enumerable(guard, grid.variables):
+            live &= grid(guard)
+    return [grid(term)[live] for term in terms]
+
+
+def never_shared(left: Sequence[Points], right: Sequence[Points]) -> bool:
+    """Whether no element has one owner on the left and another on the right.
+
+    Each side is a column of owners and one of indices for each axis.
+    """
+    owners, *axes = (np.concatenate(columns) for columns in zip(left, right, strict=True))
+    if not len(left[0]) or not len(right[0]):
+        return True
+    places = np.zeros(len(owners), np.int64)
+    for axis in axes:
+        distinct, ranks = np.unique(axis, return_inverse=True)
+        places = np.unique(places * len(distinct) + ranks, return_inverse=True)[1]
+    count, middle = int(places.max()) + 1, len(left[0])
+    contested = (
+        np.bincount(places[:middle], minlength=count) * np.bincount(places[middle:], minlength=count) > 0
+    )
+    some_owner = np.empty(count, np.int64)
+    some_owner[places] = owners
+    return not (contested[places] & (some_owner[places] != owners)).any()

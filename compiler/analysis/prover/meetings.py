@@ -1,0 +1,65 @@
+"""The ways in which two accesses can happen at the same time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tilecc.compiler.analysis.accesses import lanes_of
+from tilecc.compiler.analysis.prover.families import Family
+from tilecc.compiler.analysis.prover.launch import Launch, lanes
+from tilecc.compiler.analysis.prover.pairs import Renaming, Rivals, variables_of
+from tilecc.compiler.analysis.prover.paths import Phase
+from tilecc.compiler.analysis.prover.terms import Term, all_of, eq, within
+from tilecc.compiler.dialects.types import array_of
+
+
+@dataclass(frozen=True)
+class Meeting:
+    rivals: Rivals
+    identity: tuple[Term, ...]
+    """What tells the rivals apart."""
+    rename: Renaming
+    conditions: tuple[Term, ...] = ()
+
+
+def within_scatter(launch: Launch, scatter: Family) -> Meeting:
+    identity = lanes(lanes_of(scatter.first.op))
+    return Meeting(
+        "lanes", identity, Renaming(launch, "lanes", variables_of([*scatter.variables, *identity]))
+    )
+
+
+def meetings(launch: Launch, left: Family, right: Family) -> Iterator[Meeting]:
+    """Threads of a block meet if they share their last barrier, and those of a warp their last warp barrier
+    too. Nothing keeps two blocks apart."""
+    variables = [*right.variables, *launch.blocks, *launch.threads]
+    for pair in _shared_phases(left, right, 0) if launch.thread.variables else ():
+        if not left.phases[1]:
+            yield _in_phases(launch, "threads", [pair], variables)
+            continue
+        yield _in_phases(launch, "warps", [pair], variables)
+        for warp_pair in _shared_phases(left, right, 1):
+            yield _in_phases(launch, "threads", [pair, warp_pair], variables)
+    if array_of(left.first.op.array).is_global:
+        yield Meeting("blocks", launch.blocks, Renaming(launch, "blocks", variables_of(variables)))
+
+
+def _shared_phases(left: Family, right: Family, scope: int) -> list[tuple[Phase, Phase]]:
+    return [(a, b) for a in left.phases[scope] for b in right.phases[scope] if a.barrier == b.barrier]
+
+
+def _in_phases(
+    launch: Launch, rivals: Rivals, pairs: list[tuple[Phase, Phase]], variables: list[Term]
+) -> Meeting:
+    """Where the second thread's turn follows from the first's, it is written in those terms."""
+    ties: dict[Term, Term] = {}
+    turns = [both for mine, theirs in pairs for both in zip(mine.turns, theirs.turns, strict=True)]
+    for mine, theirs in turns:
+        if (turn := theirs - theirs.offset).kind == "var":
+            ties.setdefault(turn, mine - theirs.offset)
+    rename = Renaming(launch, rivals, variables_of(variables), ties)
+    conditions = [within(tied, turn.low, turn.high) for turn, tied in ties.items()]
+    conditions += [eq(mine, rename(theirs)) for mine, theirs in turns]
+    conditions += [all_of(mine.when, rename(theirs.when)) for mine, theirs in pairs]
+    if len(pairs) > 1:
+        conditions.append(eq(launch.warp, rename(launch.warp)))
+    return Meeting(rivals, (launch.warp if rivals == "warps" else launch.thread,), rename, tuple(conditions))

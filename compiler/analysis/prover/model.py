@@ -1,0 +1,86 @@
+"""What one symbolic thread does, as `execution` records it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from xdsl.ir import Operation
+
+from tilecc.compiler.analysis.accesses import Bound, is_box, lanes_of
+from tilecc.compiler.analysis.prover.launch import Launch, lanes
+from tilecc.compiler.analysis.prover.overflow import Overflow
+from tilecc.compiler.analysis.prover.paths import Path
+from tilecc.compiler.analysis.prover.terms import TRUE, Term, all_of, conjuncts, constant, within
+from tilecc.compiler.dialects import tc
+from tilecc.compiler.dialects.types import array_of
+
+
+@dataclass(frozen=True, eq=False)
+class Event:
+    """An op as it is reached. In a loop that the prover unrolled, one op gives many events."""
+
+    op: Operation
+    path: Path
+    counters: tuple[tuple[str, Term], ...]
+    """The variables of the loops around it, for counter-examples."""
+
+
+@dataclass(frozen=True, eq=False)
+class Check(Event):
+    condition: Term
+
+
+@dataclass(frozen=True, eq=False)
+class Access(Event):
+    op: tc.AccessOp
+    indices: tuple[Term, ...]
+    """The op's operands: for a box, its first element."""
+    mask: Term
+
+    @cached_property
+    def guards(self) -> list[Term]:
+        return conjuncts([*self.path.formulas, self.mask])
+
+    @cached_property
+    def element(self) -> tuple[Term, ...]:
+        if not is_box(self.op):
+            return self.indices
+        return tuple(index + lane for index, lane in zip(self.indices, lanes(lanes_of(self.op)), strict=True))
+
+    def limit(self, bound: Bound, launch: Launch) -> tuple[Term, Term]:
+        """An index, and the greatest value that the bound allows it. The least is zero."""
+        if bound.within == "array":
+            return self._in_array(self.indices, bound.axis, launch)
+        size = (array_of(self.op.array).piece or ())[bound.axis]
+        assert size is not None
+        return self.indices[bound.axis], constant(
+            size - (lanes_of(self.op)[bound.axis] if is_box(self.op) else 1)
+        )
+
+    def _in_array(self, indices: tuple[Term, ...], axis: int, launch: Launch) -> tuple[Term, Term]:
+        piece = array_of(self.op.array).piece
+        origin = launch.position("block", axis) * ((piece[axis] or 0) if piece else 0)
+        return origin + indices[axis], launch.extent(self.op.array, axis) - 1
+
+    def happens(self, launch: Launch) -> Term:
+        """Whether the element is touched: one that is masked, clipped or fails its check is not."""
+        element, piece = self.element, array_of(self.op.array).piece or ()
+        limits = [self._in_array(element, axis, launch) for axis in range(len(element))]
+        limits += [self.limit(Bound(axis, "piece"), launch) for axis, size in enumerate(piece) if size]
+        return all_of(self.mask, *(within(index, 0, last) for index, last in limits))
+
+
+@dataclass(eq=False)
+class Model:
+    launch: Launch
+    overflow: Overflow
+    requirements: list[Check] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    """Accesses, checks, and the ops that several threads must reach together."""
+
+    @property
+    def facts(self) -> list[Term]:
+        return [f for f in (*self.launch.facts, *(r.condition for r in self.requirements)) if f is not TRUE]
+
+    @property
+    def accesses(self) -> list[Access]:
+        return [event for event in self.events if isinstance(event, Access)]

@@ -1,0 +1,143 @@
+"""Looks for two threads that touch one element at the same time, at least one of them writing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations_with_replacement, product
+from math import prod
+
+from xdsl.ir import SSAValue
+
+from tilecc.compiler.analysis.accesses import Effect, lanes_of
+from tilecc.compiler.analysis.prover import footprints
+from tilecc.compiler.analysis.prover.evaluation import Assignment
+from tilecc.compiler.analysis.prover.families import Family, families_of
+from tilecc.compiler.analysis.prover.meetings import Meeting, meetings, within_scatter
+from tilecc.compiler.analysis.prover.model import Access, Model
+from tilecc.compiler.analysis.prover.pairs import Renaming, Rivals
+from tilecc.compiler.analysis.prover.separation import Separation
+from tilecc.compiler.analysis.prover.smt import Solver
+from tilecc.compiler.analysis.prover.terms import FALSE, Term, all_of, any_of, combine, eq, subterms
+from tilecc.compiler.dialects import tc
+from tilecc.compiler.dialects.locations import span_of
+from tilecc.compiler.dialects.types import array_of
+
+_MAX_REPORTS = 4
+
+
+@dataclass(frozen=True)
+class Race:
+    first: Access
+    second: Access
+    rivals: Rivals
+    rename: Renaming
+    """Gives the second thread's version of a term."""
+    point: Assignment | None
+    """None if the solver gave up."""
+    is_certain: bool = False
+    """The point depends on no data and on no value that the model leaves unknown."""
+
+
+def is_race_free(model: Model, solver: Solver) -> bool:
+    return next(_Search(model, solver, explains=False).races(), None) is None
+
+
+def find_races(model: Model, solver: Solver) -> list[Race]:
+    """No race exists if this is empty. Each one reported involves a line that the earlier ones do not."""
+    search = _Search(model, solver, explains=True)
+    found: list[Race] = []
+    for race in search.races():
+        found.append(race)
+        search.reported |= _lines(race.first, race.second)
+        if len(found) == _MAX_REPORTS or solver.work_left <= 0:
+            break
+    return [race for race in found if race.point is not None] or found[:1]
+
+
+def _conflict(one: Effect, other: Effect) -> bool:
+    return ("write" in one or "write" in other) and not ("atomic" in one and "atomic" in other)
+
+
+def _lines(*accesses: Access) -> set[object]:
+    return {(span.file, span.line, span.caller) if (span := span_of(a.op)) else a.op for a in accesses}
+
+
+class _Search:
+    def __init__(self, model: Model, solver: Solver, explains: bool) -> None:
+        self.model, self.launch, self.solver, self.explains = model, model.launch, solver, explains
+        self.facts = model.facts
+        self.reported: set[object] = set()
+
+    def races(self) -> Iterator[Race]:
+        arrays: dict[SSAValue, list[Access]] = {}
+        for access in self.model.accesses:
+            op = access.op
+            if op.waiver is None and isinstance(op, tc.StoreOp) and lanes_of(op):
+                (scatter,) = families_of([access], self.facts)
+                yield from self._between(scatter, scatter, within_scatter(self.launch, scatter))
+            if op.waiver is None and array_of(op.array).ownership in ("disjoint", "shared"):
+                arrays.setdefault(op.array, []).append(access)
+        for accesses in arrays.values():
+            for left, right in combinations_with_replacement(families_of(accesses, self.facts), 2):
+                if _conflict(left.effect, right.effect):
+                    for meeting in meetings(self.launch, left, right):
+                        yield from self._between(left, right, meeting)
+
+    def _between(self, left: Family, right: Family, meeting: Meeting) -> Iterator[Race]:
+        """Tries the cheap proofs, then z3 on whole families, then z3 on each pair that is left."""
+        rename = meeting.rename
+        setting = [*meeting.conditions, rename.differs(meeting.identity)]
+        if all_of(*setting) is FALSE:
+            return
+        pairs: dict[tuple[int, ...], list[tuple[Access, Access]]] = {}
+        for (a, here), (b, there) in product(left.members, right.members):
+            pairs.setdefault(tuple(x - y for x, y in zip(here, there, strict=True)), []).append((a, b))
+        indices, ranges = (left.base, right.base), (left.ranges, right.ranges)
+        separation = Separation(self.launch, rename, meeting.identity, indices, ranges)
+        pairs = {offsets: members for offsets, members in pairs.items() if not separation.holds(offsets)}
+        if not pairs or self._footprints_apart(left, right, meeting):
+            return
+        setting += [*self.facts, *map(rename, self.facts)]
+        gaps = [rename(b) - a for a, b in zip(*indices, strict=True)]
+        same = {offsets: all_of(*map(eq, gaps, offsets)) for offsets in pairs}
+        if sum(map(len, pairs.values())) > 1 and self.solver.refutes(
+            [any_of(*same.values()), *setting, *left.guards, *map(rename, right.guards)]
+        ):
+            return
+        for offsets, members in pairs.items():
+            for first, second in members:
+                is_news = not _lines(first, second) <= self.reported
+                if is_news and (race := self._solve(first, second, meeting, [same[offsets], *setting])):
+                    yield race
+
+    def _solve(self, first: Access, second: Access, meeting: Meeting, setting: list[Term]) -> Race | None:
+        rename = meeting.rename
+        exact = [*setting, first.happens(self.launch), rename(second.happens(self.launch))]
+        query = [*exact, *first.guards, *map(rename, second.guards)]
+        if not self.explains:
+            return None if self.solver.refutes(query) else Race(first, second, meeting.rivals, rename, None)
+        if (point := self.solver.solve(query)) == "impossible":
+            return None
+        if isinstance(point, str):
+            return Race(first, second, meeting.rivals, rename, None)
+        tests = [c.formula for access in (first, second) for c in access.path.conditions if c.origin]
+        is_certain = not any(term.kind == "app" for term in subterms([*exact, *tests]))
+        return Race(first, second, meeting.rivals, rename, point, is_certain)
+
+    def _footprints_apart(self, left: Family, right: Family, meeting: Meeting) -> bool:
+        if meeting.rivals == "blocks":
+            return False
+        owner = meeting.identity[0]
+        if meeting.rivals == "lanes":
+            shape = lanes_of(left.first.op)
+            owner = combine((lane, prod(shape[axis + 1 :])) for axis, lane in enumerate(meeting.identity))
+        ranges = [footprints.small_ranges([owner, *family.base], family.guards) for family in (left, right)]
+        mine, theirs = (
+            [footprints.split(index, frozenset(small)) for index in family.base]
+            for family, small in zip((left, right), ranges, strict=True)
+        )
+        axes = [axis for axis in range(len(mine)) if mine[axis][1] is meeting.rename(theirs[axis][1])]
+        sides = [
+            family.footprint(owner, {axis: parts[axis][0] for axis in axes}, small)
+            for family, parts, small in zip((left, right), (mine, theirs), ranges, strict=True)
+        ]
+        return sides[0] is not None and sides[1] is not None and footprints.never_shared(sides[0], sides[1])

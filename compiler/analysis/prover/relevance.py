@@ -1,0 +1,108 @@
+"""The few ops and values that a proof depends on. Skipping the rest keeps the prover fast."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from xdsl.ir import Block, Operation, OpResult, SSAValue
+
+from tilecc.compiler.analysis.accesses import bounds_of, effect_of
+from tilecc.compiler.dialects import simt, tc, tile
+from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of
+
+COLLECTIVES = (simt.BarrierOp, simt.WarpBarrierOp, simt.ShuffleOp, simt.BallotOp, simt.CollectiveOp)
+_ALWAYS = (*COLLECTIVES, tc.CheckOp, tc.LabelledExit, tc.ReturnOp)
+_UNMODELLED = (tile.Combination, tile.MmaOp, tile.SortOp, simt.PtxOp, simt.BallotOp, tc.AtomicOp)
+_SCRAMBLING = ("xor", "mulhi", "popcount", "clz")
+
+
+def is_event(op: Operation) -> bool:
+    if isinstance(op, tc.AccessOp):
+        return bool(bounds_of(op)) or array_of(op.array).ownership == "disjoint"
+    return isinstance(op, _ALWAYS)
+
+
+class Relevance:
+    def __init__(self, kernel: tc.KernelOp) -> None:
+        every = list(kernel.walk())
+        self._sources = _flows(every)
+        self.requirements = [op for op in every if isinstance(op, tc.RequireOp)]
+        writes = [op for op in every if isinstance(op, tc.AccessOp) and "write" in effect_of(op)]
+        self.written = {op.array for op in writes}
+        self.written_unsafely = {op.array for op in writes if op.waiver}
+        self.has_warp_barriers = any(isinstance(op, simt.WarpBarrierOp) for op in every)
+        self.ops = _with_parents(filter(is_event, every))
+        self.with_barriers = _with_parents(op for op in every if isinstance(op, COLLECTIVES[:2]))
+        roots = [value for op in (*self.ops, *self.requirements) for value in _controls(op)]
+        self.values = self._closure(roots, lambda _: True)
+        self.indices = self._closure(roots, _is_index_arithmetic)
+        """Values that feed an index or a condition directly, unlike a hash or a seed."""
+        self.ops |= _with_parents(value.op for value in self.values if isinstance(value, OpResult))
+        self.ops.update(self.requirements)
+
+    def feeding(self, roots: Iterable[SSAValue]) -> set[Operation]:
+        """The ops that compute these values."""
+        return {value.op for value in self._closure(roots, lambda _: True) if isinstance(value, OpResult)}
+
+    def _closure(self, roots: Iterable[SSAValue], passes: Callable[[SSAValue], bool]) -> set[SSAValue]:
+        found: set[SSAValue] = set()
+        waiting = list(roots)
+        while waiting:
+            value = waiting.pop()
+            if value not in found and not isinstance(value.type, ArrayType) and passes(value):
+                found.add(value)
+                waiting += self._sources.get(value, ())
+                if isinstance(value, OpResult) and not isinstance(value.op, _UNMODELLED):
+                    waiting += _controls(value.op) if value.op.regions else value.op.operands
+                block = value.op.parent if isinstance(value, OpResult) else value.owner
+                if isinstance(block, Block) and (around := block.parent_op()) is not None:
+                    waiting += _controls(around)
+        return found
+
+
+def _is_index_arithmetic(value: SSAValue) -> bool:
+    owner = value.owner
+    scrambles = isinstance(owner, tc.ApplyOp) and owner.function.name in _SCRAMBLING
+    return not scrambles and not dtype_of(value).is_float
+
+
+def _controls(op: Operation) -> Iterator[SSAValue]:
+    """The operands that decide where an op goes or what it touches."""
+    if isinstance(op, tc.IfOp | tc.CheckOp | tc.RequireOp):
+        yield op.condition
+    elif isinstance(op, tc.ForOp):
+        yield from (op.start, op.stop, op.step)
+    elif isinstance(op, tc.AccessOp):
+        yield from op.indices
+        if op.mask is not None:
+            yield op.mask
+
+
+def _with_parents(ops: Iterable[Operation]) -> set[Operation]:
+    found: set[Operation] = set()
+    for op in ops:
+        ancestor: Operation | None = op
+        while ancestor is not None and ancestor not in found:
+            found.add(ancestor)
+            ancestor = ancestor.parent_op()
+    return found
+
+
+def _flows(ops: Iterable[Operation]) -> dict[SSAValue, list[SSAValue]]:
+    """For each result and carried value of control flow, the values that it may take."""
+    sources: dict[SSAValue, list[SSAValue]] = {}
+
+    def connect(targets: Iterable[SSAValue], values: Iterable[SSAValue]) -> None:
+        for target, value in zip(targets, values, strict=True):
+            sources.setdefault(target, []).append(value)
+
+    for op in ops:
+        if isinstance(op, tc.ForOp | tc.LoopOp):
+            connect(op.carried, op.inits)
+            if isinstance(op, tc.ForOp):
+                connect(op.outputs, op.carried)
+        elif isinstance(op, tc.YieldOp | tc.LabelledExit):
+            target = op.destination if isinstance(op, tc.LabelledExit) else op.parent_op()
+            if isinstance(target, tc.ForOp | tc.LoopOp) and not isinstance(op, tc.BreakOp):
+                connect(target.carried, op.values)
+            elif isinstance(target, tc.ForOp | tc.LoopOp | tc.IfOp | tc.ScopeOp):
+                connect(target.outputs, op.values)
+    return sources

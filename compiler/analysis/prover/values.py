@@ -1,0 +1,260 @@
+"""What each op computes, as a term. A bool is 0 or 1, and a tile is one term over its lanes.
+
+A value that is not modelled is an unknown function of whatever it may depend on. That is all that the prover
+knows about uniformity: two threads agree on an unknown if they agree on its arguments.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from math import prod
+
+from xdsl.ir import Operation, SSAValue
+
+from tilecc.compiler.analysis.prover import arithmetic, terms
+from tilecc.compiler.analysis.prover.arithmetic import Substitution, as_number, choose, floordiv, is_set, mod
+from tilecc.compiler.analysis.prover.launch import WARP_SIZE, Launch, Uniformity, lanes, limits_of
+from tilecc.compiler.analysis.prover.model import Access
+from tilecc.compiler.analysis.prover.overflow import Overflow
+from tilecc.compiler.analysis.prover.paths import Path
+from tilecc.compiler.analysis.prover.relevance import Relevance
+from tilecc.compiler.analysis.prover.terms import TRUE, ZERO, Term, constant, unknown
+from tilecc.compiler.analysis.prover.theory import SCAN
+from tilecc.compiler.dialects import simt, tc, tile
+from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of, shape_of
+from tilecc.core.dtypes import DType, bool_
+
+_MAX_DEPTH = 48
+_MAX_PARTS = 48
+_MAX_DEGREE = 4
+
+_COMPARISONS: dict[str, Callable[[Term, Term], Term]] = {
+    "eq": terms.eq,
+    "ne": terms.ne,
+    "lt": terms.lt,
+    "le": terms.le,
+    "gt": lambda a, b: terms.lt(b, a),
+    "ge": lambda a, b: terms.le(b, a),
+}
+_LOGIC: dict[str, Callable[..., Term]] = {
+    "and": terms.all_of,
+    "min": terms.all_of,
+    "or": terms.any_of,
+    "max": terms.any_of,
+    "not": terms.negate,
+    "xor": lambda a, b: terms.any_of(terms.all_of(a, terms.negate(b)), terms.all_of(terms.negate(a), b)),
+}
+_CLOSED: dict[str, Callable[..., Term]] = {"min": arithmetic.minimum, "max": arithmetic.maximum, "mod": mod}
+"""Functions whose result always fits the type."""
+_WRAPPING: dict[str, tuple[Callable[..., Term], Callable[..., Term]]] = {
+    "add": (lambda a, b: a + b, lambda a, b: a + b),
+    "sub": (lambda a, b: a - b, lambda a, b: a + b),
+    "mul": (lambda a, b: a * b, lambda a, b: a * b),
+    "neg": (lambda a: -a, lambda a: a),
+    "abs": (lambda a: arithmetic.maximum(a, -a), lambda a: a),
+    "floordiv": (floordiv, lambda a, _: a),
+}
+"""The exact result from the operands, and its magnitude from theirs."""
+
+
+class Environment:
+    def __init__(self, launch: Launch, relevance: Relevance, overflow: Overflow) -> None:
+        self.launch, self.relevance, self.overflow = launch, relevance, overflow
+        self.turns: tuple[Term, ...] = ()
+        """Of the loops around the current op that were not unrolled."""
+        self._terms: dict[SSAValue, Term] = {}
+        self._names = count(1)
+        for parameter in launch.kernel.body.block.args:
+            if not isinstance(parameter.type, ArrayType):
+                self._terms[parameter] = launch.scalar(parameter)
+
+    def __getitem__(self, value: SSAValue) -> Term:
+        return self._terms[value]
+
+    def __setitem__(self, value: SSAValue, term: Term) -> None:
+        if term.depth > _MAX_DEPTH or len(term.args) > _MAX_PARTS:
+            term = self.opaque(value, self.launch.uniformity(term), (term.low, term.high))
+        self._terms[value] = term
+
+    def holds(self, condition: SSAValue | None) -> Term:
+        return TRUE if condition is None else is_set(self[condition])
+
+    def magnitude(self, value: SSAValue) -> Term:
+        return self.overflow.magnitude_of(value, self[value])
+
+    def fresh(self) -> int:
+        return next(self._names)
+
+    def opaque(
+        self, value: SSAValue, level: Uniformity, limits: tuple[int, int] | None = None, *more: Term
+    ) -> Term:
+        """A value of which nothing is known but its range and who agrees on it."""
+        args = (*self.launch.identity(level), *self.turns, *lanes(shape_of(value)), *more)
+        return unknown(f"value{self.fresh()}", args, *(limits or limits_of(dtype_of(value))))
+
+    def compute(self, op: Operation, result: SSAValue, path: Path) -> Term:
+        if isinstance(op, tc.ConstantOp):
+            if dtype_of(result).is_float:
+                return unknown(f"{dtype_of(result)} {op.numbers.data}", (), *limits_of(dtype_of(result)))
+            return constant(int(op.numbers.values[0]))
+        if isinstance(op, tc.ApplyOp):
+            return self._apply(op, path)
+        if isinstance(op, tc.CastOp | tc.BitcastOp):
+            return self._convert(op, path)
+        if isinstance(op, tc.PositionOp):
+            return self.launch.position(op.kind.data, op.axis.data)
+        if isinstance(op, tc.ExtentOp):
+            return self.launch.extent(op.array, op.axis.data)
+        if isinstance(op, tc.LoadOp | tile.LoadOp):
+            return self._load(op, path)
+        if isinstance(op, simt.ShuffleOp):
+            return self._shuffle(op)
+        if isinstance(op, simt.CollectiveOp):
+            return self._collective(op)
+        if (moved := self._rearranged(op, shape_of(result))) is not None:
+            return moved
+        return self.opaque(result, Uniformity.WARP if isinstance(op, simt.BallotOp) else Uniformity.THREAD)
+
+    def _apply(self, op: tc.ApplyOp, path: Path) -> Term:
+        name, dtype, args = op.function.name, op.operand_dtype, [self[value] for value in op.inputs]
+        if name == "select":
+            return choose(is_set(args[0]), args[1], args[2])
+        if dtype.is_float:
+            # Only a comparison is sure to give one result wherever it stands: arithmetic may fuse.
+            site = dtype if op.function.is_predicate else self.fresh()
+            return unknown(f"{name} {site}", args, *limits_of(dtype_of(op.result)))
+        if name in _COMPARISONS:
+            return as_number(_COMPARISONS[name](*args))
+        if dtype is bool_:
+            return as_number(_LOGIC[name](*map(is_set, args)))
+        if name in _CLOSED:
+            return _CLOSED[name](*args)
+        if name in arithmetic.BITWISE:
+            return arithmetic.bitwise(name, *args)
+        if name == "not":
+            return -args[0] + (-1 if dtype.is_signed else dtype.limits[1])
+        if name in ("shl", "shr"):
+            return self._shift(op, path)
+        if name in _WRAPPING and not (name == "mul" and _is_unwieldy(*args)):
+            exact, bound = _WRAPPING[name]
+            return self._fit(op.result, exact(*args), path, lambda: bound(*map(self.magnitude, op.inputs)))
+        limits = (0, dtype.bits) if name in ("popcount", "clz") else dtype.limits
+        return unknown(f"{name} {dtype}", args, *limits)
+
+    def _fit(self, result: SSAValue, exact: Term, path: Path, magnitude: Callable[[], Term]) -> Term:
+        dtype = dtype_of(result)
+        low, high = dtype.limits
+        fits = low <= exact.low and exact.high <= high
+        if fits and exact.variables.isdisjoint(self.turns):
+            return exact
+        bound = magnitude() if result in self.relevance.indices else None
+        if bound is not None and (len(bound.args) > _MAX_PARTS or _degree(bound) > _MAX_DEGREE):
+            bound = None
+        term = exact if fits else self.overflow.fit(exact, dtype, path.formulas, bound)
+        if bound is not None and term is exact:
+            self.overflow.record(result, term, bound)
+        return term
+
+    def _shift(self, op: tc.ApplyOp, path: Path) -> Term:
+        value, amount = (self[operand] for operand in op.inputs)
+        bits = op.operand_dtype.bits
+        # A count that is negative, or the width or more, shifts everything out.
+        is_plain = terms.within(amount, 0, bits - 1)
+        scale = arithmetic.power_of_two(amount)
+        if op.function.name == "shr":
+            return choose(is_plain, floordiv(value, scale), floordiv(value, 1 << bits))
+        if _is_unwieldy(value, scale):
+            return unknown(f"shl {op.operand_dtype}", (value, amount), *op.operand_dtype.limits)
+        shifted = self._fit(op.result, value * scale, path, lambda: self.magnitude(op.inputs[0]) * scale.high)
+        return choose(is_plain, shifted, ZERO)
+
+    def _convert(self, op: tc.CastOp | tc.BitcastOp, path: Path) -> Term:
+        value, source, target = self[op.input], dtype_of(op.input), dtype_of(op.result)
+        if source.is_float or target.is_float:
+            return unknown(f"{op.name} {source} {target}", [value], *limits_of(target))
+        if target is bool_:
+            return as_number(is_set(value))
+        if _holds_all(target, source):
+            self.overflow.record(op.result, value, self.magnitude(op.input))
+            return value
+        return self._fit(op.result, value, path, lambda: self.magnitude(op.input))
+
+    def access(self, op: tc.AccessOp, path: Path, counters: tuple[tuple[str, Term], ...] = ()) -> Access:
+        return Access(op, path, counters, tuple(self[index] for index in op.indices), self.holds(op.mask))
+
+    def _load(self, op: tc.LoadOp | tile.LoadOp, path: Path) -> Term:
+        array, access = array_of(op.array), self.access(op, path)
+        is_constant = array.ownership in ("tensor", "disjoint") and op.array not in self.relevance.written
+        limits = limits_of(array.dtype)
+        if is_constant and (op.waiver is None or op.waiver.data != "bounds"):
+            held = unknown(f"{self.launch.name_of(op.array)}[]", access.element, *limits)
+        elif op.waiver or array.ownership == "local" or op.array in self.relevance.written_unsafely:
+            held = self.opaque(op.result, Uniformity.THREAD)
+        else:
+            # Threads that read one element here read it in one phase, so a write between would be a race.
+            held = self.opaque(op.result, Uniformity.BLOCK, limits, *access.element)
+        if op.pad is not None:
+            return choose(access.happens(self.launch), held, self[op.pad])
+        # What lies outside an array reads as zero, which is as much a function of the index as the rest.
+        return choose(access.mask, held, unknown("zero", (), *limits) if array.dtype.is_float else ZERO)
+
+    def _shuffle(self, op: simt.ShuffleOp) -> Term:
+        value = self[op.value]
+        if self.launch.uniformity(value) <= Uniformity.WARP:
+            return value
+        if op.mode.data == "index":
+            return self.opaque(op.result, Uniformity.WARP, (value.low, value.high), self[op.selector])
+        return self.opaque(op.result, Uniformity.THREAD, (value.low, value.high))
+
+    def _collective(self, op: simt.CollectiveOp) -> Term:
+        value, dtype, kind = self[op.value], dtype_of(op.result), op.kind.data
+        is_warp = op.scope.data == "warp"
+        group = Uniformity.WARP if is_warp else Uniformity.BLOCK
+        size = 1 if kind in ("min", "max") else WARP_SIZE if is_warp else prod(self.launch.block_shape)
+        limits = min(value.low * size, 0), max(value.high * size, 0)
+        if not dtype.is_integer or limits[0] < dtype.limits[0] or limits[1] > dtype.limits[1]:
+            return self.opaque(op.result, Uniformity.THREAD if "scan" in kind else group)
+        if "scan" not in kind or value.low < 0:
+            return self.opaque(op.result, Uniformity.THREAD if "scan" in kind else group, limits)
+        args = (*self.launch.identity(group), *self.turns, self.launch.thread, value)
+        before = unknown(f"{SCAN}{self.fresh()}", args, 0, limits[1] - value.high)
+        return before + value if kind == "scan" else before
+
+    def _rearranged(self, op: Operation, shape: tuple[int, ...]) -> Term | None:
+        here = lanes(shape)
+        if isinstance(op, tile.ArangeOp):
+            return here[op.axis.data]
+        if isinstance(op, tile.BroadcastOp):
+            return self[op.input]
+        if isinstance(op, tile.PermuteOp):
+            return self._at(op.input, [here[op.axes.data.index(axis)] for axis in range(len(shape))])
+        if isinstance(op, tile.SliceOp):
+            axis = op.axis.data
+            return self._at(op.input, _put(here, axis, here[axis] * op.step.data + op.start.data))
+        if isinstance(op, tile.CatOp):
+            axis, half = op.axis.data, shape[op.axis.data] // 2
+            place = _put(here, axis, mod(here[axis], half))
+            return choose(terms.lt(here[axis], half), self._at(op.low, place), self._at(op.high, place))
+        if isinstance(op, tile.ReshapeOp):
+            flat = terms.combine((lane, prod(shape[axis + 1 :])) for axis, lane in enumerate(here))
+            old = shape_of(op.input)
+            return self._at(op.input, [mod(floordiv(flat, prod(old[a + 1 :])), n) for a, n in enumerate(old)])
+        return None
+
+    def _at(self, value: SSAValue, place: Sequence[Term]) -> Term:
+        return Substitution(dict(zip(lanes(shape_of(value)), place, strict=True)))(self[value])
+
+
+def _put(place: tuple[Term, ...], axis: int, term: Term) -> tuple[Term, ...]:
+    return (*place[:axis], term, *place[axis + 1 :])
+
+
+def _holds_all(target: DType, source: DType) -> bool:
+    return target.limits[0] <= source.limits[0] and source.limits[1] <= target.limits[1]
+
+
+def _degree(term: Term) -> int:
+    return max((len(terms.factors_of(atom)) for atom, _ in term.parts()), default=0)
+
+
+def _is_unwieldy(left: Term, right: Term) -> bool:
+    return _degree(left) + _degree(right) > _MAX_DEGREE

@@ -1,0 +1,39 @@
+"""Proves that a whole block reaches each barrier together, and a whole warp each warp operation."""
+
+from dataclasses import dataclass
+from math import prod
+
+from tilecc.compiler.analysis.prover.convergence import find_divergences, group_of
+from tilecc.compiler.analysis.prover.execution import Models
+from tilecc.compiler.analysis.prover.launch import WARP_SIZE, Uniformity
+from tilecc.compiler.analysis.prover.relevance import COLLECTIVES
+from tilecc.compiler.analysis.prover.reports import divergence_report
+from tilecc.compiler.analysis.prover.smt import Solver
+from tilecc.compiler.dialects import tc
+from tilecc.compiler.dialects.locations import span_of
+from tilecc.compiler.passes.base import KernelPass, note
+from tilecc.core.errors import reject, rejection
+
+
+@dataclass(frozen=True)
+class VerifyConvergence(KernelPass):
+    name = "verify-convergence"
+    tracks = ("simt",)
+
+    def run(self, kernel: tc.KernelOp) -> None:
+        _expect_whole_warps(kernel)
+        models = Models.of(kernel)
+        found = find_divergences(models.exact, Solver())
+        if found and (assuming := models.assuming) and not find_divergences(assuming, Solver()):
+            for added in models.adopt(assuming):
+                note(added)
+        elif found:
+            raise rejection(*(divergence_report(each, models.exact.launch) for each in found))
+
+
+def _expect_whole_warps(kernel: tc.KernelOp) -> None:
+    threads = prod(kernel.settings.block)
+    for op in kernel.walk():
+        if threads % WARP_SIZE and isinstance(op, COLLECTIVES) and group_of(op) is Uniformity.WARP:
+            message = f"a warp operation needs whole warps, but the block has {threads} threads"
+            raise reject("E0503", message, span_of(op), f"make the block a multiple of {WARP_SIZE} threads")
