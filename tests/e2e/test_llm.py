@@ -1,0 +1,134 @@
+"""The inference engine in examples/llm, on tiny random models."""
+
+import json
+from types import SimpleNamespace
+
+import llm_reference as reference
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from llm_reference import LLAMA, QWEN3
+
+import tilecc as tc
+
+# isort: split
+# Importing llm_reference has put these on the path.
+import engine
+from chat import Chat
+from checkpoint import Checkpoint
+from config import PRESETS, parse_config
+from generate import main
+
+TEMPLATE = "{{ bos_token }} {{ messages[0].content }}{% if add_generation_prompt %} w2{% endif %}"
+
+
+@pytest.mark.parametrize(("settings", "shards"), [(QWEN3, 1), (LLAMA, 3)], ids=["qwen3", "llama"])
+def test_logits_match_numpy(device, tmp_path, monkeypatch, settings, shards):
+    monkeypatch.setattr(engine, "PREFILL_CHUNK", 7)
+    tensors = reference.random_tensors(settings)
+    reference.save_checkpoint(tmp_path, settings, tensors, shards)
+    prompt = np.random.default_rng(1).integers(0, 50, 13).tolist()
+    running = engine.Engine(parse_config(settings), Checkpoint(str(tmp_path)).read, context=16)
+    text, logits = reference.run_greedily(running, prompt, steps=2)
+    assert text == prompt + logits.argmax(1).tolist()
+    expected = reference.logits(settings, tensors, text[:-1])[len(prompt) - 1 :]
+    assert reference.relative_error(logits, expected).max() < 0.03
+
+
+def test_weight_bytes():
+    for settings in (QWEN3, LLAMA):
+        tensors = reference.random_tensors(settings).values()
+        assert parse_config(settings).weight_bytes() == sum(tensor.nbytes for tensor in tensors)
+    assert round(parse_config(PRESETS["qwen3-4b"]).weight_bytes() / 1e9, 2) == 8.04
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """A Llama whose tokens are the words w0 to w49."""
+    monkeypatch.setenv("TILECC_DEVICE", "cpu")
+    reference.save_checkpoint(tmp_path, LLAMA, reference.random_tensors(LLAMA), shards=2)
+    tokenizer = {
+        "version": "1.0",
+        "added_tokens": [],
+        "pre_tokenizer": {"type": "WhitespaceSplit"},
+        "model": {"type": "WordLevel", "vocab": {f"w{n}": n for n in range(50)}, "unk_token": "w0"},
+    }
+    (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
+    settings = {"chat_template": TEMPLATE, "bos_token": {"content": "w1"}}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    return tmp_path
+
+
+def generate(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_chat_template(folder):
+    assert Chat(Checkpoint(str(folder))).encode("w7 w8") == [1, 7, 8, 2]
+    assert Chat(Checkpoint(str(folder))).encode("w7 w8", raw=True) == [7, 8]
+    (folder / "chat_template.jinja").write_text("w9 {{ messages[0].content }}")
+    assert Chat(Checkpoint(str(folder))).encode("w7 w8") == [9, 7, 8]
+
+
+def test_generate_prints_text_and_rates_and_stops(folder):
+    tensors, text = reference.random_tensors(LLAMA), [1, 7, 8, 2]
+    for _ in range(3):
+        text.append(int(reference.logits(LLAMA, tensors, text)[-1].argmax()))
+    result = generate(folder, "w7 w8", "-n", 3)
+    assert result.stdout == "w{} w{} w{}\n".format(*text[4:])
+    assert "prefill: 4 tokens" in result.stderr and "decode: 2 tokens" in result.stderr
+    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": [text[5]]}))
+    assert generate(folder, "w7 w8", "-n", 3).stdout == f"w{text[4]}\n"
+
+
+def test_sampling_follows_the_seed(folder):
+    texts = [generate(folder, "w7", "-n", 4, "-t", 50, "--seed", seed).stdout for seed in (1, 2, 1)]
+    assert texts[0] == texts[2] != texts[1]
+    assert len(set(texts[0].split())) > 1
+
+
+def test_random_weights(folder, monkeypatch):
+    monkeypatch.setitem(PRESETS, "qwen3-4b", QWEN3)
+    result = generate("--random-weights", "qwen3-4b", "--prompt-tokens", 5, "-n", 3)
+    assert len(result.stdout.split()) == 3 and "prefill: 5 tokens" in result.stderr
+
+
+def assert_one_line(result, message):
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert len(result.stderr.splitlines()) == 1 and message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"model_type": "gpt2"}, "unsupported architecture 'gpt2'"),
+        ({"rope_scaling": {"type": "yarn", "factor": 4}}, "unsupported RoPE scaling 'yarn'"),
+        ({"rope_scaling": {"rope_type": "llama3"}}, "RoPE setting"),
+        ({"attention_bias": True}, "attention_bias"),
+        ({"hidden_size": None}, "positive integer for hidden_size"),
+        ({"intermediate_size": 64}, "config.json implies (64, 48)"),
+        ({"num_hidden_layers": 3}, "does not list model.layers.2"),
+        ({"max_position_embeddings": 3}, "no room in a context of 3"),
+        ({"vocab_size": 5}, "outside the vocabulary"),
+    ],
+)
+def test_unusable_config(folder, change, message):
+    (folder / "config.json").write_text(json.dumps(LLAMA | change))
+    assert_one_line(generate(folder, "w7"), message)
+
+
+@pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "model-1.safetensors"])
+def test_truncated_or_missing_file(folder, name):
+    (folder / name).write_bytes((folder / name).read_bytes()[:-10])
+    assert_one_line(generate(folder, "w7"), f"cannot read {name}")
+    (folder / name).unlink()
+    assert_one_line(generate(folder, "w7"), f"has no {name}")
+
+
+def test_missing_folder(folder):
+    assert_one_line(generate(folder / "absent", "w7"), "is not a folder")
+
+
+def test_too_little_memory(folder, monkeypatch):
+    monkeypatch.setattr(tc, "memory_info", lambda: SimpleNamespace(free=4 * 10**9))
+    assert_one_line(generate("--random-weights", "qwen3-4b"), "need 8.37 GB, and 4.00 GB are free")
