@@ -5,8 +5,8 @@ from typing import Any, cast
 
 from xdsl.ir import BlockArgument, OpResult, SSAValue
 
-from tilecc.compiler.backend.abi import entry_name, slots_of, tensor_maps_of
-from tilecc.compiler.dialects import hardware, tc
+from tilecc.compiler.backend.abi import entry_name, overlaps_previous, slots_of, tensor_maps_of
+from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.builder import constant_of
 from tilecc.compiler.dialects.locations import span_of
 from tilecc.compiler.dialects.types import ArrayType, dtype_of, shape_of
@@ -41,10 +41,7 @@ def lowered_manifest(source: Manifest, kernel: tc.KernelOp) -> Manifest:
         shared_bytes=settings.shared_bytes,
         schedule=settings.schedule,
         cluster=settings.cluster,
-        overlaps_previous=any(
-            isinstance(op, hardware.InstructionOp) and op.kind.data == "wait_for_previous_grid"
-            for op in kernel.body.block.ops
-        ),
+        overlaps_previous=overlaps_previous(kernel),
     )
 
 

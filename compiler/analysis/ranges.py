@@ -91,6 +91,10 @@ class Ranges:
         """Anything that is no integer has the interval of a bool, which means nothing."""
         return self._found.get(value) or _limits(value)
 
+    def record(self, value: SSAValue, interval: Interval) -> None:
+        """For a value made after the analysis."""
+        self._found[value] = interval
+
     def _here(self, value: SSAValue) -> Interval:
         return self._assumed.get(value) or self.of(value)
 

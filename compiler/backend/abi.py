@@ -46,6 +46,11 @@ def passed_dtype(scalar: SSAValue) -> DType:
     return f32 if dtype_of(scalar) is f64 and users and only_cast else dtype_of(scalar)
 
 
+def overlaps_previous(kernel: tc.KernelOp) -> bool:
+    instructions = (op for op in kernel.walk() if isinstance(op, hardware.InstructionOp))
+    return any(op.kind.data == "wait_for_previous_grid" for op in instructions)
+
+
 def tensor_maps_of(kernel: tc.KernelOp) -> tuple[TensorMap, ...]:
     found = (tensor_map_of(op, kernel) for op in kernel.walk() if isinstance(op, hardware.TensorMapOp))
     return tuple(dict.fromkeys(found))

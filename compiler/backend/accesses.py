@@ -46,13 +46,9 @@ class _Group:
     @property
     def llvm(self) -> str:
         types = self.types
-        return (
-            f"i{8 * self.bytes}"
-            if self.bytes < 4
-            else f"<{len(types)} x {types[0]}>"
-            if types[1:]
-            else types[0]
-        )
+        if self.bytes < 4:
+            return f"i{8 * self.bytes}"
+        return f"<{len(types)} x {types[0]}>" if types[1:] else types[0]
 
     @property
     def ptx(self) -> str:
@@ -86,11 +82,12 @@ def _load(
     e: Emitter, array: SSAValue, place: Address, group: _Group, mask: Value, pad: Sequence[Element]
 ) -> list[Value]:
     code, ownership, count = e.code, array_of(array).ownership, len(group.types)
-    is_constant = ownership == "tensor"
+    # ptxas moves non-coherent loads anywhere, even above the wait for the kernel that writes their data.
+    is_constant = ownership == "tensor" and not e.overlaps_previous
     if mask.constant is None and ownership != "local":
         text = f"@${count + 1} ld.{place.space}{'.nc' * is_constant}.{group.ptx} "
         text += f"{registers(0, count) if count > 1 else '$0'}, {place.operand(count)};"
-        effects = llvm.ORDERED if is_constant else llvm.EFFECTS
+        effects = llvm.ORDERED if ownership == "tensor" else llvm.EFFECTS
         return code.assembly(text, [place.base, mask], pack(code, pad, group.dtype), effects)
     pointer = local_pointer(e, array, place, mask)
     invariant = f", !invariant.load {code.node('!{}')}" if is_constant else ""

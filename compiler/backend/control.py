@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from tilecc.compiler.backend import integers, llvm
+from tilecc.compiler.backend import integers
 from tilecc.compiler.backend.emitter import Emitter, Exits, emits, register_types
 from tilecc.compiler.backend.llvm import I1, Code, Value, integer, signed, zero
 from tilecc.compiler.dialects import hardware, memory, tc
-from tilecc.compiler.dialects.builder import constant_of
+from tilecc.compiler.dialects.builder import constant_of, turns_of
 from tilecc.compiler.dialects.types import array_of
 
 _PIPELINED = (hardware.WgmmaOp, hardware.MmaSyncOp, hardware.MbarrierOp)
@@ -59,18 +59,23 @@ def _loop(e: Emitter, op: tc.LoopOp) -> None:
 
 @emits(tc.ForOp)
 def _for(e: Emitter, op: tc.ForOp) -> None:
+    """A counter that might overflow after its last turn is not compared with the stop. The loop runs on the
+    unsigned distance that is left instead."""
     code, types = e.code, register_types(*op.inits)
     start, stop, step = (e.scalar(bound) for bound in (op.start, op.stop, op.step))
     may_wrap = "no_wrap" not in op.attributes and constant_of(op.step) not in (1, -1)
-    head, latch = code.block([start.type, I1, *types]), code.block(types)
+    head, latch = code.block([start.type, start.type, *types]), code.block(types)
     e.exits[op] = Exits(code.block(types), latch)
-    code.jump(head, [start, llvm.FALSE, *e.registers(*op.inits)])
+    allowance, cost = _allowance(code, start, stop, step) if may_wrap else (start, step)
+    code.jump(head, [start, allowance, *e.registers(*op.inits)])
     code.enter(head)
-    counter, wrapped, *carried = head.arguments
+    counter, left, *carried = head.arguments
     counter.ones = _counter_bits(start, step)
     with code.region():
-        goes_on = _before(code, counter, stop, step)
-        body, done = code.fork(code.select(wrapped, llvm.FALSE, goes_on) if may_wrap else goes_on)
+        goes_on = (
+            code.compare("ne", left, zero(left.type)) if may_wrap else _before(code, counter, stop, step)
+        )
+        body, done = code.fork(goes_on)
         code.enter(done)
         code.jump(e.exits[op].after, carried)
         code.enter(body)
@@ -81,9 +86,29 @@ def _for(e: Emitter, op: tc.ForOp) -> None:
             code.enter(latch)
             e.lines.move_to(op)
             following = code.binary("add" if may_wrap else "add nsw", counter, step)
-            wraps = _before(code, following, counter, step) if may_wrap else llvm.FALSE
-            code.jump(head, [following, wraps, *latch.arguments], _unrolling(code, op))
+            if may_wrap and cost.constant == 1:
+                left = code.binary("sub", left, cost)
+            elif may_wrap:
+                left = code.call(left.type, f"llvm.usub.sat.{left.type}", left, cost)
+            code.jump(head, [following, left, *latch.arguments], _unrolling(code, op))
     _leave(e, op)
+
+
+def _allowance(code: Code, start: Value, stop: Value, step: Value) -> tuple[Value, Value]:
+    """The distance to go and that of one turn. With a constant step they are counted in turns, which is the
+    form that unrolls."""
+    nought, one = zero(step.type), integer(step.type, 1)
+    falls = (
+        code.compare("slt", step, nought)
+        if step.constant is None
+        else integer(I1, integers.may_be_negative(step))
+    )
+    distance = code.select(falls, code.binary("sub", start, stop), code.binary("sub", stop, start))
+    stride = code.select(falls, integers.sub(code, nought, step), step)
+    if stride.constant:
+        full_turns, _ = integers.divide(code, code.binary("sub", distance, one), stride, is_signed=False)
+        distance, stride = code.binary("add", full_turns, one), one
+    return code.select(_before(code, start, stop, step), distance, nought), stride
 
 
 def _before(code: Code, a: Value, b: Value, step: Value) -> Value:
@@ -122,16 +147,13 @@ def _local_accesses(ops: Sequence[Operation], counters: frozenset[SSAValue]) -> 
     for op in ops:
         if isinstance(op, memory.FlatAccessOp) and array_of(op.array).ownership == "local":
             total += _depends_on(op.offsets, counters)
-        turns = _turns(op) if isinstance(op, tc.ForOp) else None
+        turns = turns_of(op) if isinstance(op, tc.ForOp) else None
         if counters or (isinstance(op, tc.ForOp) and turns):
             inner = counters or frozenset(op.regions[0].block.args[:1])
-            total += (turns or 1) * sum(_local_accesses(list(r.block.ops), inner) for r in op.regions)
+            total += len(turns[: _MOST_UNROLLED_ACCESSES + 1] if turns else [0]) * sum(
+                _local_accesses(list(r.block.ops), inner) for r in op.regions
+            )
     return total
-
-
-def _turns(loop: tc.ForOp) -> int | None:
-    start, stop, step = (constant_of(bound) for bound in (loop.start, loop.stop, loop.step))
-    return None if start is None or stop is None or not step else max(int(-((start - stop) // step)), 0)
 
 
 def _depends_on(value: SSAValue, sources: frozenset[SSAValue]) -> bool:

@@ -11,7 +11,7 @@ from tilecc.compiler.backend.emitter import Emitter, emits
 from tilecc.compiler.backend.llvm import I16, I32, integer, registers
 from tilecc.compiler.backend.packing import Element
 from tilecc.compiler.dialects import hardware
-from tilecc.compiler.dialects.types import ArrayType, dtype_of
+from tilecc.compiler.dialects.types import dtype_of
 from tilecc.core.manifest import Slot
 
 # The operands are the barrier, the argument and the mask.
@@ -94,17 +94,5 @@ def _copy_async(e: Emitter, op: hardware.CopyAsyncOp) -> None:
 
 @emits(hardware.InstructionOp)
 def _instruction(e: Emitter, op: hardware.InstructionOp) -> None:
-    text = hardware.INSTRUCTIONS[op.kind.data].format(*op.constants.data) + ";"
-    if op.kind.data != "wait_for_previous_grid" or op.parent_op() is not e.kernel:
-        e.code.assembly(text, attributes=llvm.CONVERGENT)
-        return
-    # A `tensor` is constant only from here on. Its pointer passes through the wait, so no read moves above.
-    arrays = [
-        a
-        for a in e.kernel.body.block.args
-        if isinstance(a.type, ArrayType) and a.type.data.ownership == "tensor"
-    ]
-    for array, pointer in zip(
-        arrays, e.code.assembly(text, (), [e.pointers[a] for a in arrays]), strict=True
-    ):
-        e.pointers[array] = pointer
+    text = hardware.INSTRUCTIONS[op.kind.data].format(*op.constants.data)
+    e.code.assembly(f"{text};", attributes=llvm.CONVERGENT)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from xdsl.ir import Block, Operation, SSAValue
 
 from tilecc.compiler.backend import llvm, packing
+from tilecc.compiler.backend.abi import overlaps_previous
 from tilecc.compiler.backend.lines import LineInfo
 from tilecc.compiler.backend.llvm import Code, Value
 from tilecc.compiler.backend.packing import Element
@@ -38,6 +39,7 @@ class Exits:
 class Emitter:
     def __init__(self, kernel: tc.KernelOp, entry: str) -> None:
         self.kernel, self.target, self.code = kernel, kernel.target, Code()
+        self.overlaps_previous = overlaps_previous(kernel)
         self.lines = LineInfo(self.code, entry, span_of(kernel))
         self.parameters: dict[Slot, Value] = {}
         self.values: dict[SSAValue, Sequence[Element]] = {}

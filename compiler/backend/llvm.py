@@ -9,7 +9,7 @@ I1, I8, I16, I32, I64, F32, F64 = "i1", "i8", "i16", "i32", "i64", "float", "dou
 WIDTHS = {I1: 1, I8: 8, I16: 16, I32: 32, I64: 64, F32: 32, F64: 64}
 GLOBAL, SHARED = "ptr addrspace(1)", "ptr addrspace(3)"
 
-PURE = "nounwind willreturn speculatable memory(none)"
+PURE = "nounwind willreturn memory(none)"
 ORDERED = "nounwind memory(inaccessiblemem: readwrite)"
 """Stays in order with other assembly, but touches no memory that anything writes."""
 EFFECTS = "nounwind"

@@ -48,7 +48,8 @@ def unpack(words: Sequence[Value], dtype: DType, size: int | None = None) -> lis
     count = per_word(dtype)
     if count == 1:
         return list(words)
-    return [Lane(word, position) for word in words for position in range(count)][:size]
+    lanes: list[Element] = [Lane(word, position) for word in words for position in range(count)]
+    return lanes[:size]
 
 
 def packed_types(dtype: DType, size: int) -> list[str]:

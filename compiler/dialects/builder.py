@@ -43,6 +43,12 @@ def constants_of(value: SSAValue) -> Values | None:
     return np.array(value.owner.numbers.values, dtype_of(value).numpy)
 
 
+def turns_of(loop: tc.ForOp) -> range | None:
+    """The counter's values, if the bounds are constants."""
+    start, stop, step = (constant_of(bound) for bound in (loop.start, loop.stop, loop.step))
+    return None if start is None or stop is None or not step else range(int(start), int(stop), int(step))
+
+
 def _identity(function: str, left: SSAValue, right: SSAValue) -> SSAValue | None:
     """The operand that an integer or bool operation with a constant on the right is sure to give."""
     number, dtype = constant_of(right), dtype_of(right)

@@ -32,7 +32,20 @@ class NarrowIntegers(KernelPass):
     name = "narrow-integers"
 
     def run(self, kernel: tc.KernelOp) -> None:
-        _Narrowing(kernel).apply()
+        ranges = Ranges(kernel)
+        for loop in [op for op in kernel.walk() if isinstance(op, tc.ForOp)]:
+            _clamp_start(loop, ranges)
+        _Narrowing(kernel, ranges).apply()
+
+
+def _clamp_start(loop: tc.ForOp, ranges: Ranges) -> None:
+    """A rising loop that starts past every i32, and stops at one, has no turns: it may as well start at the
+    last i32. That lets a counter narrow when it starts at a loaded i32 plus a thread's index."""
+    (low, high), (least, most) = ranges.of(loop.start), i32.limits
+    if least <= low <= most < high and ranges.of(loop.step)[0] >= 0 and ranges.of(loop.stop)[1] <= most:
+        builder = Builder.before(loop)
+        loop.operands[0] = builder.apply("min", loop.start, builder.constant(most, loop.start.type))
+        ranges.record(loop.start, (low, most))
 
 
 def _is_wide(value: SSAValue) -> bool:
@@ -40,8 +53,8 @@ def _is_wide(value: SSAValue) -> bool:
 
 
 class _Narrowing:
-    def __init__(self, kernel: tc.KernelOp) -> None:
-        self.kernel, self.ranges = kernel, Ranges(kernel)
+    def __init__(self, kernel: tc.KernelOp, ranges: Ranges) -> None:
+        self.kernel, self.ranges = kernel, ranges
         self.ops = list(kernel.body.walk())
         self.narrowed: set[SSAValue] = set()
         self.wanted: dict[Operation, set[int]] = {}

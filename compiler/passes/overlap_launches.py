@@ -17,18 +17,33 @@ _REACH_OUTSIDE = (
 @dataclass(frozen=True)
 class OverlapLaunches(KernelPass):
     """Every thread waits for the previous kernel before it touches global memory or ends, so that a kernel
-    never finishes ahead of its predecessor. Then it lets the next one start, which waits in the same way."""
+    never finishes ahead of its predecessor. Then it lets the next one start, which waits in the same way.
+
+    Such a kernel cannot use non-coherent loads, the only ones that ptxas moves above stores. A SIMT kernel
+    whose inner loop both reads and writes global memory gains more from those, and is left alone.
+    """
 
     name = "overlap-launches"
 
     def run(self, kernel: tc.KernelOp) -> None:
-        if kernel.target.capability < 90:
+        if kernel.target.capability < 90 or (kernel.settings.track == "simt" and _streams(kernel)):
             return
         first = next((op for op in kernel.body.block.ops if any(map(_reaches_outside, op.walk()))), None)
         if first is not None:
             builder = Builder.before(first)
             builder.insert(hardware.InstructionOp("wait_for_previous_grid"))
             builder.insert(hardware.InstructionOp("launch_next_grid"))
+
+
+def _streams(kernel: tc.KernelOp) -> bool:
+    for loop in (op for op in kernel.walk() if isinstance(op, tc.ForOp | tc.LoopOp)):
+        inside = list(loop.body.walk())
+        if not any(isinstance(op, tc.ForOp | tc.LoopOp | simt.BarrierOp) for op in inside):
+            arrays = [(type(op), array_of(op.array)) for op in inside if isinstance(op, memory.FlatAccessOp)]
+            writes = any(kind is memory.WriteOp and array.is_global for kind, array in arrays)
+            if writes and any(array.ownership == "tensor" for _, array in arrays):
+                return True
+    return False
 
 
 def _reaches_outside(op: Operation) -> bool:

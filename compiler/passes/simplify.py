@@ -37,6 +37,11 @@ def _simplify(block: Block, known: dict[Hashable, Operation]) -> None:
             key = (type(op), *op.operands, *op.properties.values(), *op.result_types)
             if (first := known.setdefault(key, op)) is not op:
                 _replace(op, first.results)
+        elif isinstance(op, tc.CheckOp):
+            if (
+                known.setdefault((tc.CheckOp, op.condition), op) is not op
+            ):  # Only a first failure is reported.
+                _replace(op, ())
         else:
             for region in op.regions:
                 _simplify(region.block, known)

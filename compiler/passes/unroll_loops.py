@@ -6,7 +6,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from tilecc.compiler.dialects import memory, tc
-from tilecc.compiler.dialects.builder import Builder, constant_of
+from tilecc.compiler.dialects.builder import Builder, turns_of
 from tilecc.compiler.dialects.types import array_of
 from tilecc.compiler.passes.base import KernelPass
 
@@ -26,11 +26,6 @@ class UnrollLoops(KernelPass):
             _unroll(loop)
 
 
-def turns_of(loop: tc.ForOp) -> range | None:
-    start, stop, step = (constant_of(bound) for bound in (loop.start, loop.stop, loop.step))
-    return None if start is None or stop is None or not step else range(int(start), int(stop), int(step))
-
-
 def _is_worth_it(loop: tc.ForOp) -> bool:
     turns, ops = turns_of(loop), list(loop.body.block.ops)
     if turns is None or turns[_MOST_TURNS:] or len(turns) * len(ops) > _MOST_OPS:
@@ -45,8 +40,9 @@ def _is_worth_it(loop: tc.ForOp) -> bool:
 
 
 def _steps_through_memory(op: Operation, moving: set[SSAValue]) -> bool:
-    is_plain = isinstance(op, memory.ReadOp | memory.WriteOp)
-    return is_plain and op.offsets in moving and array_of(op.array).ownership != "local"
+    if not isinstance(op, memory.ReadOp | memory.WriteOp):
+        return False
+    return op.offsets in moving and array_of(op.array).ownership != "local"
 
 
 def _unroll(loop: tc.ForOp) -> None:
