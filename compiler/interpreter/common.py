@@ -88,9 +88,12 @@ def _check(op: tc.CheckOp, program: Program) -> None:
 
 
 def _text(value: Any) -> str:
+    """As the GPU's `printf` is asked to."""
     if isinstance(value, np.ndarray):
-        return f"[{', '.join(map(_text, value))}]"
-    return str(value.item() if value.dtype.kind in "biu" else float(f"{float(value):.9g}"))
+        return " ".join(map(_text, value.ravel()))
+    if value.dtype.kind in "biu":
+        return str(value.item())
+    return format(float(value), ".17g" if value.itemsize == 8 else ".9g")
 
 
 def _print(op: tc.PrintOp, program: Program) -> None:

@@ -13,6 +13,9 @@ class Target:
     """The most shared memory one block may use."""
     has_wgmma: bool = False
     """Warp-group MMA, with the TMA, mbarriers and register hand-over that its pipeline needs."""
+    resident_warps: int = 64
+    resident_blocks: int = 32
+    """The most that one multiprocessor holds at once."""
 
     @property
     def has_f8(self) -> bool:
@@ -27,11 +30,11 @@ TARGETS = {
     target.name: target
     for target in (
         Target("sm_80", 80, 80, 163 * 1024),
-        Target("sm_86", 86, 80, 99 * 1024),
-        Target("sm_89", 89, 84, 99 * 1024),
+        Target("sm_86", 86, 80, 99 * 1024, resident_warps=48, resident_blocks=16),
+        Target("sm_89", 89, 84, 99 * 1024, resident_warps=48, resident_blocks=24),
         Target("sm_90a", 90, 83, 227 * 1024, has_wgmma=True),
         Target("sm_100", 100, 86, 227 * 1024),
-        Target("sm_120", 120, 87, 99 * 1024),
+        Target("sm_120", 120, 87, 99 * 1024, resident_warps=48, resident_blocks=24),
     )
 }
 DEFAULT_ARCH = "sm_90a"

@@ -1,4 +1,4 @@
-"""The `sim` device: runs lowered IR as the PTX ISA describes it, and reports what a GPU would leave undefined.
+"""The `sim` device: runs lowered IR as the PTX ISA describes it, and reports what a GPU leaves undefined.
 
 It shares no code with the layouts or the prover, so that it does not share their mistakes.
 """

@@ -54,7 +54,7 @@ class Race(Exception):
 
 
 class Shadow:
-    """A cell keeps its last write. Other accesses stay in a log until a write that follows them replaces them."""
+    """A cell keeps its last write. Other accesses stay in a log until a later write replaces them."""
 
     def __init__(self, cells: int) -> None:
         self._writer = np.zeros(cells, np.int64)

@@ -1,0 +1,58 @@
+"""Checks that a module is well formed, naming the op that is not."""
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from tilecc.compiler.dialects import tc
+from tilecc.compiler.dialects.locations import span_of
+from tilecc.core.errors import Error
+
+
+class InvalidIR(Error):
+    """IR that does not parse, or breaks a rule of its dialects."""
+
+
+def verify_module(module: ModuleOp) -> None:
+    """Each op's own rules, and that every value is defined before it is used."""
+    for op in module.ops:
+        if not isinstance(op, tc.KernelOp):
+            raise _invalid(op, "a module holds only kernels")
+        _verify(op, set())
+
+
+def _invalid(op: Operation, message: str) -> InvalidIR:
+    span = span_of(op)
+    place = f"{span.file}:{span.line}:{span.column + 1}: " if span else ""
+    return InvalidIR(f"{place}invalid {op.name}: {message}")
+
+
+def _verify(op: Operation, visible: set[SSAValue]) -> None:
+    for position, value in enumerate(op.operands):
+        if value not in visible:
+            name = f"%{value.name_hint}" if value.name_hint else f"operand {position}"
+            raise _invalid(op, f"the definition of {name} does not dominate this use")
+    try:
+        op.verify(verify_nested_ops=False)
+    except VerifyException as error:
+        cause = error.__cause__ or error
+        raise _invalid(op, str(cause).strip().splitlines()[0]) from None
+    except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise _invalid(op, f"its operands and attributes do not fit together ({error})") from error
+    for region in op.regions:
+        for block in region.blocks:
+            _verify_block(op, block, visible)
+
+
+def _verify_block(parent: Operation, block: Block, visible: set[SSAValue]) -> None:
+    if not isinstance(block.last_op, tc.YieldOp | tc.LabelledExit | tc.ReturnOp):
+        raise _invalid(parent, "a region must end in tc.yield, tc.break, tc.continue or tc.return")
+    defined: list[SSAValue] = list(block.args)
+    visible.update(defined)
+    for op in block.ops:
+        if isinstance(op, tc.KernelOp) or op.dialect_name() == "builtin":
+            raise _invalid(op, "it cannot stand inside a kernel")
+        _verify(op, visible)
+        defined += op.results
+        visible.update(op.results)
+    visible.difference_update(defined)

@@ -1,0 +1,52 @@
+"""The `tilecc` command. Each subcommand is the `command` of a module here, imported only when it runs."""
+
+import os
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import click
+
+from tilecc.cli.terminal import INTERNAL_ERROR, REJECTED, Failure, show_diagnostics
+from tilecc.core.errors import CompileError, Error
+
+_COMMANDS = ("compile", "check", "opt", "build", "explain", "doctor", "cache", "bench")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for name in _COMMANDS if find_spec(f"{__name__}.{name}")]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Turns every exception into one message and an exit status."""
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except CompileError as error:
+            show_diagnostics(error.diagnostics)
+            ctx.exit(REJECTED)
+        except (Error, OSError) as error:
+            raise Failure(str(error)) from error
+        except Exception as error:
+            if os.environ.get("TILECC_TRACEBACK") == "1":
+                raise
+            raise Failure(
+                f"tilecc has a bug ({type(error).__name__}: {error}); TILECC_TRACEBACK=1 shows where",
+                INTERNAL_ERROR,
+            ) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tilecc", prog_name="tilecc", message="%(prog)s %(version)s")
+def main() -> None:
+    """Compile provably safe Python GPU kernels to PTX.
+
+    Exit status: 0 on success, 1 for a rejected kernel, 2 for a wrong call.
+    """

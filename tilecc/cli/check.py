@@ -1,0 +1,100 @@
+"""`tilecc check`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from tilecc.cli.selection import Configuration, Selected, arch_option, define_option, select, tile_option
+from tilecc.cli.terminal import REJECTED, WRONG_CALL, show, show_diagnostics, styled
+from tilecc.core.definition import REQUIRED, ConstParameter, Piece
+from tilecc.core.diagnostics import Diagnostic, Span
+from tilecc.core.errors import CompileError
+from tilecc.jit.bindings import BindingError, Bindings
+
+
+class _NeedsBinding(Exception):
+    """The kernel cannot be checked without a `-D`. The others still can."""
+
+
+@click.command("check")
+@click.argument("targets", nargs=-1, required=True, metavar="FILE[::KERNEL]...")
+@define_option
+@tile_option
+@arch_option
+@click.option("--format", "style", type=click.Choice(["text", "json"]), default="text", show_default=True)
+def command(
+    targets: tuple[str, ...], defines: dict[str, str], tile: Piece | None, arch: str, style: str
+) -> None:
+    """Prove kernels safe, and list what is left to run time."""
+    status, records = 0, []
+    for selected in select(targets, defines, tile):
+        try:
+            diagnostics = _check(selected, arch)
+        except _NeedsBinding as error:
+            code = selected.configurations[0].definition.function.__code__
+            span = Span(code.co_filename, code.co_firstlineno)
+            status, diagnostics = WRONG_CALL, [Diagnostic("E0203", str(error), span)]
+        is_rejected = any(diagnostic.severity == "error" for diagnostic in diagnostics)
+        status = max(status, REJECTED * is_rejected)
+        records += [_record(selected, diagnostic) for diagnostic in diagnostics]
+        if style == "text":
+            show_diagnostics(diagnostics, sys.stdout)
+            verdict = (
+                styled("rejected", sys.stdout, "red") if is_rejected else styled("ok", sys.stdout, "green")
+            )
+            show(f"{selected.name}: {verdict}")
+    if style == "json":
+        show(json.dumps(records, indent=2))
+    sys.exit(status)
+
+
+def _check(selected: Selected, arch: str) -> list[Diagnostic]:
+    """The tuner skips a config that does not fit, so a limit counts only if it stops them all."""
+    each = [_diagnose(configuration, arch) for configuration in selected.configurations]
+    fitting = [found for found in each if not any(diagnostic.kind == "limit" for diagnostic in found)]
+    return list(dict.fromkeys(diagnostic for found in fitting or each for diagnostic in found))
+
+
+def _diagnose(configuration: Configuration, arch: str) -> list[Diagnostic]:
+    definition, defines = configuration.definition, configuration.defines
+    try:
+        for each in definition.parameters:
+            if isinstance(each, ConstParameter) and defines.get(each.name, each.default) is REQUIRED:
+                raise _NeedsBinding(f"the Const `{each.name}` needs a value: -D {each.name}=VALUE")
+        bindings = Bindings(definition, defines, arch, configuration.tile)
+        try:
+            compilation = bindings.compile()
+        except BindingError as error:
+            raise _NeedsBinding(str(error)) from None
+        notes = [*bindings.notes, *compilation.notes]
+        # Lowering finds what does not fit the GPU, which a guessed dtype or extent says nothing about.
+        if not bindings.notes:
+            _ = compilation.lowered
+        return notes
+    except CompileError as error:
+        return list(error.diagnostics)
+
+
+def _with_callers(span: Span | None) -> Iterator[Span]:
+    while span is not None:
+        yield span
+        span = span.caller
+
+
+def _record(selected: Selected, diagnostic: Diagnostic) -> dict[str, Any]:
+    code = selected.configurations[0].definition.function.__code__
+    span = diagnostic.span or Span(code.co_filename, code.co_firstlineno)
+    starts = [span.caller, *(label.span for label in diagnostic.related)]
+    return {
+        "kernel": selected.name,
+        "severity": diagnostic.severity,
+        "kind": diagnostic.kind,
+        "code": diagnostic.code,
+        "message": diagnostic.message,
+        "file": span.file,
+        "line": span.line,
+        "related_lines": sorted({other.line for start in starts for other in _with_callers(start)}),
+    }

@@ -1,0 +1,124 @@
+"""`tilecc compile`."""
+
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import click
+from xdsl.dialects.builtin import ModuleOp
+
+from tilecc.cli.report import LayoutRecorder, report
+from tilecc.cli.selection import Selected, arch_option, define_option, select, tile_option
+from tilecc.cli.terminal import Failure, show, show_code, show_diagnostics, write_file
+from tilecc.compiler.dialects.module import print_module
+from tilecc.compiler.driver import STAGES, Compilation
+from tilecc.core.definition import Piece
+from tilecc.jit.bindings import Bindings
+
+_FILE = click.Path(path_type=Path, dir_okay=False)
+
+
+@dataclass
+class _Observer:
+    keeps_dumps: bool
+    dumps: list[tuple[str, str]] = field(default_factory=list)
+    layouts: LayoutRecorder = field(default_factory=LayoutRecorder)
+
+    def __call__(self, name: str, module: ModuleOp) -> None:
+        self.layouts.observe(module)
+        if self.keeps_dumps:
+            self.dumps.append((f"{name}.mlir", print_module(module)))
+
+
+@click.command("compile")
+@click.argument("target", metavar="FILE[::KERNEL]")
+@define_option
+@tile_option
+@arch_option
+@click.option("--emit", type=click.Choice([*STAGES, "cubin"]), help="The stage to write.  [default: ptx]")
+@click.option("-o", "output", type=_FILE, help="Write it here, and not to standard output.")
+@click.option(
+    "--dump", type=click.Path(path_type=Path, file_okay=False), help="Write a file after every pass."
+)
+@click.option(
+    "--report", "reports", is_flag=True, help="Show resources, vector widths and missed fast paths."
+)
+@click.option("--html", type=_FILE, help="Write a page with every stage side by side.")
+def command(
+    target: str,
+    defines: dict[str, str],
+    tile: Piece | None,
+    arch: str,
+    emit: str | None,
+    output: Path | None,
+    dump: Path | None,
+    reports: bool,
+    html: Path | None,
+) -> None:
+    """Compile kernels to PTX, or to an earlier stage. Needs no GPU."""
+    kernels = select([target], defines, tile)
+    output, emit = (None, emit or "ptx") if output == Path("-") else (output, emit)
+    emit = emit or ("ptx" if output or not (reports or html) else None)
+    _check_destinations(kernels, emit, output, html)
+    # Nothing is written until every kernel has compiled.
+    files: dict[Path, str | bytes] = {}
+    texts, summaries, cubin = [], [], b""
+    for kernel in kernels:
+        observer = _Observer(keeps_dumps=dump is not None)
+        compilation = _compile(kernel, arch, observer)
+        if emit == "cubin":
+            cubin = compilation.cubin()
+        elif emit:
+            texts.append(compilation.ir(emit))
+        if reports:
+            summaries.append(report(compilation, observer.layouts))
+        if html:
+            from tilecc.cli.page import page
+
+            files[html] = page(compilation, observer.layouts)
+        if dump:
+            files |= _dumps(dump / kernel.name if len(kernels) > 1 else dump, compilation, observer)
+    if output:
+        files[output] = cubin or "".join(texts)
+    for path, content in files.items():
+        if path not in (output, html):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        write_file(path, content)
+    if emit == "cubin" and not output:
+        sys.stdout.buffer.write(cubin)
+    elif emit and not output:
+        show_code("".join(texts), emit)
+    if summaries:
+        show("\n\n".join(summaries), sys.stderr if emit and not output else sys.stdout)
+
+
+def _check_destinations(
+    kernels: list[Selected], emit: str | None, output: Path | None, html: Path | None
+) -> None:
+    if len(kernels) > 1 and (html or emit == "cubin"):
+        names = ", ".join(kernel.name for kernel in kernels)
+        raise Failure(f"{'a page' if html else 'a cubin'} holds one kernel; add ::KERNEL, one of {names}")
+    if emit == "cubin" and not output and sys.stdout.isatty():
+        raise Failure("a cubin is not text; give -o FILE")
+    source = Path(kernels[0].configurations[0].definition.function.__code__.co_filename)
+    for path in filter(None, (output, html)):
+        if not path.parent.is_dir():
+            raise Failure(f"cannot write {path}: there is no folder {path.parent}")
+        if path.resolve() == source.resolve():
+            raise Failure(f"{path} is the kernel's source; choose another output")
+
+
+def _compile(kernel: Selected, arch: str, observer: _Observer) -> Compilation:
+    """An autotuned kernel is compiled with its first config."""
+    first = kernel.configurations[0]
+    bindings = Bindings(first.definition, first.defines, arch, first.tile)
+    compilation = bindings.compile(observer)
+    show_diagnostics(bindings.notes)
+    return compilation
+
+
+def _dumps(folder: Path, compilation: Compilation, observer: _Observer) -> dict[Path, str]:
+    last = [("emit-llvm.ll", compilation.llvm), ("emit-ptx.ptx", compilation.ptx)]
+    return {
+        folder / f"{number:02}-{name}": text for number, (name, text) in enumerate([*observer.dumps, *last])
+    }

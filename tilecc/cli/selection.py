@@ -1,0 +1,104 @@
+"""The options that say what to compile, and the kernels with those options bound."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import click
+
+from tilecc.cli.loading import load_kernels
+from tilecc.cli.terminal import Failure
+from tilecc.core.definition import ArrayParameter, KernelDefinition, Piece
+from tilecc.core.errors import CompileError
+from tilecc.core.targets import DEFAULT_ARCH, TARGETS
+from tilecc.jit.bindings import bindable_names, parse_tile
+from tilecc.jit.kernel import Kernel
+from tilecc.jit.tuning import TunedKernel
+
+_KERNEL_OPTIONS = ("tile", "warps", "stages")
+
+
+def _read_defines(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
+    defines: dict[str, str] = {}
+    for text in texts:
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if not (name.isidentifier() and equals and value):
+            raise Failure(f"-D takes NAME=VALUE, as in -D T=bf16; not {text!r}")
+        if defines.setdefault(name, value) != value:
+            raise Failure(f"-D gives `{name}` two values")
+    return defines
+
+
+define_option = click.option(
+    "-D",
+    "defines",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_read_defines,
+    help="Bind a symbol or a Const parameter, as in -D T=bf16.",
+)
+tile_option = click.option(
+    "--tile",
+    metavar="128x256",
+    callback=lambda context, parameter, text: None if text is None else parse_tile(text),
+    help="The shape of a partition's pieces.",
+)
+arch_option = click.option(
+    "--arch",
+    type=click.Choice(list(TARGETS)),
+    default=DEFAULT_ARCH,
+    show_default=True,
+    help="The GPU to compile for.",
+)
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """What `Bindings` takes, but for the target."""
+
+    definition: KernelDefinition
+    defines: Mapping[str, Any]
+    tile: Piece | None
+
+
+@dataclass(frozen=True)
+class Selected:
+    name: str
+    configurations: list[Configuration]
+    """One, or each config of an autotuned kernel."""
+
+
+def select(targets: Sequence[str], defines: Mapping[str, str], tile: Piece | None = None) -> list[Selected]:
+    """Each kernel takes the options that apply to it. One that applies to none is a mistake."""
+    kernels = [pair for target in targets for pair in load_kernels(target).items()]
+    known: set[str] = set()
+    selected, all_readable = [], True
+    for name, kernel in kernels:
+        try:
+            names = bindable_names(kernel.definition)
+            own_tile = tile if _has_partition(kernel.definition) else None
+        except CompileError:  # Raised again when this kernel's turn comes.
+            names, own_tile, all_readable = set(), None, False
+        known |= names
+        own = {key: value for key, value in defines.items() if key in names}
+        selected.append(Selected(name, _configurations(kernel, own, own_tile)))
+    if all_readable and (unknown := defines.keys() - known):
+        choices = f"choose from {', '.join(sorted(known))}" if known else "there is nothing to bind"
+        raise Failure(f"-D: no kernel here has a symbol or Const `{min(unknown)}`; {choices}")
+    if all_readable and tile is not None and not any(each.configurations[0].tile for each in selected):
+        raise Failure("--tile: no kernel here has a Partition")
+    return selected
+
+
+def _has_partition(definition: KernelDefinition) -> bool:
+    return any(isinstance(p, ArrayParameter) and p.ownership == "partition" for p in definition.parameters)
+
+
+def _configurations(kernel: Kernel, defines: Mapping[str, str], tile: Piece | None) -> list[Configuration]:
+    found = []
+    for config in kernel.configs if isinstance(kernel, TunedKernel) else [{}]:
+        options = {key: value for key, value in config.items() if key in _KERNEL_OPTIONS}
+        constants = {key: value for key, value in config.items() if key not in options}
+        definition = replace(kernel.definition, options=replace(kernel.definition.options, **options))
+        found.append(Configuration(definition, {**constants, **defines}, tile))
+    return found
