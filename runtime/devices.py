@@ -18,9 +18,6 @@ if TYPE_CHECKING:
 
 DeviceKind = Literal["cuda", "cpu", "sim"]
 
-# Freed memory past this much goes back to the system at each wait, where other frameworks can have it.
-_POOL_KEEPS = 1 << 29
-
 _starting = threading.RLock()
 _drivers: list[Driver] = []
 _gpus: dict[int, "Gpu"] = {}
@@ -52,9 +49,10 @@ class Gpu:
 
     @cached_property
     def pool(self) -> Any:
-        return self.driver.create_pool(self.ordinal, _POOL_KEEPS)
+        """It keeps freed memory. The driver takes that back if another allocation in the process needs it."""
+        return self.driver.create_pool(self.ordinal, kept_bytes=self.properties.memory_bytes)
 
-    @property
+    @cached_property
     def targets(self) -> list[str]:
         return targets_for(self.properties.capability)
 

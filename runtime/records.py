@@ -74,9 +74,9 @@ class ArrayRecord:
     @property
     def is_regular(self) -> bool:
         """Every element is aligned to its size, as a device needs. A field of a packed struct is not."""
-        itemsize = self.layout.dtype.itemsize
-        axes = zip(self.layout.shape, self.layout.steps, strict=True)
-        return not (self.pointer % itemsize or any(extent > 1 and step % itemsize for extent, step in axes))
+        shape, steps, dtype = self.layout
+        stepped = [step for extent, step in zip(shape, steps, strict=True) if extent > 1]
+        return math.gcd(self.pointer, *stepped) % dtype.itemsize == 0
 
     def viewed(self, offset: int, layout: Layout) -> "ArrayRecord":
         rest = self.gpu, self.framework, self.owner, self.readonly, self.storage, self.producer

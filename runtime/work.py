@@ -89,19 +89,29 @@ class Work:
         earlier: dict[int, Stream] = {}
         for allocation, writes in self._owned:
             allocation.claim(stream, writes, earlier)
+        for other in earlier:
+            if other != handle:
+                gpu.order(other, handle)
+        if self._borrowed:
+            self._enqueue_on_borrowed(gpu, stream, frameworks)
+        else:
+            self.enqueue(handle)
+        return earlier, gpu.retention and gpu.retention.release()
+
+    def _enqueue_on_borrowed(self, gpu: Gpu, stream: Stream, frameworks: dict[str, Stream]) -> None:
+        handle = stream.handle
         producers = {record.producer for record in self._borrowed if record.producer is not None}
         others = (producers | {other.handle for other in frameworks.values()}) - {handle}
-        for other in (others | earlier.keys()) - {handle}:
+        for other in others:
             gpu.order(other, handle)
         self.enqueue(handle)
-        # Unless the caller picked a tc.Stream, the arrays' owners cannot know what to wait for.
+        # The arrays' owners cannot know what to wait for. A caller who picks a tc.Stream does.
         if isinstance(stream, BorrowedStream):
             for other in others:
                 gpu.order(handle, other)
         on_torch_stream = "torch" in frameworks and frameworks["torch"].handle == handle
         if held := self._not_kept_by_torch(gpu) if on_torch_stream else self._borrowed:
             gpu.retention.hold(held, handle)
-        return earlier, gpu.retention and gpu.retention.release()
 
     def _enqueue_into_capture(self, gpu: Gpu, handle: int) -> None:
         """Another library will replay this whenever it likes. It answers for its own arrays."""

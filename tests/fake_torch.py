@@ -31,9 +31,6 @@ class Tensor:
     def detach(self):
         return Tensor(self.storage, *self.shape)
 
-    def is_set_to(self, other):
-        return self.storage is other.storage and self.shape == other.shape
-
     def untyped_storage(self):
         return self.storage
 

@@ -164,6 +164,17 @@ def test_a_dropped_array_is_freed_after_its_last_use(driver, shift):
     assert [z.tolist() for z in outputs] == [[2] * 8] * 2
 
 
+def test_a_remembered_launch_neither_holds_nor_confuses_arrays(driver, shift):
+    z = tc.empty(8)
+    for value in range(5):
+        x = tc.full(8, value)
+        for by in (1.0, 1.0, 2.0):
+            shift(z, x, by)
+            assert z.numpy()[0] == value + by
+        del x
+        assert driver.live_bytes == 32
+
+
 def test_a_view_keeps_its_array_alive(driver):
     view = tc.array(np.arange(8, dtype=np.float32))[2:6]
     gc.collect()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from tilecc.core.errors import DeviceError
+from tilecc.core.errors import BundleError, DeviceError
 from tilecc.core.manifest import Manifest
 from tilecc.jit import cache
 from tilecc.runtime.devices import DeviceKind, Gpu
@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
     from tilecc.compiler.driver import Compilation
+
+
+class UnreadableIR(BundleError, ValueError):
+    """IR text is private to one release, unlike PTX."""
 
 
 @dataclass(eq=False)
@@ -43,7 +47,23 @@ class Artifact:
 
     @staticmethod
     def from_json(data: dict[str, Any]) -> "Artifact":
-        return Artifact(data["device"], manifest_from_json(data["manifest"]), data["code"])
+        """Raises `ValueError` if the manifest or the IR cannot be read."""
+        artifact = Artifact(data["device"], manifest_from_json(data["manifest"]), data["code"])
+        if artifact.device != "cuda":
+            artifact._parsed()
+        return artifact
+
+    def _parsed(self) -> "ModuleOp":
+        from xdsl.utils.exceptions import DiagnosticException, ParseError
+
+        from tilecc.compiler.dialects.module import parse_module
+
+        if self._module is None:
+            try:
+                self._module = parse_module(self.code)
+            except (ParseError, DiagnosticException) as error:
+                raise UnreadableIR(f"this tilecc cannot read the IR of `{self.manifest.name}`") from error
+        return self._module
 
     def program(self, gpu: Gpu | None) -> Program:
         if gpu not in self._programs:
@@ -51,10 +71,9 @@ class Artifact:
         return self._programs[gpu]
 
     def _for_host(self) -> HostProgram:
-        from tilecc.compiler.dialects.module import parse_module
         from tilecc.compiler.interpreter import run_lowered, run_source
 
-        module = self._module or parse_module(self.code)
+        module = self._parsed()
         return HostProgram(
             self.manifest, partial(run_source if self.device == "cpu" else run_lowered, module)
         )

@@ -20,7 +20,7 @@ from tilecc.jit.signature import Signature
 from tilecc.runtime.devices import DeviceKind
 from tilecc.runtime.serialization import manifest_to_json, to_json
 
-_SUFFIXES = {"cuda": "ptx", "sim": "lowered.mlir", "cpu": "source.mlir"}
+_SUFFIXES: dict[DeviceKind, str] = {"cuda": "ptx", "sim": "lowered.mlir", "cpu": "source.mlir"}
 
 
 class BundleWriter:
@@ -30,25 +30,30 @@ class BundleWriter:
         self.notes: list[Diagnostic] = []
 
     def add(
-        self, definition: KernelDefinition, given: Mapping[str, Any], archs: Sequence[str], tile: Any = None
+        self,
+        name: str,
+        definition: KernelDefinition,
+        given: Mapping[str, Any],
+        archs: Sequence[str],
+        tile: Any = None,
     ) -> None:
         """For each target: for small arrays and for any, with the optional arrays and without."""
         signature, variants = Signature.of(definition), []
         for arch in dict.fromkeys(archs):
-            devices: list[DeviceKind] = ["cuda", "sim", *(["cpu"] if arch == archs[0] else [])]  # type: ignore[list-item]
+            devices = [device for device in _SUFFIXES if device != "cpu" or arch == archs[0]]
             for suffix, bindings in _cases(signature, definition, given, arch, tile):
                 compilation = bindings.compile()
                 self.notes += [note for note in bindings.notes if note not in self.notes]
                 for device in devices:
                     artifact = Artifact.of(compilation, device)
-                    file = f"{definition.name}/{arch}{suffix}.{_SUFFIXES[device]}"
+                    file = f"{name}/{arch}{suffix}.{_SUFFIXES[device]}"
                     self._files[file] = artifact.code
                     manifest = manifest_to_json(artifact.manifest)
                     variants.append({"device": device, "file": file, "manifest": manifest})
         specialization = Bindings(definition, given, archs[0], tile).specialization
         self._kernels.append(
             {
-                "name": definition.name,
+                "name": name,
                 "parameters": [_describe(parameter, specialization) for parameter in signature.parameters],
                 "keyword_only": sorted(signature.keyword_only),
                 "domain": definition.options.domain,

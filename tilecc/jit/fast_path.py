@@ -4,13 +4,13 @@ Each kernel gets one generated function. It reads the tensors' metadata, and fin
 has been checked and packed before. Whatever is new or unusual goes the general way.
 """
 
-import os
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from tilecc.core.definition import ArrayParameter, ConstParameter, ScalarParameter
 from tilecc.jit.bound import Bound
+from tilecc.jit.recent import SETTINGS, read_setting
 from tilecc.jit.requests import token
 from tilecc.jit.signature import Signature
 from tilecc.runtime.parameters import Parameters
@@ -22,14 +22,16 @@ from tilecc.runtime.work import recording
 MAX_PLANS = 512
 _MAX_CALLS = 256
 
-General = Callable[[Any, tuple[Any, ...]], tuple[Launch, Bound]]
-"""Launches a grid and the parameters' values the general way."""
+General = Callable[[Any, tuple[Any, ...]], tuple[Launch, Bound | None]]
+"""Launches a grid and the parameters' values the general way. Gives what it bound, if it had to."""
 
 
 def is_eligible(bound: Bound) -> bool:
-    arrays = [bound.request.arguments[name] for name in bound.request.records]
-    on_torch = bound.request.records and all(r.framework == "torch" for r in bound.request.records.values())
-    return bool(on_torch and bound.is_direct and all(type(each) in pytorch().plain_types for each in arrays))
+    records, arguments = bound.request.records, bound.request.arguments
+    return bool(bound.is_direct and records) and all(
+        record.framework == "torch" and type(arguments[name]) in pytorch().plain_types
+        for name, record in records.items()
+    )
 
 
 class _Call(NamedTuple):
@@ -130,7 +132,7 @@ def generate_launch(signature: Signature, general: General) -> Callable[..., Lau
 
     def learn(key: Hashable, grid: Any, values: tuple[Any, ...]) -> Launch:
         launch, bound = general(grid, values)
-        if key is not None and is_eligible(bound):
+        if key is not None and bound is not None and is_eligible(bound):
             if len(plans) >= MAX_PLANS:
                 plans.clear()
             plans[key] = _TorchPlan(bound)
@@ -144,8 +146,7 @@ def generate_launch(signature: Signature, general: General) -> Callable[..., Lau
         "_tc_int": int,
         "_tc_float": float,
         "_tc_token": token,
-        # `os.environ.get` alone would take a tenth of the launch.
-        "_tc_environment": vars(os.environ)["_data"].get,
+        "_tc_setting": read_setting,
     }
     return signature.generate(["_tc_grid"], _launch_body(signature), namespace)
 
@@ -157,9 +158,7 @@ def _launch_body(signature: Signature) -> list[str]:
         f"(_tc_type({each.name}) in _tc_tensors{f' or {each.name} is None' * _may_be_none(each)})"
         for each in arrays
     )
-    settings = [
-        f"_tc_environment({os.environ.encodekey(name)!r})" for name in ("TILECC_DEVICE", "TILECC_ARCH")
-    ]
+    settings = [f"_tc_setting({name!r})" for name in SETTINGS]
     plan_key = ["_tc_grid", *settings, *map(_metadata, arrays), *map(_token, signature.constants)]
     plan_key += [f"_tc_type({scalar.name})" for scalar in scalars]
     call_key = ["_tc_on", *(f"_tc_at_{array.name}" for array in arrays), *map(_token, scalars)]
@@ -203,8 +202,10 @@ def generate_repeat(bound: Bound, otherwise: Callable[[], Launch]) -> Callable[[
     guards = [f"_tc_stream({plan.ordinal}) == {stream}", "not fault.value", "unchanged()"]
     guards += ["_tc_recording() is None", "not _tc_entered()"]
     for index, (tensor, record) in enumerate(zip(tensors, request.records.values(), strict=True)):
-        namespace |= {f"tensor{index}": tensor, f"was{index}": record.owner.tensor}
-        guards += [f"tensor{index}.data_ptr() == {record.pointer}", f"tensor{index}.is_set_to(was{index})"]
+        name = f"tensor{index}"
+        namespace[name] = tensor
+        guards += [f"{name}.data_ptr() == {record.pointer}", f"{name}.shape == {record.layout.shape}"]
+        guards.append(f"{name}.stride() == {record.layout.strides}")
     lines = [
         "def repeat():",
         f"    if {' and '.join(guards)} and not launch()[0]:",

@@ -6,16 +6,17 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from tilecc.core.errors import LaunchError
 from tilecc.jit import fast_path
 from tilecc.jit.artifacts import Artifact
 from tilecc.jit.bound import Bound
+from tilecc.jit.recent import RecentLaunches
 from tilecc.jit.requests import Request, resolve_grid
 from tilecc.jit.signature import Signature
 from tilecc.runtime import staging
 from tilecc.runtime.arrays import Array
 from tilecc.runtime.contract import Contract
 from tilecc.runtime.devices import DeviceKind, Gpu, choose_device, simulated_arch
+from tilecc.runtime.grids import read_grid
 from tilecc.runtime.programs import Plan
 from tilecc.runtime.streams import Launch, Stream, stream_handle
 
@@ -30,6 +31,7 @@ class Launcher(ABC):
             stream_handle(stream)
         self._device, self._stream = device, stream
         self._plans: dict[Hashable, tuple[Plan, Callable[[], bool]]] = {}
+        self._recent = RecentLaunches()
         self._fast: Callable[..., Launch] | None = None
 
     @cached_property
@@ -68,9 +70,12 @@ class Launcher(ABC):
         """
         return _Prepared(self, None, self.signature.bind(args, kwargs)).function
 
-    def _launch(self, grid: Any, values: tuple[Any, ...]) -> tuple[Launch, Bound]:
+    def _launch(self, grid: Any, values: tuple[Any, ...]) -> tuple[Launch, Bound | None]:
+        if (work := self._recent.find(grid, values)) is not None:
+            return work.submit(), None
         bound = self._bind(grid, values)
         launch = bound.work.submit()
+        self._recent.remember(grid, values, bound)
         if self._fast is None and fast_path.is_eligible(bound):
             self._fast = fast_path.generate_launch(self.signature, self._launch)
         return launch, bound
@@ -111,9 +116,9 @@ class GridLauncher:
     __slots__ = ("_grid", "_kernel")
 
     def __init__(self, kernel: Launcher, grid: Any) -> None:
-        if grid is None:
-            raise LaunchError("a grid is an int, a tuple of them or a function, not None")
-        self._kernel, self._grid = kernel, grid
+        # Launches are remembered by their grid, so it may not stay a list or a tensor, which could change.
+        is_fixed = type(grid) is int or callable(grid)
+        self._kernel, self._grid = kernel, grid if is_fixed else read_grid(kernel.signature.name, grid)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Launch:
         """Checks the arguments and the grid, and enqueues the kernel."""

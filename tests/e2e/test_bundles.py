@@ -1,0 +1,139 @@
+"""Building bundles, loading them, and launching their PTX with no tilecc at all."""
+
+import json
+import runpy
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import tilecc as tc
+from tilecc.cli import main
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SOURCE = """
+import tilecc as tc
+from tilecc import Const, DisjointSlice, Partition, Tensor, f32, i32, simt, tile
+
+T, M, N = tc.symbols("T M N")
+
+@tile.kernel(tile=128)
+def scale(z: Partition[T, N], x: Tensor[T, N], bias: Tensor[T, N] | None = None, BY: Const[int] = 2):
+    z.store(x.load_like(z) * BY + (0 if bias is None else bias.load_like(z)))
+
+@simt.kernel(block=32, domain="out")
+def take(out: DisjointSlice[f32, N], table: Tensor[f32, M], keys: Tensor[i32, N], offset: int = 0):
+    tc.require(offset >= 0)
+    i = simt.index()
+    if i < len(out):
+        out[i] = table[keys[i] + offset]
+"""
+
+
+def build(source, output, *options):
+    return CliRunner().invoke(main, ["build", str(source), "-o", str(output), *options])
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bundle")
+    (folder / "kernels.py").write_text(SOURCE)
+    result = build(
+        folder / "kernels.py", folder / "k.tcb", "-DT=f32", "-DBY=3", "--arch=sm_80", "--arch=sm_90a"
+    )
+    assert result.exit_code == 0, result.output
+    (folder / "kernels.py").unlink()
+    return folder / "k.tcb"
+
+
+def test_a_bundle_runs_without_its_source(device, path):
+    bundle, z, x = tc.load(path), tc.zeros(201), tc.ones(201)
+    bundle.scale(z, x)
+    assert (z.numpy() == 3).all()
+    bundle.scale(z, x, bias=x, BY=3)
+    assert (z.numpy() == 4).all()
+    out, table = np.zeros(2, np.float32), np.float32([10, 20, 30])
+    bundle.take(out, table, np.int32([1, 0]), 1)
+    assert out.tolist() == [30, 20]
+    with pytest.raises(tc.KernelError, match="index 5"):
+        bundle.take(out, table, np.int32([5, 0]))
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda b, z, x: b.scale(z, x[:4]), tc.ContractError, "N is 8"),
+        (lambda b, z, x: b.scale(z, x.view(tc.i32)), tc.ContractError, "dtype f32"),
+        (lambda b, z, x: b.scale(z[:4], x[::2]), tc.ContractError, "stride of one element"),
+        (lambda b, z, x: b.scale(z[:4], x[1:5]), tc.ContractError, "16-byte boundary"),
+        (lambda b, z, x: b.scale(z, x, BY=2), tc.ContractError, "built with BY = 3"),
+        (lambda b, z, x: b.scale(tc.partition(z, 64), x), tc.ContractError, "was built as"),
+        (lambda b, z, x: b.scale(z, z), tc.AliasError, "overlaps"),
+        (lambda b, z, x: b.take(z, x, x.view(tc.i32), -1), tc.ContractError, "offset >= 0"),
+        (lambda b, z, x: b.missing, AttributeError, "it has scale, take"),
+    ],
+)
+def test_a_bundle_checks_its_launches(device, path, call, error, message):
+    with pytest.raises(error, match=message):
+        call(tc.load(path), tc.zeros(8), tc.ones(8))
+
+
+def test_a_missing_target_is_named(path, monkeypatch):
+    monkeypatch.setenv("TILECC_ARCH", "sm_120")
+    with pytest.raises(tc.BundleError, match=r"built for sm_80, sm_90a.*--arch sm_120"):
+        tc.load(path).scale.options(device="sim")(np.zeros(4, np.float32), np.ones(4, np.float32))
+
+
+def test_damaged_and_newer_bundles_are_refused(path, tmp_path):
+    data, other = path.read_bytes(), tmp_path / "other.tcb"
+    for damaged in (b"", b"text", data[: len(data) // 2], data[:100] + bytes(20) + data[120:]):
+        other.write_bytes(damaged)
+        with pytest.raises(tc.BundleError, match="damaged"):
+            tc.load(other)
+    with zipfile.ZipFile(other, "w") as archive:
+        archive.writestr("bundle.json", json.dumps({"version": 2}))
+    with pytest.raises(tc.BundleError, match="newer tilecc"):
+        tc.load(other)
+    with pytest.raises(tc.BundleError, match="cannot read"):
+        tc.load(tmp_path / "missing.tcb")
+
+
+def test_a_failed_build_writes_nothing(tmp_path):
+    (tmp_path / "bad.py").write_text(SOURCE.replace("out[i] =", "out[0] ="))
+    assert build(f"{tmp_path}/bad.py::take", tmp_path / "k.tcb").exit_code == 1
+    assert build(tmp_path / "bad.py", tmp_path / "k.tcb", "-DQ=1").exit_code == 2
+    assert not (tmp_path / "k.tcb").exists()
+
+
+@pytest.mark.parametrize("launches", [False, pytest.param(True, marks=pytest.mark.gpu)])
+def test_a_bundle_imports_no_compiler(path, launches, monkeypatch):
+    monkeypatch.setenv("TILECC_DEVICE", "cuda")
+    script = (
+        f"import sys, tilecc as tc; bundle = tc.load({str(path)!r})\n"
+        f"if {launches}: bundle.scale(z := tc.zeros(4), tc.ones(4)); assert z.tolist() == [3] * 4\n"
+        "assert not {'xdsl', 'llvmlite', 'z3', 'tilecc.compiler'} & sys.modules.keys()"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.gpu
+def test_the_ptx_launches_from_cupy(tmp_path):
+    cupy = pytest.importorskip("cupy")
+    assert build(f"{EXAMPLES}/add.py::add", tmp_path / "add.tcb", "-DT=f32", "--arch=sm_80").exit_code == 0
+    launch = runpy.run_path(str(EXAMPLES / "deploy" / "launch_from_cupy.py"))["launch"]
+    x, z = cupy.asarray(np.arange(5001, dtype=np.float32)), cupy.zeros(5001, np.float32)
+    launch(tmp_path / "add.tcb", "add", z=z, x=x, y=x)
+    np.testing.assert_array_equal(z.get(), 2 * np.arange(5001))
+
+
+def test_doctor_tries_a_launch(monkeypatch):
+    monkeypatch.setenv("TILECC_DEVICE", "cpu")
+    result = CliRunner().invoke(main, ["doctor"])
+    assert result.exit_code == 0 and "ran on cpu" in result.output
+    monkeypatch.setenv("TILECC_DEVICE", "tpu")
+    result = CliRunner().invoke(main, ["doctor"])
+    assert result.exit_code == 1 and "use cuda" in result.output
