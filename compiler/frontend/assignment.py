@@ -61,22 +61,6 @@ def _unpack(cx: Context, targets: list[ast.expr], items: tuple[Any, ...]) -> Non
         assign(cx, target.value if isinstance(target, ast.Starred) else target, item)
 
 
-@handles(ast.Assign)
-def plain(cx: Context, node: ast.Assign) -> bool:
-    value = cx.evaluate(node.value)
-    for target in node.targets:
-        assign(cx, target, value)
-    return True
-
-
-@handles(ast.AnnAssign)
-def annotated(cx: Context, node: ast.AnnAssign) -> bool:
-    """As in Python, the annotation does nothing."""
-    if node.value is not None:
-        assign(cx, node.target, cx.evaluate(node.value))
-    return True
-
-
 @handles(ast.AugAssign)
 def augmented(cx: Context, node: ast.AugAssign) -> bool:
     target, name = node.target, operators.BINARY[type(node.op)][0]

@@ -53,7 +53,7 @@ def condition(cx: Context, node: ast.expr) -> bool | Value:
     """An expression of which only the truth matters, so that its parts need no common type."""
     with cx.at(node):
         if isinstance(node, ast.BoolOp):
-            parts = [lambda part=part: condition(cx, part) for part in node.values]  # type: ignore[misc]
+            parts = [lambda part=part: condition(cx, part) for part in node.values]
             value = _short_circuit(cx, isinstance(node.op, ast.And), parts)
         else:
             value = cx.evaluate(node)
@@ -110,7 +110,7 @@ def conditional_expression(cx: Context, node: ast.IfExp) -> Any:
 
 @handles(ast.BoolOp)
 def boolean_operator(cx: Context, node: ast.BoolOp) -> Any:
-    parts = [lambda part=part: cx.evaluate(part) for part in node.values]  # type: ignore[misc]
+    parts = [lambda part=part: cx.evaluate(part) for part in node.values]
     return _short_circuit(cx, isinstance(node.op, ast.And), parts)
 
 

@@ -1,30 +1,25 @@
-"""Calls, and the comprehensions that may stand as their arguments."""
+"""Calls: evaluating the arguments, and finding out what kind of thing is called."""
 
 import ast
 import enum
 import functools
 import inspect
-from collections.abc import Iterator
-from dataclasses import replace
 from types import FunctionType, MethodType
 from typing import Any
 
 from tilecc.compiler.frontend import numbers, positions
-from tilecc.compiler.frontend.assignment import assign
-from tilecc.compiler.frontend.branches import condition, defined
+from tilecc.compiler.frontend.branches import defined
+from tilecc.compiler.frontend.comprehensions import evaluate_all, evaluate_unnamed
 from tilecc.compiler.frontend.context import Context, handles
 from tilecc.compiler.frontend.frames import Closure
 from tilecc.compiler.frontend.inlining import bind, inline
-from tilecc.compiler.frontend.liveness import assigned_in
 from tilecc.compiler.frontend.names import captured
 from tilecc.compiler.frontend.registry import INTRINSICS
-from tilecc.compiler.frontend.sequences import items_of
 from tilecc.compiler.frontend.values import (
     Keywords,
     Method,
     Rejected,
     Value,
-    constant_bool,
     describe,
     known,
     mismatch,
@@ -43,16 +38,18 @@ def evaluate_call(cx: Context, node: ast.Call) -> Any:
     callee = cx.evaluate(node.func)
     if isinstance(callee, FunctionType) and callee in INTRINSICS and INTRINSICS[callee].takes_syntax:
         return INTRINSICS[callee].handler(cx, node)
+    # A helper would run a generator's body late, and could not read it twice.
+    unnamed = (ast.List, ast.ListComp, *([] if _is_helper(callee) else [ast.GeneratorExp]))
     args: list[Any] = []
     for part in node.args:
-        args += (
-            items_of(cx, evaluate_unnamed(cx, part.value))
-            if isinstance(part, ast.Starred)
-            else [evaluate_unnamed(cx, part)]
-        )
+        args += [evaluate_unnamed(cx, part)] if isinstance(part, unnamed) else evaluate_all(cx, [part])
     kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
-        value = evaluate_unnamed(cx, keyword.value)
+        value = (
+            evaluate_unnamed(cx, keyword.value)
+            if isinstance(keyword.value, unnamed)
+            else cx.evaluate(keyword.value)
+        )
         if keyword.arg is None and not isinstance(value, Keywords):
             raise mismatch("`**` takes a helper's own keyword arguments", value)
         given = {keyword.arg: value} if keyword.arg else value.items
@@ -62,31 +59,9 @@ def evaluate_call(cx: Context, node: ast.Call) -> Any:
     return call(cx, callee, args, kwargs)
 
 
-def evaluate_unnamed(cx: Context, node: ast.expr) -> Any:
-    """A list or generator that has no name cannot change, so it is as good as a tuple."""
-    if isinstance(node, ast.List):
-        return cx.evaluate(ast.copy_location(ast.Tuple(node.elts), node))
-    if not isinstance(node, ast.GeneratorExp | ast.ListComp):
-        return cx.evaluate(node)
-    outer = cx.frame
-    first = cx.evaluate(node.generators[0].iter)
-    names = frozenset().union(*map(assigned_in, node.generators))
-    cx.frame = replace(outer, variables={}, locals=names, enclosing=outer)
-    items = tuple(_generate(cx, node.elt, node.generators, first))
-    cx.frame = outer
-    return items
-
-
-def _generate(
-    cx: Context, element: ast.expr, clauses: list[ast.comprehension], sequence: Any
-) -> Iterator[Any]:
-    clause, *rest = clauses
-    for item in items_of(cx, sequence):
-        assign(cx, clause.target, item)
-        if all(constant_bool(condition(cx, test), "a comprehension's condition") for test in clause.ifs):
-            yield from (
-                _generate(cx, element, rest, cx.evaluate(rest[0].iter)) if rest else [cx.evaluate(element)]
-            )
+def _is_helper(callee: Any) -> bool:
+    function = callee.function if isinstance(callee, Method) else callee
+    return isinstance(function, FunctionType | Closure) and not is_stub(function)
 
 
 def is_callable(value: Any) -> bool:
@@ -109,7 +84,7 @@ def call(cx: Context, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> A
             positions.expect_track(cx, found.track, found.name)
         bound = bind(found.signature, found.name, args, kwargs)
         return found.handler(cx, *bound.args, **bound.kwargs)
-    if isinstance(callee, FunctionType | Closure) and not is_stub(callee):
+    if _is_helper(callee):
         return inline(cx, callee, args, kwargs)
     if isinstance(callee, enum.EnumType):
         return _enum_member(callee, known(_only(callee.__name__, args, kwargs)))

@@ -29,7 +29,7 @@ _CONSTRUCTS = {
     "Delete": "`del`",
     "Dict": "a dict",
     "DictComp": "a dict",
-    "GeneratorExp": "a generator outside a call",
+    "GeneratorExp": "a generator that is not consumed at once",
     "ImportFrom": "`import`",
     "List": "a list",
     "ListComp": "a list",
@@ -42,6 +42,7 @@ _CONSTRUCTS = {
 }
 _ADVICE = {
     "a list": "use a tuple, or `simt.local` for an array that changes",
+    "a generator that is not consumed at once": "wrap it in `tuple(...)`",
     "`raise`": "use `assert`",
     "`import`": "import at the top of the module",
 }
@@ -160,8 +161,7 @@ class Context(Builder):
     def adopt(self, ops: Sequence[Operation]) -> None:
         """Moves ops to the end of the current block."""
         for op in ops:
-            op.detach()
-            self.block.add_op(op)
+            self.block.add_op(op.parent.detach_op(op) if op.parent else op)
 
 
 def _too_large(amount: str) -> Rejected:

@@ -4,8 +4,8 @@ import ast
 from typing import Any
 
 from tilecc.compiler.frontend import operators
+from tilecc.compiler.frontend.comprehensions import evaluate_all
 from tilecc.compiler.frontend.context import Context, handles
-from tilecc.compiler.frontend.sequences import items_of
 from tilecc.compiler.frontend.values import Rejected, Text, is_static, known
 
 
@@ -18,12 +18,7 @@ def constant(cx: Context, node: ast.Constant) -> Any:
 
 @handles(ast.Tuple)
 def tuple_display(cx: Context, node: ast.Tuple) -> tuple[Any, ...]:
-    items: list[Any] = []
-    for part in node.elts:
-        items += (
-            items_of(cx, cx.evaluate(part.value)) if isinstance(part, ast.Starred) else [cx.evaluate(part)]
-        )
-    return tuple(items)
+    return tuple(evaluate_all(cx, node.elts))
 
 
 @handles(ast.BinOp)

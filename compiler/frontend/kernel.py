@@ -132,8 +132,7 @@ def _assembled(cx: Context) -> Block:
     first = cx.body.first_op
     assert first is not None
     for op in list(cx.prologue.ops):
-        op.detach()
-        cx.body.insert_op_before(op, first)
+        cx.body.insert_op_before(cx.prologue.detach_op(op), first)
     for op in reversed(list(cx.body.walk())):
         if isinstance(op, _REMOVABLE) and op.results[0].first_use is None and op.parent is not None:
             op.parent.erase_op(op)

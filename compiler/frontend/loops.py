@@ -16,13 +16,13 @@ from tilecc.compiler.dialects import tc, types
 from tilecc.compiler.frontend import forms, joins, numbers
 from tilecc.compiler.frontend.assignment import assign
 from tilecc.compiler.frontend.branches import condition
-from tilecc.compiler.frontend.calls import evaluate_unnamed
+from tilecc.compiler.frontend.comprehensions import evaluate_unnamed
 from tilecc.compiler.frontend.context import Context, handles, name_value
 from tilecc.compiler.frontend.joins import Forms, Join, Scope
 from tilecc.compiler.frontend.liveness import Loop, counters_in, read_in
 from tilecc.compiler.frontend.sequences import items_of
 from tilecc.compiler.frontend.values import UNBOUND, ArrayRef, Range, Rejected, Undefined, Value, now
-from tilecc.core.dtypes import i64
+from tilecc.core.dtypes import DType, i64
 
 _MAX_ROUNDS = 64
 _MAYBE_NO_TURN = Undefined("is assigned only in a loop that may not run", "give it a value before the loop")
@@ -95,11 +95,8 @@ def _counted(cx: Context, node: ast.For, steps: Range | range, scope: Scope | No
     names, overwritten = frame.liveness.carried(node), frame.liveness.overwritten(node)
     # What a turn assigns before reading needs no earlier value, if there is sure to be a turn.
     surely_runs = isinstance(steps, range)
-    late = [
-        name
-        for name in names
-        if surely_runs and (name in overwritten or isinstance(entry.get(name, UNBOUND), Undefined))
-    ]
+    unset = {name for name in names if isinstance(entry.get(name, UNBOUND), Undefined)}
+    late = sorted(unset | overwritten.intersection(names)) if surely_runs else []
 
     def turn(block: Block, _: Join) -> bool:
         counter = block.insert_arg(types.scalar_type(i64), 0)
@@ -240,6 +237,6 @@ def _summary(value: Any) -> Hashable:
         return candidates, value.rank
     if isinstance(value, tuple):
         return type(value), *map(_summary, value)
-    if value is None or isinstance(value, int | float | str | range | Undefined | type(i64)):
-        return type(value), value
+    if value is None or isinstance(value, int | float | str | range | Undefined | DType):
+        return type(value), repr(value)
     raise _Opaque

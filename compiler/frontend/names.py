@@ -76,7 +76,7 @@ def _translated(cx: Context, value: Any) -> Any:
         return positions.register(cx, value)
     if isinstance(value, np.generic):
         dtype = _from_numpy(value.dtype)
-        return Value(cx.constant(float(value) if dtype.is_float else value.item(), dtype))  # type: ignore[arg-type]
+        return Value(cx.constant(float(value) if dtype.is_float else value.item(), dtype))
     if isinstance(value, np.dtype):
         return _from_numpy(value)
     if isinstance(value, type) and issubclass(value, np.generic):

@@ -22,7 +22,7 @@ def expect_partition(value: Any, what: str) -> ArrayRef:
 
 
 def tile_shape(cx: Context, partition: ArrayRef) -> tuple[int | WholeAxis, ...]:
-    name = cx.settings.parameters[cx.body.args.index(partition.candidates[0])]  # type: ignore[arg-type]
+    name = cx.settings.parameters[cx.body.args.index(partition.candidates[0])]
     piece = partition.info.piece or ()
     return tuple(WholeAxis(name, axis) if size is None else size for axis, size in enumerate(piece))
 

@@ -4,8 +4,10 @@ import ast
 
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.frontend import operators
+from tilecc.compiler.frontend.assignment import assign
 from tilecc.compiler.frontend.branches import condition
 from tilecc.compiler.frontend.calls import evaluate_call
+from tilecc.compiler.frontend.comprehensions import evaluate_unnamed
 from tilecc.compiler.frontend.context import Context, handles
 from tilecc.compiler.frontend.joins import RESULT
 from tilecc.compiler.frontend.values import Rejected, Unsafe, Value, describe
@@ -22,6 +24,23 @@ def expression(cx: Context, node: ast.Expr) -> bool:
     value = evaluate_call(cx, node.value) if isinstance(node.value, ast.Call) else cx.evaluate(node.value)
     if isinstance(value, Unsafe):
         raise Rejected("E0105", "`tc.unsafe` has an effect only in a `with` statement")
+    return True
+
+
+@handles(ast.Assign)
+def plain(cx: Context, node: ast.Assign) -> bool:
+    is_unpacked = len(node.targets) == 1 and isinstance(node.targets[0], ast.Tuple | ast.List)
+    value = evaluate_unnamed(cx, node.value) if is_unpacked else cx.evaluate(node.value)
+    for target in node.targets:
+        assign(cx, target, value)
+    return True
+
+
+@handles(ast.AnnAssign)
+def annotated(cx: Context, node: ast.AnnAssign) -> bool:
+    """As in Python, the annotation does nothing."""
+    if node.value is not None:
+        assign(cx, node.target, cx.evaluate(node.value))
     return True
 
 

@@ -208,10 +208,10 @@ def describe(value: Any) -> str:
         return "a huge integer"
     if value is None or isinstance(value, int | float | str | DType | range):
         return f"`{value!r}`"
-    if name := getattr(value, "__name__", None):
+    if hasattr(value, "__name__"):
         kind = (
             "module" if isinstance(value, ModuleType) else "class" if isinstance(value, type) else "function"
         )
-        return f"the {kind} `{name}`"
+        return f"the {kind} `{value.__name__}`"
     names = {Range: "range with run-time bounds", Text: "string with run-time values", Keywords: "dict"}
     return f"a {names.get(type(value), type(value).__name__.lower())}"

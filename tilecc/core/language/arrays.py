@@ -15,7 +15,7 @@ else:
     _Operand = object
 
 
-class Tile(_Operand):
+class Tile(_Operand):  # type: ignore[misc]
     """An immutable array that a whole block holds. Operators, broadcasting and slices follow NumPy."""
 
     shape: tuple[int, ...]

@@ -1,0 +1,51 @@
+"""Lists and generators, in the places where they are consumed at once."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from tilecc.compiler.frontend.assignment import assign
+from tilecc.compiler.frontend.branches import condition
+from tilecc.compiler.frontend.context import Context
+from tilecc.compiler.frontend.liveness import assigned_in
+from tilecc.compiler.frontend.sequences import items_of
+from tilecc.compiler.frontend.values import constant_bool
+
+
+def evaluate_unnamed(cx: Context, node: ast.expr) -> Any:
+    """A list or generator that has no name cannot change, so it is as good as a tuple."""
+    if isinstance(node, ast.List):
+        return cx.evaluate(ast.copy_location(ast.Tuple(node.elts), node))
+    if not isinstance(node, ast.GeneratorExp | ast.ListComp):
+        return cx.evaluate(node)
+    outer = cx.frame
+    first = cx.evaluate(node.generators[0].iter)
+    names = frozenset().union(*map(assigned_in, node.generators))
+    cx.frame = replace(outer, variables={}, locals=names, enclosing=outer)
+    items = tuple(_generate(cx, node.elt, node.generators, first))
+    cx.frame = outer
+    return items
+
+
+def _generate(
+    cx: Context, element: ast.expr, clauses: list[ast.comprehension], sequence: Any
+) -> Iterator[Any]:
+    clause, *rest = clauses
+    for item in items_of(cx, sequence):
+        assign(cx, clause.target, item)
+        if all(constant_bool(condition(cx, test), "a comprehension's condition") for test in clause.ifs):
+            yield from (
+                _generate(cx, element, rest, cx.evaluate(rest[0].iter)) if rest else [cx.evaluate(element)]
+            )
+
+
+def evaluate_all(cx: Context, nodes: list[ast.expr]) -> list[Any]:
+    """The items of a tuple or the arguments of a call, with each `*` spread."""
+    items: list[Any] = []
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            items += items_of(cx, evaluate_unnamed(cx, node.value))
+        else:
+            items.append(cx.evaluate(node))
+    return items

@@ -1,0 +1,207 @@
+"""What the frontend refuses, with which code and at which line. `#!` marks the line."""
+
+import runpy
+import textwrap
+
+import pytest
+
+import tilecc as tc
+
+PRELUDE = """\
+import math
+import numpy as np
+import tilecc as tc
+from tilecc import Atomic, Const, DisjointSlice, Partition, Tensor, f32, i32, simt, tile, u8, u64
+T, N = tc.symbols("T N")
+TABLE, NESTED, HOST = [1, 2], (1, {}), np.ones(3)
+"""
+SIMT = """\
+@simt.kernel(block=32)
+def k(out: DisjointSlice[i32, N], x: Tensor[f32, N], a: Atomic[u8, N], n: int):
+    i = simt.index()
+"""
+TILE = """\
+@tile.kernel(tile=64)
+def k(z: Partition[f32, N], x: Tensor[f32, N], n: int):
+    t = x.load_like(z)
+"""
+
+
+def rejection(tmp_path, text):
+    path = tmp_path / "kernels.py"
+    path.write_text(text)
+    with pytest.raises(tc.CompileError) as caught:
+        runpy.run_path(str(path))["k"].compile().ir("tile")
+    return caught.value
+
+
+def check(tmp_path, header, body, code, words):
+    text = PRELUDE + header + textwrap.indent(body, "    " if header else "") + "\n"
+    marked = [number for number, line in enumerate(text.splitlines(), 1) if "#!" in line]
+    error = rejection(tmp_path, text)
+    assert (error.code, error.line) == (code, marked[0] if marked else text.count("\n")), str(error)
+    assert words in error.diagnostics[0].message
+
+
+@pytest.mark.parametrize(
+    ("body", "code", "words"),
+    [
+        ("try: #!\n    pass\nexcept Exception:\n    pass", "E0101", "`try`"),
+        ("v = [1, 2]", "E0101", "a list"),
+        ("v = {1: 2}", "E0101", "a dict"),
+        ("raise ValueError", "E0101", "`raise`"),
+        ("import os", "E0101", "`import`"),
+        ("global TABLE", "E0101", "`global`"),
+        ("v = (w := 1)", "E0101", "`:=`"),
+        ("v = 1j", "E0101", "complex"),
+        ("v = np.exp(x[i])", "E0101", "`numpy.exp`"),
+        ("open('f')", "E0101", "cannot be called"),
+        ("k(out, x, a, n)", "E0101", "is a kernel"),
+        ("v = x[1:3]", "E0101", "sliced"),
+        ("v = i is n", "E0101", "`is`"),
+        ("print(f'{i:4d}')", "E0101", "format"),
+        ("with x: pass", "E0101", "only `with`"),
+        ("v = TABLE[0]", "E0102", "is a `list`"),
+        ("v = NESTED[0]", "E0102", "holds a `dict`"),
+        ("v = HOST[0]", "E0102", "ndarray"),
+        ("def f(v):\n    return f(v - 1) + f(v - 2) if v else 0 #!\nf(i)", "E0104", "recursive"),
+        ("tile.arange(4)", "E0105", "tile kernels"),
+        ("v = tile.block_idx.x", "E0105", "tile kernels"),
+        ("simt.ptx('exit;')", "E0105", "tc.unsafe"),
+        ("tc.unsafe('why')", "E0105", "`with`"),
+        ("if n:\n    tc.require(n > 1)", "E0105", "top level"),
+        ("tc.require(i > 1)", "E0105", "only shapes"),
+        ("tc.require(x[0] > 1)", "E0105", "requirement"),
+        ("out[i] = x[i]", "E0201", "implicitly"),
+        ("out[i] = 1.0", "E0201", "implicitly"),
+        ("v = x[0.5]", "E0201", "integer"),
+        ("v = x[i > 0]", "E0201", "integer"),
+        ("v = x[i, i]", "E0201", "rank 1"),
+        ("v = x + 1", "E0201", "expected a number"),
+        ("v = x[i] & 1", "E0201", "integers"),
+        ("v = u64(i) + i", "E0201", "u64"),
+        ("v = simt.thread_idx == 0", "E0201", "without `.x`"),
+        ("v = x.colour", "E0201", "no attribute"),
+        ("v, w = simt.index()", "E0201", "tuple"),
+        ("v, w = 1, 2, 3", "E0201", "unpack"),
+        ("v = (1, 2)[2]", "E0201", "outside"),
+        ("tc.exp()", "E0201", "missing"),
+        ("n(1)", "E0201", "not a function"),
+        ("if x: pass", "E0201", "condition"),
+        ("a.add(0, 1)", "E0201", "no atomic `add` on u8"),
+        ("a.load(0, order='weak')", "E0201", "order"),
+        ("v = tc.bitcast(i, f32)", "E0201", "width"),
+        ("return i", "E0201", "cannot return"),
+        ("with tc.unsafe(''): pass", "E0201", "why"),
+        ("s = simt.shared(n, f32)", "E0203", "compile time"),
+        ("for j in tc.unroll(range(n)): pass", "E0203", "compile time"),
+        ("v = missing", "E0204", "not defined"),
+        ("v = T(1)", "E0204", "symbol `T`"),
+        ("if n:\n    v = 1\nout[i] = v", "E0204", "every path"),
+        ("for j in range(n):\n    pass\nout[i] = j", "E0204", "may not run"),
+        ("for j in range(4):\n    out[i] = v #!\n    v = j", "E0204", "every path"),
+        ("out[i] = math #!\nmath = 1", "E0204", "every path"),
+        ("v = None\nfor j in range(n):\n    if v is None: #!\n        v = j", "E0204", "`None` on one path"),
+        ("f = tc.exp if n else tc.log", "E0204", "on one path"),
+        ("v = x if n else out", "E0204", "on one path"),
+        ("def f():\n    if n:\n        return 1\nv = f()", "E0204", "on one path"),
+        ("out[i] = 1 << 31", "E0206", "does not fit i32"),
+        ("v = u8(i) + 256", "E0206", "does not fit u8"),
+        ("v = u8(i) + (1 if n else -1)", "E0206", "`-1` does not fit u8"),
+        ("v = 1 // 0", "E0206", "zero"),
+        ("v = 7 ** 10 ** 10", "E0206", "too large"),
+        ("for j in range(0, n, 0): pass", "E0206", "zero"),
+        ("out.add(0, 1)", "E0401", "not an Atomic"),
+        ("simt.atomic(x)", "E0401", "atomic view"),
+        ("simt.atomic(out)[i] = 1", "E0401", "only atomic"),
+        ("for j in tc.unroll(range(10**12)): pass", "E0801", "unrolled"),
+        ("v = (0,) * 10**10", "E0801", "items"),
+        ("s = simt.shared(1 << 20, f32) #!\ns[0] = 0", "E0801", "shared"),
+        ("s = simt.local(1 << 20, f32) #!\ns[0] = 0", "E0801", "local"),
+    ],
+)
+def test_simt(tmp_path, body, code, words):
+    check(tmp_path, SIMT, body, code, words)
+
+
+@pytest.mark.parametrize(
+    ("body", "code", "words"),
+    [
+        ("simt.barrier()", "E0105", "SIMT kernels"),
+        ("tile.reduce(t, lambda a, b: a + x[0], 0)", "E0105", "only compute with scalars"),
+        ("if t > 0: pass", "E0201", "scalar"),
+        ("v = (t > 0) and (t < 1)", "E0201", "scalar"),
+        ("t[0] = 1", "E0201", "cannot assign"),
+        ("v = sum(t)", "E0201", "tuple"),
+        ("v = x.mask", "E0201", "Partition"),
+        ("z.store(t, mask=t)", "E0201", "bool"),
+        ("tile.mma(t[None], t[:, None], precision='fast')", "E0201", "precision"),
+        ("tile.zeros((len(x),), f32)", "E0203", "compile time"),
+        ("v = t[n]", "E0203", "compile time"),
+        ("for j in range(n):\n    t = tile.cat((t, t)) #!", "E0204", "shape (64,)"),
+        ("tile.arange(48)", "E0205", "power of two"),
+        ("v = t + tile.arange(32)", "E0205", "broadcast"),
+        ("z.store(t[:, None] + t)", "E0205", "broadcast"),
+        ("v = t[:48]", "E0205", "powers of two"),
+        ("v = t[::-1]", "E0205", "powers of two"),
+        ("v = t.reshape(8, 4)", "E0205", "reshape"),
+        ("v = tile.sum(t, 1)", "E0205", "axis 1"),
+        ("v = t[None] @ t[None]", "E0205", "inner sizes"),
+        ("v = x.load_tile(0, (8, 8))", "E0205", "rank 1"),
+        ("x.store(t)", "E0401", "Tensor"),
+        ("tile.zeros((1 << 20, 1 << 20), f32)", "E0801", "elements"),
+        ("v = t[:, None, None] + t[:, None] + t", "E0801", "elements"),
+    ],
+)
+def test_tile(tmp_path, body, code, words):
+    check(tmp_path, TILE, body, code, words)
+
+
+@pytest.mark.parametrize(
+    ("options", "parameters", "code", "words"),
+    [
+        ("block=32", "x", "E0202", "no annotation"),
+        ("block=32", "x: list", "E0202", "not a kernel type"),
+        ("block=32", "*x: int", "E0202", "`*`"),
+        ("block=32", "x: int | None", "E0202", "optional"),
+        ("block=32", "x: Tensor[3, N]", "E0202", "dtype"),
+        ("block=32", "x: Tensor[f32, -1]", "E0202", "extent"),
+        ("block=32", "x: Tensor[N, N]", "E0202", "both"),
+        ("block=32", "x: 'Tensor[f32, Q]'", "E0202", "cannot evaluate"),
+        ("block=32", "x: Partition[f32, N]", "E0202", "tile kernels"),
+        ("block=(64, 64)", "n: int", "E0801", "1024"),
+        ("block=32, min_arch='sm_100'", "n: int", "E0105", "sm_100"),
+    ],
+)
+def test_declaration(tmp_path, options, parameters, code, words):
+    check(tmp_path, "", f"@simt.kernel({options})\ndef k({parameters}): #!\n    pass", code, words)
+
+
+def test_an_error_in_a_helper_names_its_callers(tmp_path):
+    text = PRELUDE + "def inner(v):\n    return v.nothing\ndef outer(v):\n    return inner(v)\n" + SIMT
+    span = rejection(tmp_path, text + "    outer(i)\n").diagnostics[0].span
+    assert (span.line, span.caller.line, span.caller.caller.line) == (8, 10, 14)
+
+
+def chain(length, call):
+    helpers = "".join(f"def g{k + 1}(v):\n    return {call.replace('#', str(k))}\n" for k in range(length))
+    return f"{PRELUDE}def g0(v):\n    return v\n{helpers}{SIMT}    out[i] = g{length}(i)\n"
+
+
+def test_deep_inlining_is_a_limit(tmp_path):
+    assert "nested" in str(rejection(tmp_path, chain(100, "g#(v)")))
+
+
+def test_exponential_inlining_is_a_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("tilecc.compiler.frontend.limits.MAX_STEPS", 5000)
+    assert rejection(tmp_path, chain(30, "g#(g#(v))")).diagnostics[0].message.endswith("steps to translate")
+
+
+def test_nested_loops_are_not_translated_exponentially_often(tmp_path, monkeypatch):
+    monkeypatch.setattr("tilecc.compiler.frontend.limits.MAX_STEPS", 5000)
+    body = "s12 = x[0]"
+    for k in reversed(range(12)):
+        turn = textwrap.indent(f"{body}\ns{k} += s{k + 1}", "    ")
+        body = f"s{k} = 0.0\nfor j in range(n):\n{turn}"
+    error = rejection(tmp_path, PRELUDE + SIMT + textwrap.indent(body + "\nreturn s0\n", "    "))
+    assert "cannot return a scalar f32" in str(error)
