@@ -223,7 +223,7 @@ def barrier_every_other_turn(out: DisjointSlice[f32, N], n: int):
     s = simt.shared(64, f32)
     t = simt.thread_idx.x
     for k in range(n):
-        s[(t + k) % 64] = 1.0  # error: E0301
+        s[(t + k) % 64] = 1.0  # error: E0302
         if k % 2 == 1:
             simt.barrier()
 

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from math import gcd
 from typing import Any
 
@@ -25,6 +25,7 @@ def _split(term: Term, unit: int) -> tuple[Term, Term]:
     return whole + shift, rest - shift * unit
 
 
+@lru_cache(maxsize=1024)
 def _divide(term: Term, divisor: int) -> tuple[Term, Term]:
     """The quotient and the remainder by a positive constant."""
     whole, rest = _split(term, divisor)
@@ -133,6 +134,8 @@ def maximum(left: Term, right: Term) -> Term:
 
 def power_of_two(exponent: Term) -> Term:
     """The exponent is clamped to [0, MAX_SHIFT]."""
+    if 0 < exponent.offset <= exponent.low and exponent.high <= MAX_SHIFT and not exponent.is_constant:
+        return power_of_two(exponent - exponent.offset) * (1 << exponent.offset)
     low, high = (1 << min(max(end, 0), MAX_SHIFT) for end in (exponent.low, exponent.high))
     return make("pow2", (exponent,), low, high)
 
@@ -178,6 +181,9 @@ def _simpler_bitwise(kind: str, wide: Term, narrow: Term) -> Term | None:
             return masked(wide, mask)
     if narrow.low < 0:
         return None
+    shape = [(atom.kind, coefficient.bit_count()) for atom, coefficient in narrow.parts()]
+    if kind == "and" and narrow.offset == -1 and shape == [("pow2", 1)]:
+        return mod(wide, narrow + 1)
     # Bits above those of the narrow operand pass through.
     unit = 1 << narrow.high.bit_length()
     upper, lower = _split(wide, unit)

@@ -1,5 +1,6 @@
 """Sorts every bound into proved, certainly broken, or to be checked on the device."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from math import prod
 from typing import Literal
@@ -22,6 +23,8 @@ from tilecc.core.limits import MAX_ELEMENTS
 Side = Literal["low", "high"]
 _WORK_LIMIT = 1_000_000
 _QUERY_LIMIT = 100_000
+_MAX_FAILURES = 4
+"""For one place in the source. Its other unrolled copies would only fail likewise."""
 _MAX_POINTS = 1 << 18
 
 
@@ -47,7 +50,7 @@ def find_doubts(model: Model) -> Doubts:
     prover, doubts = _Prover(model), Doubts()
     for event in model.events:
         if isinstance(event, Check) and event.op not in doubts.checks:
-            if not prover.proves(event.condition, event.path.formulas):
+            if not prover.proves(event.op, event.condition, event.path.formulas):
                 doubts.checks.add(event.op)
         elif isinstance(event, Access):
             for bound in bounds_of(event.op):
@@ -55,7 +58,7 @@ def find_doubts(model: Model) -> Doubts:
                 goals: dict[Side, Term] = {"low": le(0, index), "high": le(index, last)}
                 for side, goal in goals.items():
                     is_doubted = side in doubts.accesses.get(event.op, {}).get(bound, ())
-                    if not is_doubted and not prover.proves(goal, event.guards):
+                    if not is_doubted and not prover.proves(event.op, goal, event.guards):
                         doubts.accesses.setdefault(event.op, {}).setdefault(bound, set()).add(side)
     return doubts
 
@@ -67,27 +70,32 @@ class _Prover:
         # A failed proof only leaves a check, which is not worth loading z3 for if nothing can race.
         owners = {array_of(access.op.array).ownership for access in model.accesses}
         self.may_use_z3 = model.launch.kernel.settings.track == "simt" or "disjoint" in owners
+        self._failures: Counter[object] = Counter()
         self._answers: dict[tuple[Term, ...], bool] = {}
 
-    def proves(self, goal: Term, guards: list[Term]) -> bool:
+    def proves(self, op: Operation, goal: Term, guards: list[Term]) -> bool:
         if goal is TRUE:
             return True
         if (key := (goal, *guards)) not in self._answers:
             facts = [*reversed(guards), *self.facts]
             self._answers[key] = (
-                linear.proves(goal, facts) or _holds_throughout(goal, guards) or self._by_z3(goal, facts)
+                linear.proves(goal, facts) or _holds_throughout(goal, guards) or self._by_z3(op, goal, facts)
             )
         return self._answers[key]
 
-    def _by_z3(self, goal: Term, facts: list[Term]) -> bool:
+    def _by_z3(self, op: Operation, goal: Term, facts: list[Term]) -> bool:
         """Only where `linear` is weak, and where something could bound each unknown in the goal."""
+        if not self.may_use_z3 or self._failures[op.location] >= _MAX_FAILURES:
+            return False
         query = linear.related(negate(goal), facts)
         atoms = [atom for atom, _ in goal.args[0].parts()] if goal.kind == "le" else []
         compared = {atom for term in subterms(query[1:]) if term.kind != "app" for atom in term.args}
         if any((atom.kind == "app" or is_symbol(atom)) and atom not in compared for atom in atoms):
             return False
         is_hard = any(theory.is_nonlinear(term) or term.kind in BITWISE for term in subterms(query))
-        return self.may_use_z3 and is_hard and self.solver.refutes(query)
+        is_proved = is_hard and self.solver.refutes(query)
+        self._failures[op.location] += is_hard and not is_proved
+        return is_proved
 
 
 def _holds_throughout(goal: Term, guards: list[Term]) -> bool:

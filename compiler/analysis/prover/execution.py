@@ -1,10 +1,12 @@
 """Runs a kernel once, for a symbolic thread of a symbolic launch, and records what it does."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from tilecc.compiler.analysis.accesses import effect_of
 from tilecc.compiler.analysis.prover import linear
 from tilecc.compiler.analysis.prover.assumptions import require_assumptions
 from tilecc.compiler.analysis.prover.launch import Launch, Limits, is_symbol
@@ -12,7 +14,7 @@ from tilecc.compiler.analysis.prover.loops import Loop
 from tilecc.compiler.analysis.prover.model import Check, Event, Model
 from tilecc.compiler.analysis.prover.overflow import Overflow
 from tilecc.compiler.analysis.prover.paths import Arrival, Exit, Path, Phase, Values, merge
-from tilecc.compiler.analysis.prover.relevance import Relevance, is_event
+from tilecc.compiler.analysis.prover.relevance import Relevance, is_event, ops_in
 from tilecc.compiler.analysis.prover.terms import FALSE, Term, negate
 from tilecc.compiler.analysis.prover.values import Environment
 from tilecc.compiler.dialects import simt, tc
@@ -69,7 +71,7 @@ _recent = threading.local()
 
 
 def _contents(kernel: tc.KernelOp) -> list[object]:
-    return [(op, *op.operands, *op.properties.values()) for op in kernel.walk()]
+    return [(op, op.parent, op.operands[:], *op.properties.values()) for op in ops_in(kernel)]
 
 
 class Execution:
@@ -82,6 +84,15 @@ class Execution:
         """Those taken whose destination has not been reached yet."""
         self.counters: tuple[tuple[str, Term], ...] = ()
         self.ops_run = 0
+        self._ops, self._wanted = relevance.ops, relevance.values
+
+    @contextmanager
+    def rehearsing(self) -> Iterator[None]:
+        """Follows only control flow and its values, and leaves no event or exit behind."""
+        saved = self._ops, self._wanted, self.exits
+        (self._ops, self._wanted), self.exits = self.relevance.steering, []
+        yield
+        self._ops, self._wanted, self.exits = saved
 
     def run(self) -> Model:
         requirements = self.requirements()
@@ -108,7 +119,7 @@ class Execution:
         for op in block.ops:
             if isinstance(op, tc.YieldOp):
                 return Arrival(path, self.passed(op.values, targets))
-            if op in self.relevance.ops:
+            if op in self._ops:
                 if (onward := self._step(op, path)) is None:
                     return None
                 path = onward
@@ -152,10 +163,14 @@ class Execution:
         if isinstance(op, tc.LabelledExit | tc.ReturnOp):
             self.exits.append(self._exit(op, path))
             return None
+        if isinstance(op, simt.BarrierOp | simt.WarpBarrierOp):
+            self.values.contents.clear()
+        elif isinstance(op, tc.AccessOp) and "write" in effect_of(op):
+            self.values.contents.pop(op.array, None)
         for result in op.results:
-            if result in self.relevance.values:
+            if result in self._wanted:
                 self.values[result] = self.values.compute(op, result, path)
-        return self._record(op, path) if is_event(op) else path
+        return self._record(op, path) if is_event(op) and self._ops is self.relevance.ops else path
 
     def _exit(self, op: tc.LabelledExit | tc.ReturnOp, path: Path) -> Exit:
         if isinstance(op, tc.ReturnOp):

@@ -18,21 +18,27 @@ from tilecc.compiler.analysis.prover.terms import Term
 
 @dataclass(eq=False)
 class Family:
-    """Accesses of one kind in the same phases, each at `base` plus its constant offsets."""
+    """Accesses of one kind, each at `base` plus its constant offsets, and all in `phases` if any are given."""
 
     effect: Effect
     base: tuple[Term, ...]
     phases: tuple[Phases, Phases]
-    members: list[tuple[Access, tuple[int, ...]]] = field(default_factory=list)
+    members: dict[tuple[int, ...], list[Access]] = field(default_factory=dict)
+    """By their offsets."""
+    _footprints: dict[object, list[Points] | None] = field(default_factory=dict)
+
+    @cached_property
+    def accesses(self) -> list[Access]:
+        return [access for group in self.members.values() for access in group]
 
     @property
     def first(self) -> Access:
-        return self.members[0][0]
+        return self.accesses[0]
 
     @cached_property
     def guards(self) -> list[Term]:
         """Those that all members share."""
-        shared = set(self.first.guards).intersection(*(access.guards for access, _ in self.members))
+        shared = set(self.first.guards).intersection(*(access.guards for access in self.accesses))
         return [guard for guard in self.first.guards if guard in shared]
 
     @cached_property
@@ -42,22 +48,29 @@ class Family:
     @cached_property
     def variables(self) -> list[Term]:
         terms = [term for scope in self.phases for phase in scope for term in (*phase.turns, phase.when)]
-        for access, _ in self.members:
+        for access in self.accesses:
             terms += [*access.element, *access.guards, *(term for _, term in access.counters)]
         return variables_of(terms)
 
     def footprint(self, owner: Term, axes: dict[int, Term], ranges: linear.Ranges) -> list[Points] | None:
         """Columns of owners, and of what they access along these axes; None if there are too many."""
+        if (key := (owner, *axes.items())) not in self._footprints:
+            self._footprints[key] = self._sweep(owner, axes, ranges)
+        return self._footprints[key]
+
+    def _sweep(self, owner: Term, axes: dict[int, Term], ranges: linear.Ranges) -> list[Points] | None:
         pieces = []
-        for access, offsets in self.members:
+        for offsets, guards in dict.fromkeys(
+            (at, tuple(a.guards)) for at, group in self.members.items() for a in group
+        ):
             indices = [index + offsets[axis] for axis, index in axes.items()]
-            if (columns := footprints.sweep([owner, *indices], access.guards, ranges)) is None:
+            if (columns := footprints.sweep([owner, *indices], guards, ranges)) is None:
                 return None
             pieces.append(columns)
         return [np.concatenate(column) for column in zip(*pieces, strict=True)]
 
 
-def families_of(accesses: Sequence[Access], facts: Sequence[Term]) -> list[Family]:
+def families_of(accesses: Sequence[Access], facts: Sequence[Term], by_phase: bool) -> list[Family]:
     """For accesses to one array. Their axes may be finer than the array's: see `pitches`."""
     known = [[*reversed(access.guards), *facts] for access in accesses]
     columns = zip(*(access.element for access in accesses), strict=True)
@@ -65,7 +78,8 @@ def families_of(accesses: Sequence[Access], facts: Sequence[Term]) -> list[Famil
     families: dict[object, Family] = {}
     for position, access in enumerate(accesses):
         place = [axis[position] for axis in axes]
-        kind = effect_of(access.op), tuple(index - index.offset for index in place), access.path.phases
+        phases = access.path.phases if by_phase else ((), ())
+        kind = effect_of(access.op), tuple(index - index.offset for index in place), phases
         family = families.setdefault(kind, Family(*kind))
-        family.members.append((access, tuple(index.offset for index in place)))
+        family.members.setdefault(tuple(index.offset for index in place), []).append(access)
     return list(families.values())

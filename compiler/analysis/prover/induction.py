@@ -62,6 +62,8 @@ class Summary:
     facts: Term = TRUE
     magnitudes: Values = field(default_factory=dict)
     is_exact: bool = False
+    unsolved: list[int] = field(default_factory=list)
+    """The integers and bools that have no closed form."""
 
 
 def nothing_known(loop: "Loop") -> Summary:
@@ -106,7 +108,11 @@ def summarize(loop: "Loop", probe: Probe) -> Summary:
     level = loop.execution.launch.uniformity(again)
     is_exact = not any(_is_integer(loop, at) for at in others)
     facts = all_of(*(guess(values[at], loop.started) for at, guess in invariants.values()))
-    return Summary(values, _survival(loop, again, level), level, facts, magnitudes, is_exact)
+    unsolved = [at for at in others if not dtype_of(loop.op.carried[at]).is_float]
+    if loop.op in loop.execution.relevance.with_barriers:
+        first = all_of(*(eq(values[at], loop.inits[at]) for at in unsolved))
+        facts = all_of(facts, any_of(le(1, loop.started), first))
+    return Summary(values, _survival(loop, again, level), level, facts, magnitudes, is_exact, unsolved)
 
 
 def _is_plain(fact: Term) -> bool:

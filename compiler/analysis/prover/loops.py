@@ -1,8 +1,6 @@
 """Loops: unrolled where constants steer them, and otherwise run once, for a symbolic turn."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import TYPE_CHECKING
 
 from tilecc.compiler.analysis.prover import induction
@@ -15,11 +13,12 @@ from tilecc.compiler.analysis.prover.paths import (
     Condition,
     Path,
     Phase,
-    Phases,
     Values,
     gathered,
     merge,
 )
+from tilecc.compiler.analysis.prover.phases import LoopPhases
+from tilecc.compiler.analysis.prover.relevance import ops_in
 from tilecc.compiler.analysis.prover.terms import (
     FALSE,
     TRUE,
@@ -29,7 +28,6 @@ from tilecc.compiler.analysis.prover.terms import (
     any_of,
     constant,
     eq,
-    le,
     lt,
     negate,
     unknown,
@@ -82,7 +80,7 @@ class Loop:
     def __init__(self, execution: "Execution", op: tc.ForOp | tc.LoopOp, entry: Path) -> None:
         self.execution, self.values, self.op, self.entry = execution, execution.values, op, entry
         self.inits = execution.passed(op.inits, op.carried)
-        self.inside = [inner for inner in op.body.walk() if inner in execution.relevance.ops]
+        self.inside = [inner for inner in ops_in(op) if inner in execution.relevance.ops]
         self.range: Range | None = None
         most = _MAX_TURNS
         if isinstance(op, tc.ForOp):
@@ -135,7 +133,9 @@ class Loop:
             named.insert(0, (op.counter.name_hint, counter))
         execution.counters += tuple((name, term) for name, term in named if name)
         since = len(execution.exits)
+        self.values.contents.clear()
         end = execution.block(op.body.block, path, op.carried)
+        self.values.contents.clear()
         execution.counters, self.values.turns = outer
         exits = execution.take_exits(since)
         again = [e for e in exits if e.destination is op and isinstance(e.op, tc.ContinueOp)]
@@ -182,9 +182,8 @@ class Loop:
         levels = {at: uniformity(init) for at, init in self.inits.items()}
         while True:
             current = {at: self.unknown_value(at, level, self.turn) for at, level in levels.items()}
-            recorded, since = len(execution.events), len(execution.exits)
-            onward, again = self._body(path, self.turn, current)
-            del execution.events[recorded:], execution.exits[since:]
+            with execution.rehearsing():
+                onward, again = self._body(path, self.turn, current)
             following = onward.values if onward else current
             settled = {at: max(level, uniformity(following[at])) for at, level in levels.items()}
             if settled == levels:
@@ -205,7 +204,7 @@ class Loop:
             execution.overflow.record(self.op.carried[at], carried[at], magnitude)
         recorded, since = len(execution.events), len(execution.exits)
         onward, _ = self._body(path, turn, carried)
-        resolve = _Phases(self, head, onward.path if onward else None) if has_barriers else None
+        resolve = LoopPhases(self, head, summary, onward) if has_barriers else None
         if resolve:
             inner = execution.events[recorded:]
             execution.events[recorded:] = [replace(e, path=resolve.path(e.path, turn)) for e in inner]
@@ -223,7 +222,7 @@ class Loop:
         return self._results(Arrival(resolve.path(end, count) if resolve else end, last))
 
     def _leave(
-        self, since: int, tests_from: int, summary: Summary, cut: Path, resolve: "_Phases | None"
+        self, since: int, tests_from: int, summary: Summary, cut: Path, resolve: LoopPhases | None
     ) -> None:
         """Restates the body's exits for the turn in which the loop is left, where `cut` says that it is."""
         last = self.unknown_number("last", summary.exit_level, self.turn.high)
@@ -240,57 +239,3 @@ class Loop:
             values = {at: at_last(value) for at, value in exit.arrival.values.items()}
             arrival = Arrival(Path(cut.conditions + inner, (by_block, by_warp)), values)
             self.execution.exits.append(replace(exit, arrival=arrival))
-
-
-class _Phases:
-    """Works out what the placeholder `head` stands for: the last barrier before a turn starts."""
-
-    def __init__(self, loop: Loop, head: int, onward: Path | None) -> None:
-        self.loop, self.head, self.onward = loop, head, onward
-        self.before = cache(self._before)
-
-    def path(self, path: Path, turn: Term) -> Path:
-        def resolved(scope: int) -> Phases:
-            return gathered(
-                found
-                for phase in path.phases[scope]
-                for found in (
-                    [earlier.given(phase.when) for earlier in self.before(turn, scope)]
-                    if phase.barrier == self.head
-                    else [phase]
-                )
-            )
-
-        return Path(path.conditions, (resolved(0), resolved(1)))
-
-    def _before(self, turn: Term, scope: int) -> Phases:
-        loop, entry = self.loop, self.loop.entry.phases[scope]
-        ends = (
-            [p.given(self.onward.all_since(loop.entry)) for p in self.onward.phases[scope]]
-            if self.onward
-            else []
-        )
-        passed = [phase for phase in ends if phase.barrier != self.head]
-        if not passed:
-            return entry
-
-        def at(earlier: Term) -> Callable[[Term], Term]:
-            return Substitution({loop.turn: earlier})
-
-        # The condition for a turn to pass no barrier.
-        free = any_of(*(phase.when for phase in ends if phase.barrier == self.head))
-        latest = turn - 1
-        if free is not FALSE:
-            level = (Uniformity.BLOCK, Uniformity.WARP)[scope]
-            latest = loop.unknown_number(f"with a barrier{scope}", level, loop.turn.high, turn)
-
-        def none_from(first: Term) -> Term:
-            return any_of(eq(first, turn), all_of(lt(first, turn), at(first)(free), at(turn - 1)(free)))
-
-        since_latest = all_of(le(0, latest), none_from(latest + 1))
-        return gathered(
-            [
-                *(phase.given(none_from(ZERO)) for phase in entry),
-                *(phase.rewritten(at(latest)).given(since_latest) for phase in passed),
-            ]
-        )

@@ -9,7 +9,6 @@ from tilecc.compiler.analysis.prover.launch import Launch, lanes
 from tilecc.compiler.analysis.prover.pairs import Renaming, Rivals, variables_of
 from tilecc.compiler.analysis.prover.paths import Phase
 from tilecc.compiler.analysis.prover.terms import Term, all_of, eq, within
-from tilecc.compiler.dialects.types import array_of
 
 
 @dataclass(frozen=True)
@@ -28,19 +27,22 @@ def within_scatter(launch: Launch, scatter: Family) -> Meeting:
     )
 
 
-def meetings(launch: Launch, left: Family, right: Family) -> Iterator[Meeting]:
-    """Threads of a block meet if they share their last barrier, and those of a warp their last warp barrier
-    too. Nothing keeps two blocks apart."""
-    variables = [*right.variables, *launch.blocks, *launch.threads]
-    for pair in _shared_phases(left, right, 0) if launch.thread.variables else ():
+def between_blocks(launch: Launch, right: Family) -> Meeting:
+    """Nothing keeps two blocks apart."""
+    variables = variables_of([*right.variables, *launch.blocks, *launch.threads])
+    return Meeting("blocks", launch.blocks, Renaming(launch, "blocks", variables))
+
+
+def within_block(launch: Launch, left: Family, right: Family) -> Iterator[Meeting]:
+    """Two threads meet if they share their last barrier and, within a warp, their last warp barrier."""
+    variables = [*right.variables, *launch.threads]
+    for pair in _shared_phases(left, right, 0):
         if not left.phases[1]:
             yield _in_phases(launch, "threads", [pair], variables)
             continue
         yield _in_phases(launch, "warps", [pair], variables)
         for warp_pair in _shared_phases(left, right, 1):
             yield _in_phases(launch, "threads", [pair, warp_pair], variables)
-    if array_of(left.first.op.array).is_global:
-        yield Meeting("blocks", launch.blocks, Renaming(launch, "blocks", variables_of(variables)))
 
 
 def _shared_phases(left: Family, right: Family, scope: int) -> list[tuple[Phase, Phase]]:

@@ -1,22 +1,25 @@
 """Looks for two threads that touch one element at the same time, at least one of them writing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations_with_replacement, product
 from math import prod
+from operator import sub
 
 from xdsl.ir import SSAValue
 
-from tilecc.compiler.analysis.accesses import Effect, lanes_of
+from tilecc.compiler.analysis.accesses import lanes_of
 from tilecc.compiler.analysis.prover import footprints
+from tilecc.compiler.analysis.prover.arithmetic import Substitution
 from tilecc.compiler.analysis.prover.evaluation import Assignment
 from tilecc.compiler.analysis.prover.families import Family, families_of
-from tilecc.compiler.analysis.prover.meetings import Meeting, meetings, within_scatter
+from tilecc.compiler.analysis.prover.meetings import Meeting, between_blocks, within_block, within_scatter
 from tilecc.compiler.analysis.prover.model import Access, Model
-from tilecc.compiler.analysis.prover.pairs import Renaming, Rivals
+from tilecc.compiler.analysis.prover.pairs import Renaming, Rivals, variables_of
+from tilecc.compiler.analysis.prover.paths import Path
 from tilecc.compiler.analysis.prover.separation import Separation
 from tilecc.compiler.analysis.prover.smt import Solver
-from tilecc.compiler.analysis.prover.terms import FALSE, Term, all_of, any_of, combine, eq, subterms
+from tilecc.compiler.analysis.prover.terms import FALSE, TRUE, Term, all_of, any_of, combine, constant, eq
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.locations import span_of
 from tilecc.compiler.dialects.types import array_of
@@ -48,13 +51,16 @@ def find_races(model: Model, solver: Solver) -> list[Race]:
     for race in search.races():
         found.append(race)
         search.reported |= _lines(race.first, race.second)
-        if len(found) == _MAX_REPORTS or solver.work_left <= 0:
+        if len(found) == _MAX_REPORTS or race.point is None:
             break
     return [race for race in found if race.point is not None] or found[:1]
 
 
-def _conflict(one: Effect, other: Effect) -> bool:
-    return ("write" in one or "write" in other) and not ("atomic" in one and "atomic" in other)
+def _conflicting(families: Iterable[Family]) -> Iterator[tuple[Family, Family]]:
+    """The pairs in which one writes, unless both are atomic."""
+    for pair in combinations_with_replacement(families, 2):
+        if any("write" in each.effect for each in pair) and not all("atomic" in each.effect for each in pair):
+            yield pair
 
 
 def _lines(*accesses: Access) -> set[object]:
@@ -72,15 +78,27 @@ class _Search:
         for access in self.model.accesses:
             op = access.op
             if op.waiver is None and isinstance(op, tc.StoreOp) and lanes_of(op):
-                (scatter,) = families_of([access], self.facts)
+                (scatter,) = families_of([access], self.facts, by_phase=False)
                 yield from self._between(scatter, scatter, within_scatter(self.launch, scatter))
             if op.waiver is None and array_of(op.array).ownership in ("disjoint", "shared"):
                 arrays.setdefault(op.array, []).append(access)
-        for accesses in arrays.values():
-            for left, right in combinations_with_replacement(families_of(accesses, self.facts), 2):
-                if _conflict(left.effect, right.effect):
-                    for meeting in meetings(self.launch, left, right):
-                        yield from self._between(left, right, meeting)
+        for array, accesses in arrays.items():
+            if self.launch.thread.variables:
+                yield from self._within_block(families_of(accesses, self.facts, by_phase=True))
+            if array_of(array).is_global:
+                for left, right in _conflicting(families_of(accesses, self.facts, by_phase=False)):
+                    yield from self._between(left, right, between_blocks(self.launch, right))
+
+    def _within_block(self, families: list[Family]) -> Iterator[Race]:
+        by_barrier: dict[int, dict[Family, None]] = {}
+        for family in families:
+            for phase in family.phases[0]:
+                by_barrier.setdefault(phase.barrier, {})[family] = None
+        for left, right in dict.fromkeys(
+            pair for group in by_barrier.values() for pair in _conflicting(group)
+        ):
+            for meeting in within_block(self.launch, left, right):
+                yield from self._between(left, right, meeting)
 
     def _between(self, left: Family, right: Family, meeting: Meeting) -> Iterator[Race]:
         """Tries the cheap proofs, then z3 on whole families, then z3 on each pair that is left."""
@@ -88,9 +106,9 @@ class _Search:
         setting = [*meeting.conditions, rename.differs(meeting.identity)]
         if all_of(*setting) is FALSE:
             return
-        pairs: dict[tuple[int, ...], list[tuple[Access, Access]]] = {}
-        for (a, here), (b, there) in product(left.members, right.members):
-            pairs.setdefault(tuple(x - y for x, y in zip(here, there, strict=True)), []).append((a, b))
+        pairs: dict[tuple[int, ...], list[tuple[list[Access], list[Access]]]] = {}
+        for (here, a), (there, b) in product(left.members.items(), right.members.items()):
+            pairs.setdefault(tuple(map(sub, here, there)), []).append((a, b))
         indices, ranges = (left.base, right.base), (left.ranges, right.ranges)
         separation = Separation(self.launch, rename, meeting.identity, indices, ranges)
         pairs = {offsets: members for offsets, members in pairs.items() if not separation.holds(offsets)}
@@ -99,12 +117,12 @@ class _Search:
         setting += [*self.facts, *map(rename, self.facts)]
         gaps = [rename(b) - a for a, b in zip(*indices, strict=True)]
         same = {offsets: all_of(*map(eq, gaps, offsets)) for offsets in pairs}
-        if sum(map(len, pairs.values())) > 1 and self.solver.refutes(
+        if len(left.accesses) + len(right.accesses) > 2 and self.solver.refutes(
             [any_of(*same.values()), *setting, *left.guards, *map(rename, right.guards)]
         ):
             return
         for offsets, members in pairs.items():
-            for first, second in members:
+            for first, second in (pair for groups in members for pair in product(*groups)):
                 is_news = not _lines(first, second) <= self.reported
                 if is_news and (race := self._solve(first, second, meeting, [same[offsets], *setting])):
                     yield race
@@ -119,8 +137,9 @@ class _Search:
             return None
         if isinstance(point, str):
             return Race(first, second, meeting.rivals, rename, None)
-        tests = [c.formula for access in (first, second) for c in access.path.conditions if c.origin]
-        is_certain = not any(term.kind == "app" for term in subterms([*exact, *tests]))
+        exact += [first.path.tests_since(Path()), rename(second.path.tests_since(Path()))]
+        fill = Substitution({variable: constant(point(variable)) for variable in variables_of(exact)})
+        is_certain = all(fill(formula) is TRUE for formula in exact)
         return Race(first, second, meeting.rivals, rename, point, is_certain)
 
     def _footprints_apart(self, left: Family, right: Family, meeting: Meeting) -> bool:

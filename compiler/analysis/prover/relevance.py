@@ -1,6 +1,7 @@
 """The few ops and values that a proof depends on. Skipping the rest keeps the prover fast."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
@@ -14,18 +15,27 @@ _UNMODELLED = (tile.Combination, tile.MmaOp, tile.SortOp, simt.PtxOp, simt.Ballo
 _SCRAMBLING = ("xor", "mulhi", "popcount", "clz")
 
 
+def ops_in(parent: Operation) -> list[Operation]:
+    """Every op under this one, the outer ones first. Several times faster than `walk`."""
+    found = [parent]
+    for op in found:
+        for region in op.regions:
+            found += region.block.ops
+    return found[1:]
+
+
 def is_event(op: Operation) -> bool:
     if isinstance(op, tc.AccessOp):
-        return bool(bounds_of(op)) or array_of(op.array).ownership == "disjoint"
+        return bool(bounds_of(op)) or array_of(op.array).ownership != "tensor"
     return isinstance(op, _ALWAYS)
 
 
 class Relevance:
     def __init__(self, kernel: tc.KernelOp) -> None:
-        every = list(kernel.walk())
+        every = ops_in(kernel)
         self._sources = _flows(every)
         self.requirements = [op for op in every if isinstance(op, tc.RequireOp)]
-        writes = [op for op in every if isinstance(op, tc.AccessOp) and "write" in effect_of(op)]
+        writes = [op for op in every if isinstance(op, tc.AccessOp) and _writes(op)]
         self.written = {op.array for op in writes}
         self.written_unsafely = {op.array for op in writes if op.waiver}
         self.has_warp_barriers = any(isinstance(op, simt.WarpBarrierOp) for op in every)
@@ -37,6 +47,15 @@ class Relevance:
         """Values that feed an index or a condition directly, unlike a hash or a seed."""
         self.ops |= _with_parents(value.op for value in self.values if isinstance(value, OpResult))
         self.ops.update(self.requirements)
+
+    @cached_property
+    def steering(self) -> tuple[set[Operation], set[SSAValue]]:
+        """The part of `ops` and `values` that it takes to follow control flow, leaving out indices."""
+        flow = [op for op in self.ops if op.regions and not isinstance(op, tile.Combination)]
+        roots = [*(value for op in flow for value in _controls(op)), *(self.values & self._sources.keys())]
+        effects = (op for op in self.ops if isinstance(op, _ALWAYS) or _writes(op))
+        values = self._closure(roots, lambda _: True)
+        return {value.op for value in values if isinstance(value, OpResult)}.union(flow, effects), values
 
     def feeding(self, roots: Iterable[SSAValue]) -> set[Operation]:
         """The ops that compute these values."""
@@ -56,6 +75,10 @@ class Relevance:
                 if isinstance(block, Block) and (around := block.parent_op()) is not None:
                     waiting += _controls(around)
         return found
+
+
+def _writes(op: Operation) -> bool:
+    return isinstance(op, tc.AccessOp) and "write" in effect_of(op)
 
 
 def _is_index_arithmetic(value: SSAValue) -> bool:

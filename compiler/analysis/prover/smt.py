@@ -14,8 +14,8 @@ from tilecc.compiler.analysis.prover import theory
 from tilecc.compiler.analysis.prover.evaluation import Assignment
 from tilecc.compiler.analysis.prover.terms import FALSE, Term, conjuncts, eq, subterms, within
 
-QUERY_LIMIT = 2_000_000
-KERNEL_LIMIT = 8_000_000
+QUERY_LIMIT = 1_000_000
+KERNEL_LIMIT = 3_000_000
 _CALL_COST = 4_000
 """Charged for each call on top of z3's own count, which leaves setting up out."""
 _REFINEMENTS = 5
@@ -131,7 +131,8 @@ def _defined(formulas: Sequence[Term]) -> list[Term]:
 
 
 def _with_lemmas(formulas: Sequence[Term]) -> list[Term]:
-    return [*conjuncts(formulas), *theory.lemmas(_defined(formulas))]
+    known = conjuncts([*formulas, *theory.identities(formulas)])
+    return [*known, *theory.lemmas(_defined(known))]
 
 
 def _number(value: int) -> str:

@@ -7,6 +7,7 @@ whatever the intervals decide. An *atom* is any integer term but a sum.
 import threading
 import zlib
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from math import gcd
 from operator import attrgetter
 from typing import Any
@@ -54,17 +55,19 @@ class Term:
         return zip(self.args, self.data[0], strict=True) if self.kind == "sum" else ((self, 1),)
 
     def __add__(self, other: "Term | int") -> "Term":
-        return combine(((self, 1), (lift(other), 1)))
+        return _plus(self, other, 1)
 
     def __sub__(self, other: "Term | int") -> "Term":
-        return combine(((self, 1), (lift(other), -1)))
+        return _plus(self, other, -1)
 
     def __neg__(self) -> "Term":
-        return combine(((self, -1),))
+        return _plus(ZERO, self, -1)
 
     def __mul__(self, other: "Term | int") -> "Term":
         if isinstance(other, int):
-            return combine(((self, other),))
+            return _plus(ZERO, self, other)
+        if other.is_constant:
+            return _plus(ZERO, self, other.low)
         crossed = [(_monomial(a, b), i * j) for a, i in self.parts() for b, j in other.parts()]
         return combine([*crossed, (self, other.offset), (other, self.offset)], -self.offset * other.offset)
 
@@ -76,6 +79,8 @@ class Term:
 
 
 by_key = attrgetter("key")
+_REMEMBERED = 4096
+"""Unrolled code repeats the same few operations."""
 _interned: WeakValueDictionary[tuple[Any, ...], Term] = WeakValueDictionary()
 _interning = threading.Lock()
 
@@ -96,6 +101,7 @@ def make(kind: str, args: tuple[Term, ...], low: int, high: int, data: Any = Non
         return _interned.setdefault(identity, term)
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def constant(number: int) -> Term:
     return make("sum", (), number, number, ((), number))
 
@@ -129,6 +135,11 @@ def combine(parts: Iterable[tuple[Term, int]], offset: int = 0) -> Term:
         low += coefficient * (atom.low if coefficient > 0 else atom.high)
         high += coefficient * (atom.high if coefficient > 0 else atom.low)
     return make("sum", atoms, low, high, (coefficients, offset))
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _plus(left: Term, right: Term | int, factor: int) -> Term:
+    return combine(((left, 1), (lift(right), factor)))
 
 
 def factors_of(atom: Term) -> tuple[Term, ...]:
@@ -177,6 +188,7 @@ TRUE, FALSE = make("all", (), 0, 1), make("any", (), 0, 1)
 COMPARISONS = ("le", "eq", "ne")
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def le(left: Term | int, right: Term | int) -> Term:
     gap = lift(left) - right
     if gap.high <= 0 or gap.low > 0:

@@ -1,6 +1,7 @@
 """What linear solvers need to be told about atoms. Every formula made here is true at every point."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import combinations, islice
 
 from tilecc.compiler.analysis.prover import arithmetic
@@ -28,6 +29,8 @@ from tilecc.compiler.analysis.prover.terms import (
 
 SCAN = "scan"
 """Starts the name of an exclusive scan of natural numbers. It ends with the thread and its value."""
+LATEST = "turn of the latest barrier"
+"""Starts the name of that turn before a given one. It ends with the given one, and 1 if it has a barrier."""
 _MAX_PAIRS = 120
 _MAX_CASES = 65
 
@@ -39,6 +42,7 @@ def is_nonlinear(atom: Term) -> bool:
     return atom.kind == "mul" or (atom.kind in BITWISE and not any(arg.is_constant for arg in atom.args))
 
 
+@lru_cache(maxsize=1024)
 def definition(atom: Term) -> list[Term]:
     """Formulas that tie an atom to its arguments."""
     if atom.kind in ("div", "mod"):
@@ -91,9 +95,11 @@ def _bits(atom: Term, left: Term, right: Term) -> list[Term]:
     return [implies(natural, all_of(le(left - right, atom), le(right - left, atom), le(atom, left + right)))]
 
 
-def _steadiness(term: Term) -> tuple[bool, int]:
-    """Sorts first what a counter-example may best fix: the launch's values, then narrow ones."""
-    return not all(v.data[0].startswith("$") for v in term.variables), term.high - term.low
+def _steadiness(term: Term) -> tuple[bool, bool, int]:
+    """Sorts first what two threads are likeliest to share, and then what has few values."""
+    names = [variable.data[0] for variable in term.variables]
+    is_own = any(name.startswith(("thread", "lane")) for name in names)
+    return is_own, not all(name.startswith("$") for name in names), term.high - term.low
 
 
 def pivots(atom: Term) -> list[Term]:
@@ -122,12 +128,31 @@ def _all_cases(atom: Term) -> Iterator[Term]:
         yield from (case(atom, [number]) for number in range(pivot.low, pivot.high + 1))
 
 
+def identities(formulas: Sequence[Term]) -> Iterator[Term]:
+    """Ties together two ways to write one value. The atoms that they bring need `lemmas` in turn."""
+    found = dict.fromkeys(term for term in subterms(formulas) if is_nonlinear(term))
+    for atom in found:
+        if (
+            atom.kind == "div"
+            and (whole := atom.args[1]).kind == "mul"
+            and all(f.low >= 0 for f in whole.args)
+        ):
+            for factor in whole.args:
+                if (partial := floordiv(atom.args[0], factor)) in found:
+                    yield eq(atom, floordiv(partial, cofactor_of(whole, factor)))
+        for term, mask in _both_ways(atom) if atom.kind == "and" else ():
+            if (overlap := arithmetic.bitwise("and", mask, mask + 1)) in found and overlap is not atom:
+                yield implies(all_of(le(0, mask), eq(overlap, 0)), eq(atom, mod(term, mask + 1)))
+
+
 def lemmas(formulas: Sequence[Term]) -> list[Term]:
-    """Relations among the nonlinear atoms and the scans of these formulas."""
+    """Relations among the nonlinear atoms and the ordered unknowns of these formulas."""
     found = list(subterms(formulas))
     made = [lemma for atom in found if is_nonlinear(atom) for lemma in _all_cases(atom)]
     made += _exclusive_ors([atom for atom in found if atom.kind == "xor" and is_nonlinear(atom)])
-    made += _scans([atom for atom in found if atom.kind == "app" and atom.data[0].startswith(SCAN)])
+    made += _orders(
+        [atom for atom in found if atom.kind == "app" and atom.data[0].startswith((SCAN, LATEST))]
+    )
     signs = list(_products(found))
     if any(atom.kind == "mul" and len(atom.args) > 2 for atom in found):
         signs += _products(list(subterms([*formulas, *(cofactor for _, cofactor in signs)])), signs)
@@ -151,13 +176,17 @@ def _both_ways(atom: Term) -> tuple[tuple[Term, ...], ...]:
     return atom.args, atom.args[::-1]
 
 
-def _scans(atoms: Sequence[Term]) -> Iterator[Term]:
+def _orders(atoms: Sequence[Term]) -> Iterator[Term]:
     for one, other in islice(combinations(atoms, 2), _MAX_PAIRS):
         if one.data == other.data:
             together = all_of(*(eq(a, b) for a, b in zip(one.args[:-2], other.args[:-2], strict=True)))
             for early, late in ((one, other), (other, one)):
                 before = all_of(together, lt(early.args[-2], late.args[-2]))
-                yield implies(before, le(early + early.args[-1], late))
+                place, amount = early.args[-2:]
+                is_scan = one.data[0].startswith(SCAN)
+                yield implies(
+                    before, le(early + amount, late) if is_scan else any_of(le(amount, 0), le(place, late))
+                )
 
 
 def _products(found: Sequence[Term], known: Sequence[tuple[Term, Term]] = ()) -> Iterator[tuple[Term, Term]]:
@@ -200,6 +229,7 @@ def _primitive(term: Term) -> Term:
     return combine(((atom, c // common) for atom, c in term.parts()), term.offset // common)
 
 
+@lru_cache(maxsize=1024)
 def _sign_rule(factor: Term, cofactor: Term) -> Term:
     whole = factor * cofactor
     rules = [implies(any_of(eq(cofactor, 0), eq(factor, 0)), eq(whole, 0))]

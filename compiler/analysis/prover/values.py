@@ -61,6 +61,8 @@ class Environment:
         self.launch, self.relevance, self.overflow = launch, relevance, overflow
         self.turns: tuple[Term, ...] = ()
         """Of the loops around the current op that were not unrolled."""
+        self.contents: dict[SSAValue, str] = {}
+        """Names what each writable array holds, until a write, a barrier or the edge of a loop's turn."""
         self._terms: dict[SSAValue, Term] = {}
         self._names = count(1)
         for parameter in launch.kernel.body.block.args:
@@ -191,7 +193,8 @@ class Environment:
             held = self.opaque(op.result, Uniformity.THREAD)
         else:
             # Threads that read one element here read it in one phase, so a write between would be a race.
-            held = self.opaque(op.result, Uniformity.BLOCK, limits, *access.element)
+            name = self.contents.setdefault(op.array, f"contents{self.fresh()}")
+            held = unknown(name, (*self.launch.blocks, *self.turns, *access.element), *limits)
         if op.pad is not None:
             return choose(access.happens(self.launch), held, self[op.pad])
         # What lies outside an array reads as zero, which is as much a function of the index as the rest.
