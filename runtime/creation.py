@@ -12,21 +12,13 @@ from tilecc.core.dtypes import DType
 from tilecc.core.errors import ContractError
 from tilecc.runtime import transfers
 from tilecc.runtime.arrays import Array, Shape, as_shape
-from tilecc.runtime.devices import Gpu, choose_device, gpu_at
+from tilecc.runtime.devices import gpu_at
 from tilecc.runtime.interop import describe
 from tilecc.runtime.memory import release_unused
 from tilecc.runtime.pytorch import pytorch
 from tilecc.runtime.records import Layout
-from tilecc.runtime.streams import entered_streams
+from tilecc.runtime.streams import gpu_named
 from tilecc.runtime.work import recording
-
-
-def _gpu_named(device: str | None) -> Gpu | None:
-    kind, ordinal = choose_device(device)
-    if kind != "cuda":
-        return None
-    entered = entered_streams.get()
-    return entered[-1].gpu if ordinal is None and entered and entered[-1].gpu else gpu_at(ordinal or 0)
 
 
 def _as_dtype(dtype: Any) -> DType:
@@ -50,7 +42,7 @@ def _dense_layout(shape: Shape, dtype: Any) -> Layout:
 
 def empty(shape: Shape, dtype: Any = dtypes.f32, device: str | None = None) -> Array:
     """A row-major array of arbitrary values."""
-    return Array(transfers.allocate(_dense_layout(shape, dtype), _gpu_named(device)))
+    return Array(transfers.allocate(_dense_layout(shape, dtype), gpu_named(device)))
 
 
 def full(shape: Shape, value: float, dtype: Any = dtypes.f32, device: str | None = None) -> Array:
@@ -127,7 +119,7 @@ class MemoryInfo(NamedTuple):
 
 def memory_info(device: str | None = None) -> MemoryInfo:
     """The device's free and total memory in bytes. It waits for the GPU, so that dropped arrays count."""
-    if (gpu := _gpu_named(device)) is None:
+    if (gpu := gpu_named(device)) is None:
         total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         return MemoryInfo(_available_host_memory() or total, total)
     release_unused(gpu)

@@ -129,8 +129,10 @@ def _default_device() -> DeviceKind:
     return "cuda"
 
 
-def choose_device(name: str | None = None) -> tuple[DeviceKind, int | None]:
+def choose_device(name: str | int | None = None) -> tuple[DeviceKind, int | None]:
     """The kind of device, and the ordinal if one is named. The default is TILECC_DEVICE."""
+    if isinstance(name, int):
+        return "cuda", name
     match (text := str(name or os.environ.get("TILECC_DEVICE") or _default_device())).split(":"):
         case ["cuda"]:
             return "cuda", None

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from cuda.bindings import driver as api
+
 from tilecc.core.dtypes import DType
 from tilecc.core.errors import DeviceError, OutOfMemoryError
 
@@ -55,11 +57,8 @@ class Driver:
 
     def __init__(self) -> None:
         try:
-            from cuda.bindings import driver as api
-
-            self._api = api
             self.version: int = self._call("cuDriverGetVersion")
-        except (ImportError, RuntimeError, OSError) as error:
+        except (RuntimeError, OSError) as error:
             raise DeviceError(
                 "no NVIDIA driver was found; install one, or set TILECC_DEVICE=cpu to run without a GPU"
             ) from error
@@ -72,7 +71,7 @@ class Driver:
         self.gpu_count: int = self._call("cuDeviceGetCount")
 
     def _call(self, function: str, *arguments: Any) -> Any:
-        status, *results = getattr(self._api, function)(*arguments)
+        status, *results = getattr(api, function)(*arguments)
         if status:
             raise self.error(status, function)
         return results[0] if len(results) == 1 else results
@@ -87,7 +86,7 @@ class Driver:
 
     def properties(self, ordinal: int) -> GpuProperties:
         def attribute(name: str) -> int:
-            which = getattr(self._api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+            which = getattr(api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
             return int(self._call("cuDeviceGetAttribute", which, ordinal))
 
         return GpuProperties(
@@ -105,13 +104,13 @@ class Driver:
         self._call("cuCtxPushCurrent", context)
 
     def pop_context(self) -> None:
-        self._api.cuCtxPopCurrent()
+        api.cuCtxPopCurrent()
 
     def synchronize(self) -> None:
         self._call("cuCtxSynchronize")
 
     def gpu_of(self, pointer: int) -> int:
-        ordinal = self._api.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        ordinal = api.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
         return int(self._call("cuPointerGetAttribute", ordinal, pointer))
 
     # Memory
@@ -121,7 +120,6 @@ class Driver:
         return free, total
 
     def create_pool(self, ordinal: int, kept_bytes: int) -> Any:
-        api = self._api
         properties = api.CUmemPoolProps()
         properties.allocType = api.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
         properties.location.type = api.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
@@ -142,14 +140,14 @@ class Driver:
 
     def allocate_mapped(self, size: int) -> int:
         """Host memory that kernels reach at the same address. It is never freed."""
-        flags = self._api.CU_MEMHOSTALLOC_DEVICEMAP | self._api.CU_MEMHOSTALLOC_PORTABLE
+        flags = api.CU_MEMHOSTALLOC_DEVICEMAP | api.CU_MEMHOSTALLOC_PORTABLE
         return int(self._call("cuMemHostAlloc", size, flags))
 
     def copy(self, target: int, source: int, size: int, stream: int) -> None:
         self._call("cuMemcpyAsync", target, source, size, stream)
 
     def upload_rows(self, target: int, pitch: int, source: int, width: int, rows: int, stream: int) -> None:
-        copy, kinds = self._api.CUDA_MEMCPY2D(), self._api.CUmemorytype
+        copy, kinds = api.CUDA_MEMCPY2D(), api.CUmemorytype
         copy.srcMemoryType, copy.srcHost, copy.srcPitch = kinds.CU_MEMORYTYPE_HOST, source, width
         copy.dstMemoryType, copy.dstDevice, copy.dstPitch = kinds.CU_MEMORYTYPE_DEVICE, target, pitch
         copy.WidthInBytes, copy.Height = width, rows
@@ -163,7 +161,7 @@ class Driver:
     # Streams and events
 
     def create_stream(self) -> int:
-        return int(self._call("cuStreamCreate", self._api.CUstream_flags.CU_STREAM_NON_BLOCKING))
+        return int(self._call("cuStreamCreate", api.CUstream_flags.CU_STREAM_NON_BLOCKING))
 
     def destroy_stream(self, stream: int) -> None:
         self._call("cuStreamDestroy", stream)
@@ -172,7 +170,7 @@ class Driver:
         self._call("cuStreamSynchronize", stream)
 
     def create_event(self, timed: bool = False, sleeping: bool = False) -> int:
-        flags = self._api.CUevent_flags
+        flags = api.CUevent_flags
         untimed = 0 if timed else int(flags.CU_EVENT_DISABLE_TIMING)
         return int(self._call("cuEventCreate", untimed | sleeping * int(flags.CU_EVENT_BLOCKING_SYNC)))
 
@@ -189,8 +187,8 @@ class Driver:
         self._call("cuEventSynchronize", event)
 
     def event_is_done(self, event: int) -> bool:
-        (status,) = self._api.cuEventQuery(event)
-        if status and status != self._api.CUresult.CUDA_ERROR_NOT_READY:
+        (status,) = api.cuEventQuery(event)
+        if status and status != api.CUresult.CUDA_ERROR_NOT_READY:
             raise self.error(status, "cuEventQuery")
         return not status
 
@@ -205,7 +203,7 @@ class Driver:
     @contextmanager
     def beside_captures(self) -> Iterator[None]:
         """Lets this thread manage memory without spoiling a capture that is under way on some stream."""
-        relaxed = self._api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        relaxed = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         previous = self._call("cuThreadExchangeStreamCaptureMode", relaxed)
         try:
             yield
@@ -214,12 +212,12 @@ class Driver:
 
     def capture_graph(self, stream: int, enqueue: Callable[[], None]) -> int:
         """An executable graph of what `enqueue` puts on the stream."""
-        relaxed = self._api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        relaxed = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         self._call("cuStreamBeginCapture", stream, relaxed)
         try:
             enqueue()
         except BaseException:
-            self._api.cuStreamEndCapture(stream)
+            api.cuStreamEndCapture(stream)
             raise
         graph = self._call("cuStreamEndCapture", stream)
         try:
@@ -238,7 +236,7 @@ class Driver:
 
     def assemble(self, ptx: str) -> bytes:
         """Machine code for the current GPU."""
-        api, log, text = self._api, bytearray(8192), ptx.encode() + b"\0"
+        log, text = bytearray(8192), ptx.encode() + b"\0"
         option = api.CUjit_option
         options = [
             option.CU_JIT_ERROR_LOG_BUFFER,
@@ -260,7 +258,7 @@ class Driver:
         module = self._call("cuModuleLoadData", cubin)
         function = self._call("cuModuleGetFunction", module, entry.encode())
         if shared_bytes:
-            limit = self._api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            limit = api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             self._call("cuFuncSetAttribute", function, limit, shared_bytes)
         return function
 
@@ -274,7 +272,6 @@ class Driver:
         return int(self._call(query, function, x * y * z, geometry.shared_bytes)) * multiprocessors
 
     def configure(self, geometry: Geometry, stream: int) -> Any:
-        api = self._api
         config = api.CUlaunchConfig()
         config.gridDimX, config.gridDimY, config.gridDimZ = geometry.grid
         config.blockDimX, config.blockDimY, config.blockDimZ = geometry.block
@@ -288,7 +285,7 @@ class Driver:
 
     def launcher(self, config: Any, function: Any, parameters: int) -> Callable[[], tuple[Any]]:
         """A launch with no Python frame of its own. It gives a 1-tuple of the status, which is 0 if well."""
-        return partial(self._api.cuLaunchKernelEx, config, function, parameters, 0)
+        return partial(api.cuLaunchKernelEx, config, function, parameters, 0)
 
     def encode_tensor_map(
         self,
@@ -300,7 +297,6 @@ class Driver:
         swizzle: int,
     ) -> bytes:
         """`steps` are the byte strides of every axis but the first."""
-        api = self._api
         element = _TENSOR_MAP_TYPES.get(dtype.name, f"UINT{8 * dtype.itemsize}")
         encoded = self._call(
             "cuTensorMapEncodeTiled",

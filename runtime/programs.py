@@ -50,8 +50,12 @@ class HostPlan:
                 fault = self.program.interpret(
                     [values[each.name] for each in manifest.arguments], contract.grid
                 )
-            if fault is not None:
-                defer_host_error(kernel_error(manifest, fault))
+            if fault is None:
+                return
+            # A call on host arrays of another library waits, on every device.
+            if any(record.framework != "tilecc" for record in records):
+                raise kernel_error(manifest, fault)
+            defer_host_error(kernel_error(manifest, fault))
 
         return Work(None, _uses(contract.arrays, records), run)
 

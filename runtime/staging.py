@@ -8,7 +8,7 @@ from tilecc.runtime import transfers
 from tilecc.runtime.devices import DeviceKind, Gpu, choose_device, gpu_at
 from tilecc.runtime.overlap import AliasCheck
 from tilecc.runtime.records import ArrayRecord
-from tilecc.runtime.streams import Stream, entered_streams
+from tilecc.runtime.streams import Stream, default_gpu
 from tilecc.runtime.work import Work
 
 
@@ -25,10 +25,9 @@ def place(
     home = next(iter(homes), None)
     if home is not None and device and ordinal not in (None, home):
         raise ContractError(f"`{kernel}` is to run on {device}, but `{homes[home]}` is on cuda:{home}")
-    if home is None and ordinal is None:
-        chosen = stream if isinstance(stream, Stream) else (None, *entered_streams.get())[-1]
-        return kind, (chosen and chosen.gpu) or gpu_at(0)
-    return kind, gpu_at((ordinal or 0) if home is None else home)
+    if (ordinal := ordinal if home is None else home) is not None:
+        return kind, gpu_at(ordinal)
+    return kind, (stream.gpu if isinstance(stream, Stream) else None) or default_gpu()
 
 
 def _travels(record: ArrayRecord) -> bool:
@@ -68,9 +67,8 @@ def waiting(
     def run(_: int) -> None:
         for name, twin in twins.items():
             transfers.copy_to_twin(twin, records[name])
-        handle = launch.run()
         try:
-            handle.sync()
+            launch.run().sync()
         except KernelError:
             copy_back()
             raise

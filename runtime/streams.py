@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, Self
 
 from tilecc.core.errors import DeviceError, LaunchError
+from tilecc.runtime import pytorch
 from tilecc.runtime.devices import Gpu, choose_device, gpu_at, gpus_in_use
 from tilecc.runtime.faults import raise_host_error
 from tilecc.runtime.memory import drain
@@ -29,8 +30,7 @@ class Stream:
     _owns_handle = False
 
     def __init__(self, device: str | None = None) -> None:
-        kind, ordinal = choose_device(device)
-        self.gpu = gpu_at(ordinal or 0) if kind == "cuda" else None
+        self.gpu = gpu_named(device)
         self.handle = 0
         """The `CUstream`."""
         if self.gpu is not None:
@@ -135,6 +135,22 @@ def entered_stream(gpu: Gpu) -> Stream | None:
         if stream.gpu is gpu:
             return stream
     return None
+
+
+def default_gpu() -> Gpu:
+    """Where nothing names one: that of the innermost `with stream:`, or else PyTorch's current one."""
+    for stream in reversed(entered_streams.get()):
+        if stream.gpu is not None:
+            return stream.gpu
+    return gpu_at(pytorch.pytorch().module.cuda.current_device() if pytorch.uses_gpu() else 0)
+
+
+def gpu_named(device: str | int | None) -> Gpu | None:
+    """None for `cpu` and `sim`."""
+    kind, ordinal = choose_device(device)
+    if kind != "cuda":
+        return None
+    return default_gpu() if ordinal is None else gpu_at(ordinal)
 
 
 def as_stream(value: Any, gpu: Gpu) -> Stream:

@@ -16,8 +16,8 @@ _SECONDS_PER_SAMPLE = 1e-3
 _MAX_REPEATS = 32
 
 
-def compare(works: Sequence[Work], reset: Callable[[], None]) -> list[float]:
-    """Seconds a launch. `reset` puts back what the launches write.
+def compare(works: Sequence[Work], reset: Callable[[], None], repeatable: bool) -> list[float]:
+    """Seconds a launch. `reset` puts back what the launches write; if `repeatable`, not before each one.
 
     A device check that fails here is dropped: the real launch reports it if it is the caller's.
     """
@@ -28,7 +28,8 @@ def compare(works: Sequence[Work], reset: Callable[[], None]) -> list[float]:
     stream = Stream(f"cuda:{gpu.ordinal}")
     estimates = [min(_on_gpu(gpu, work, stream, reset) for _ in range(2)) for work in works]
     # A graph of several launches leaves the host's share out of a short kernel's time.
-    repeats = [max(1, min(_MAX_REPEATS, int(_SECONDS_PER_SAMPLE / max(each, 1e-6)))) for each in estimates]
+    most = _MAX_REPEATS if repeatable else 1
+    repeats = [max(1, min(most, int(_SECONDS_PER_SAMPLE / max(each, 1e-6)))) for each in estimates]
     batches = [captured(gpu, [work] * count) for work, count in zip(works, repeats, strict=True)]
     # Interleaved, so that a drifting clock rate favours none.
     rounds = [[_on_gpu(gpu, batch, stream, reset) for batch in batches] for _ in range(_ROUNDS)]

@@ -15,6 +15,7 @@ from tilecc.runtime.streams import BorrowedStream, entered_stream
 from tilecc.runtime.work import Work
 
 _HOST_ALIGNMENT = 256
+_SMALL_UPLOAD = 1 << 16
 _MAX_PITCH = 2**31 - 1
 
 
@@ -112,16 +113,12 @@ def _upload(gpu: Gpu, record: ArrayRecord, values: HostArray) -> None:
             else:
                 gpu.driver.upload_rows(target, pitch, source, width, rows, stream)
 
+    # The driver stages pageable memory before it returns. The caller's own buffer might be pinned.
+    is_small = dense.nbytes <= _SMALL_UPLOAD
+    dense = dense.copy() if is_small else dense
     launch = Work(gpu, [(record, True)], enqueue).run()
-    # The driver stages pageable memory before it returns, but a borrowed buffer might be pinned.
-    if not _is_pageable(dense):
+    if not is_small:
         launch.sync()
-
-
-def _is_pageable(values: Any) -> bool:
-    while isinstance(values.base, np.ndarray):
-        values = values.base
-    return values.base is None
 
 
 def copying(target: ArrayRecord, source: ArrayRecord) -> Work:

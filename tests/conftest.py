@@ -27,3 +27,21 @@ def device(request, monkeypatch):
     monkeypatch.setenv("TILECC_DEVICE", request.param)
     monkeypatch.delenv("TILECC_ARCH", raising=False)
     return request.param
+
+
+@pytest.fixture
+def assembling(monkeypatch):
+    """Has ptxas assemble whatever the test compiles for `sim`, so that the back end is run without a GPU."""
+    from tilecc.compiler.driver import Compilation
+
+    made, construct = [], Compilation.__init__
+
+    def recording(self, *arguments):
+        construct(self, *arguments)
+        made.append(self)
+
+    monkeypatch.setattr(Compilation, "__init__", recording)
+    yield
+    for compilation in made:
+        if "lowered" in vars(compilation) and "ptx" not in vars(compilation):
+            assert compilation.cubin()

@@ -21,6 +21,7 @@ def kernel(
     warps: int | None = None,
     stages: int | None = None,
     grid_rank: int | None = None,
+    max_registers: int | None = None,
 ) -> Callable[[Callable[..., None]], Kernel]: ...
 def kernel(
     function: Callable[..., None] | None = None,
@@ -30,11 +31,14 @@ def kernel(
     warps: int | None = None,
     stages: int | None = None,
     grid_rank: int | None = None,
+    max_registers: int | None = None,
 ) -> Any:
     """Makes a tile kernel of a function.
 
     `tile` is the shape of a partition's pieces: an int for rank 1, a tuple, or a dict of those by parameter.
     Sizes are powers of two, and None takes a whole axis. `warps` and `stages` override the compiler's
     choice. A kernel with no partition has a grid of `grid_rank` axes, given as `kernel[grid](...)`.
+    `max_registers` is each thread's budget. With a generous one, the assembler keeps more loads in flight.
     """
-    return decorator("tile", Options(tile=tile, warps=warps, stages=stages, grid_rank=grid_rank), function)
+    options = Options(tile=tile, warps=warps, stages=stages, grid_rank=grid_rank, max_registers=max_registers)
+    return decorator("tile", options, function)

@@ -27,7 +27,7 @@ def fill(z: tc.DisjointSlice[tc.f32, 32]):
     z[tc.simt.index()] = helper.value()
 
 ptx = fill.compile().ptx
-print(sorted({"xdsl", "llvmlite", "z3", "cuda.bindings.driver"} & sys.modules.keys()), hash(ptx))
+print(sorted({"xdsl", "llvmlite", "z3"} & sys.modules.keys()), hash(ptx))
 """
 
 
@@ -65,7 +65,7 @@ def test_any_change_misses(run, monkeypatch):
     assert [run(1), run(2), run(1), run(2), run(1, warps=2), run(1, tile=64)] == [1, 1, 0, 0, 1, 1]
     monkeypatch.setenv("TILECC_ARCH", "sm_80")
     assert [run(), run()] == [True, False]
-    monkeypatch.setattr(cache, "tilecc_digest", lambda: "another release")
+    monkeypatch.setattr(cache, "TILECC_DIGEST", "another release")
     assert run()
 
 

@@ -82,6 +82,14 @@ def test_tensors_are_written_in_place_and_their_version_bumped(torch, where):
     assert torch.equal(z[1::2], 2 * x) and not z[::2].any()
 
 
+def test_inference_mode(torch, where):
+    with torch.inference_mode():
+        z, x = torch.zeros(8, device=where), torch.ones(8, device=where)
+        for _ in range(4):
+            add(z, x, x)
+    assert z.tolist() == [2] * 8
+
+
 def test_autograd_notices_an_overwritten_input(torch, where):
     x = torch.ones(8, device=where, requires_grad=True)
     saved = x * 1

@@ -1,6 +1,7 @@
 """Calling kernels: arguments, contracts, arrays, streams, graphs and tuning."""
 
 import asyncio
+import copy
 import gc
 import threading
 
@@ -315,8 +316,28 @@ def test_tuning_skips_what_does_not_fit_and_leaves_no_trace(device, compiles, ca
 
 def test_tuning_takes_the_fastest_once_per_class_and_remembers(device, compiles, monkeypatch):
     runs = []
-    monkeypatch.setattr(timing, "compare", lambda works, reset: runs.append(len(works)) or [2.0, 1.0])
+    monkeypatch.setattr(timing, "compare", lambda works, *rest: runs.append(len(works)) or [2.0, 1.0])
     for length, tunings in ((100, 1), (128, 1), (132, 2)):
         z = np.zeros(length, np.float32)
         tunable()(z, x=np.ones_like(z))
         assert (z[0], len(runs)) == (3, tunings)
+
+
+def test_tuning_falls_back_where_the_winner_breaks_a_requirement(device, compiles, monkeypatch):
+    @tc.autotune([{"WIDTH": 4}, {"WIDTH": 8}], key=["N"])
+    @simt.kernel(block=32)
+    def mark(z: DisjointSlice[f32, N], WIDTH: Const[int]):
+        tc.require(len(z) % WIDTH == 0)
+        if simt.index() < len(z):
+            z[simt.index()] = WIDTH
+
+    monkeypatch.setattr(timing, "compare", lambda works, *rest: [2.0, 1.0])
+    for length, width in ((64, 8), (60, 4)):
+        mark[lambda arguments: tc.cdiv(len(arguments["z"]), 4 * arguments["WIDTH"])](z := tc.zeros(length))
+        assert (z.numpy() == width).all()
+    with pytest.raises(tc.ContractError, match="requires"):
+        mark[2](tc.zeros(61))
+
+
+def test_a_kernel_is_copied_by_reference():
+    assert copy.deepcopy({"kernel": scale})["kernel"] is scale

@@ -11,7 +11,6 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -28,17 +27,18 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
-@cache
-def tilecc_digest() -> str:
-    """Of tilecc's own source, so that no entry outlives the compiler that made it."""
-    root, hashed = os.path.dirname(os.path.dirname(__file__)), hashlib.sha256()
-    for folder, folders, files in os.walk(root, followlinks=True):
-        folders[:] = sorted(name for name in folders if name != "__pycache__")
-        for name in sorted(files):
-            if name.endswith(".py"):
-                with open(os.path.join(folder, name), "rb", buffering=0) as source:
-                    hashed.update(source.read())
-    return hashed.hexdigest()
+def _sources(folder: str) -> Iterator[bytes]:
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.endswith(".py") and entry.is_file():
+            with open(entry.path, "rb", buffering=0) as source:
+                yield source.read()
+        elif entry.name != "__pycache__" and entry.is_dir():
+            yield from _sources(entry.path)
+
+
+TILECC_DIGEST = hashlib.sha256(b"".join(_sources(os.path.dirname(os.path.dirname(__file__))))).hexdigest()
+"""Of tilecc's own source, so that no entry outlives the compiler that made it. It is taken on import, since
+a process that outlives an upgrade must not file its kernels under the new release."""
 
 
 def directory() -> Path:

@@ -39,6 +39,10 @@ class Kernel(Launcher):
     def __repr__(self) -> str:
         return f"<{self.definition.track} kernel {self.definition.name}>"
 
+    def __reduce__(self) -> str:
+        """By name, as a function is, so that a model that holds kernels can be copied or sent to a worker."""
+        return self.definition.function.__qualname__
+
     def options(
         self,
         *,
@@ -46,9 +50,10 @@ class Kernel(Launcher):
         warps: int | None = None,
         stages: int | None = None,
         stream: Any = None,
-        device: str | None = None,
+        device: str | int | None = None,
     ) -> "Kernel":
         """This kernel with other options. `device` is "cuda", "cuda:N", "cpu" or "sim"."""
+        device = f"cuda:{device}" if isinstance(device, int) else device
         if stream is not None:
             return self.options(tile=tile, warps=warps, stages=stages, device=device)._on_stream(stream)
         given = {"tile": tile, "warps": warps, "stages": stages}

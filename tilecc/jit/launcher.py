@@ -92,7 +92,7 @@ class Launcher(ABC):
             request = replace(request, records=originals | twins)
         plan, unchanged = self._plan(request, device, gpu)
         work = plan.work(list(request.records.values()), request.scalars, self._stream)
-        if twins or any(record.framework != "tilecc" and record.gpu is None for record in originals.values()):
+        if twins:
             work = staging.waiting(work, originals, twins, request.writable)
         return Bound(request, plan, unchanged, work, work.gpu is not None and self._stream is None)
 

@@ -1,7 +1,7 @@
 """The arguments of one call, sorted by kind, and the specialisation that they ask for."""
 
 import enum
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -113,7 +113,7 @@ class Request:
     def constants(self) -> dict[str, Any]:
         return {parameter.name: self.arguments[parameter.name] for parameter in self.signature.constants}
 
-    def key(self) -> Hashable:
+    def key(self) -> tuple[Any, ...]:
         """All that a plan depends on, but for the device."""
         signature, arguments = self.signature, self.arguments
         return (

@@ -119,14 +119,22 @@ class TunedKernel(Kernel):
         if (choice := self._choices.get(problem)) is None:
             with _tuning:
                 choice = self._choices[problem] = self._choose(problem, request, grid, gpu)
-        self.best_config = self.configs[choice]
-        try:
-            bound = self._bind_as(self.best_config, grid, values, self._stream)
-        except ContractError:
-            # A `tc.require` may rule out, for these very shapes, the config that won for their class.
-            self.best_config = self.configs[self._tune(request, grid, gpu)]
-            bound = self._bind_as(self.best_config, grid, values, self._stream)
+        self.best_config, bound = self._first_that_fits([self.configs[choice], *self.configs], grid, values)
         return bound._replace(is_direct=bound.is_direct and not self._reads_scalars())
+
+    def _first_that_fits(
+        self, configs: list[Config], grid: Any, values: tuple[Any, ...]
+    ) -> tuple[Config, Bound]:
+        """A `tc.require` may rule out, for these very shapes, the config that won for their class."""
+        failures: list[Error] = []
+        for config in configs:
+            try:
+                return config, self._bind_as(config, grid, values, self._stream)
+            except SafetyError:
+                raise
+            except (CompileError, ContractError) as error:
+                failures.append(error)
+        raise failures[0]
 
     def _reads_scalars(self) -> bool:
         scalars = {scalar.name for scalar in self.signature.scalars}
@@ -198,9 +206,10 @@ class TunedKernel(Kernel):
             raise failures[0]
         for index, reason in reasons.items():
             print(f"tilecc: tuning `{name}` skips {self.configs[index]}: {reason}", file=sys.stderr)
-        times = dict(
-            zip(candidates, timing.compare([b.work for b in candidates.values()], restore), strict=True)
-        )
+        # A kernel that waits on its atomics may never end unless they are reset before each launch.
+        repeatable = all(array.ownership != "atomic" for array in self.signature.arrays)
+        seconds = timing.compare([bound.work for bound in candidates.values()], restore, repeatable)
+        times = dict(zip(candidates, seconds, strict=True))
         self.trials = [Trial(each, times.get(i), reasons.get(i, "")) for i, each in enumerate(self.configs)]
         return min(times, key=times.__getitem__)
 

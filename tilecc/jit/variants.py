@@ -90,7 +90,7 @@ class Variants:
         definition = self._definition
         parameters = [replace(parameter, default=None) for parameter in definition.parameters]
         source = fingerprint(definition.function)
-        return cache.digest(cache.tilecc_digest(), source, definition.track, definition.options, parameters)
+        return cache.digest(cache.TILECC_DIGEST, source, definition.track, definition.options, parameters)
 
     def _in_memory(
         self, known: deque[Variant], specialization: Specialization, extent_of: ExtentOf
@@ -138,5 +138,5 @@ def _identity(specialization: Specialization) -> str:
     return repr(replace(specialization, constants=constants))
 
 
-def _constants_token(specialization: Specialization) -> Hashable:
+def _constants_token(specialization: Specialization) -> Any:
     return token(tuple(specialization.constants.values()))
