@@ -20,15 +20,22 @@ class Model:
 
     def prefill(self, tokens: tc.Array, start: int) -> None:
         """Reads tokens that stand at `start` and after."""
-        eps = self.config.eps
-        x = kernels.embedding(self.weights.embedding, tokens)
+        x = self._embed(tokens)
         for layer, cache in zip(self.weights.layers, self.caches, strict=True):
-            attended = self._attend(layer, cache, kernels.rms_norm(x, layer.attention_norm, eps), start)
-            x = kernels.add(x, kernels.matmul(attended, layer.output.T))
-            normed = kernels.rms_norm(x, layer.mlp_norm, eps)
+            attended = self._attend(layer, cache, self._norm(x, layer.attention_norm), start)
+            x = kernels.add(x, kernels.matmul(attended, layer.output.T, out=tc.empty_like(x)))
+            normed = self._norm(x, layer.mlp_norm)
             inner = kernels.swiglu(kernels.matmul(normed, layer.gate.T), kernels.matmul(normed, layer.up.T))
-            x = kernels.add(x, kernels.matmul(inner, layer.down.T))
+            x = kernels.add(x, kernels.matmul(inner, layer.down.T, out=tc.empty_like(x)))
         self._score(x[-1])
+
+    def _embed(self, tokens: tc.Array) -> tc.Array:
+        """The residual stream is f32: rounding it in every layer would double the error of the logits."""
+        stream = tc.empty((len(tokens), self.config.hidden), f32)
+        return kernels.embedding(self.weights.embedding, tokens, out=stream)
+
+    def _norm(self, x: tc.Array, weight: tc.Array) -> tc.Array:
+        return kernels.rms_norm(x, weight, self.config.eps, out=tc.empty(x.shape, bf16))
 
     def _attend(self, layer: Layer, cache: tc.Array, x: tc.Array, start: int) -> tc.Array:
         config, count, end = self.config, len(x), start + len(x)
@@ -53,7 +60,7 @@ class Model:
     def decode(self, token: tc.Array, position: tc.Array) -> None:
         """Reads one token, in six kernels a layer. Nothing here depends on the arguments' values."""
         config, eps = self.config, self.config.eps
-        x = kernels.embedding(self.weights.embedding, token)[0]
+        x = self._embed(token)[0]
         for layer, cache in zip(self.weights.layers, self.caches, strict=True):
             qkv = kernels.matvec(layer.qkv, x, norm=layer.attention_norm, eps=eps)
             q, k, v = (part.reshape(-1, config.head_width) for part in split_qkv(config, qkv))

@@ -14,29 +14,25 @@ SPANS_PER_TURN = 16
 WIDEST_HEAD = 256
 
 
-def _prepared(
-    x: Any, group: Any, shape: Any, norm: Any, eps: Any, cos: Any, sin: Any, position: Any
-) -> tile.Tile:
-    """A group's heads, each normalised and then rotated."""
-    heads, columns = tile.arange(shape[0])[:, None], tile.arange(shape[1])[None, :]
-    width, half = x.shape[2], cos.shape[1]
-    is_low = columns < half
-    partners = tc.where(is_low, columns + half, columns - half)
-    own = x.gather((group, heads, columns), pad=0).astype(f32)
-    other = x.gather((group, heads, partners), pad=0, mask=columns < width).astype(f32)
-    angles = position, tc.minimum(columns, partners)
-    cosines, sines = cos.gather(angles, pad=0), sin.gather(angles, pad=0)
+def _prepared(x: Any, group: Any, shape: Any, half: Any, norm: Any, eps: Any, cos: Any, sin: Any) -> Any:
+    """A group's heads, each normalised and then rotated. Loads give zeros beyond a head's two ends."""
+
+    def shifted(by: Any) -> Any:
+        part = x.load_at((group, 0, -by), (1, *shape)).reshape(shape).astype(f32)
+        return part if norm is None else part * norm.load_at((-by,), shape[1:])
+
+    rotated = shifted(0) * cos + (shifted(half) - shifted(-half)) * sin
     if norm is not None:
-        scale = tc.rsqrt(tile.sum(own * own, axis=1, keepdims=True) / width + eps)
-        own, other = (
-            own * scale * norm.gather((columns,), pad=0),
-            other * scale * norm.gather((partners,), pad=0),
-        )
-    rotated: tile.Tile = own * cosines + tc.where(is_low, -other, other) * sines
+        heads = x.load_tile((group, 0, 0), (1, *shape)).reshape(shape).astype(f32)
+        rotated *= tc.rsqrt(tile.sum(heads * heads, axis=1, keepdims=True) * (0.5 / half) + eps)
     return rotated.astype(x.dtype)
 
 
-@tile.kernel
+def _twice(table: Any, row: Any, half: Any, width: Any) -> Any:
+    return table.load_at((row, 0), (1, width)) + table.load_at((row, -half), (1, width))
+
+
+@tile.kernel(warps=8)
 def attend_spans(
     means: Partition[f32, G, P, H, D],
     masses: Partition[f32, G, P, H],
@@ -50,8 +46,8 @@ def attend_spans(
     cos: Tensor[V, X, R],
     sin: Tensor[V, X, R],
     position: Tensor[W, 1],
-    scale: float,
     eps: float,
+    half: Const[int],
 ) -> None:
     """For each span of the cache: the attention over it alone, and the log2 of its softmax's denominator."""
     group, index, _ = key_cache.index
@@ -65,16 +61,17 @@ def attend_spans(
     is_old, is_new = (places < now)[None, :, None], (places == now)[None, :, None]
     keys, values = key_cache.load(mask=is_old), value_cache.load(mask=is_old)
     new_value = v.load_tile((group, 0, 0), (1, 1, width))
-    queries = _prepared(q, group, (heads, width), q_norm, eps, cos, sin, now)
-    keys = tc.where(is_new, _prepared(k, group, (1, width), k_norm, eps, cos, sin, now), keys)
+    cosines, sines = _twice(cos, now, half, width), _twice(sin, now, half, width)
+    queries = _prepared(q, group, (heads, width), half, q_norm, eps, cosines, sines)
+    keys = tc.where(is_new, _prepared(k, group, (1, width), half, k_norm, eps, cosines, sines), keys)
     values = tc.where(is_new, new_value, values)
 
-    scores = queries @ keys.reshape(span, width).T * f32(scale * math.log2(math.e))
+    scores = queries @ keys.reshape(span, width).T * (math.log2(math.e) / math.sqrt(2 * half))
     scores = tc.where(places <= now, scores, -math.inf)
     peak = tile.max(scores, axis=1, keepdims=True)
     weights = tc.exp2(scores - peak)
     total = tile.sum(weights, axis=1, keepdims=True)
-    means.store(weights.astype(v.dtype) @ values.reshape(span, width) / total)
+    means.store(weights.astype(v.dtype) @ values.reshape(span, width) * (1.0 / total))
     masses.store((peak + tc.log2(total)).reshape(heads))
     key_cache.store(keys, mask=is_new)
     value_cache.store(values, mask=is_new)
@@ -146,7 +143,7 @@ def decode_attention(
         tc.partition(masses, (1, 1, None)),
         *(tc.partition(x, (1, SPAN, None)) for x in (key_cache, value_cache)),
         *(queries.reshape(grouped), keys[:, None], values[:, None]),
-        *(q_norm, k_norm, cos, sin, position, width**-0.5, eps),
+        *(q_norm, k_norm, cos, sin, position, eps, width // 2),
     )
     merge_spans(tc.asarray(out).reshape(grouped), means, masses, position, SPAN)
     return out

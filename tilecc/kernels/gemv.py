@@ -9,11 +9,12 @@ from tilecc.kernels.arguments import expect, result
 S, T, U, V, N, K = tc.symbols("S T U V N K")
 WARP_BYTES = 512
 """What one warp reads with one load instruction."""
-ROWS = 4
-MOST_LOADS = 10
+ROWS = 8
+MOST_LOADS = 5
+LEAD = 2
 
 
-@tile.kernel
+@tile.kernel(tile=ROWS, warps=4, max_registers=128)
 def matvec_rows(
     y: Partition[S, N],
     w: Tensor[T, N, K],
@@ -23,12 +24,24 @@ def matvec_rows(
     eps: float,
     accumulate: Const[bool],
     loads: Const[int],
+    lead: Const[int],
 ) -> None:
     (piece,), (rows,) = y.index, y.tile_shape
     width = WARP_BYTES // w.dtype.itemsize
+    step = loads * width
+
+    def prefetch(start: Any, count: Any) -> None:
+        if lead:
+            w.prefetch_at((piece * rows, start), (rows, count))
+            if gate is not None:
+                gate.prefetch_at((piece * rows, start), (rows, count))
+
+    # The weights do not depend on the kernel before this one, so they stream in while that finishes.
+    prefetch(0, lead * step)
     before = y.load() if accumulate else 0.0
     sums, gates, squares = tile.zeros((rows, width)), tile.zeros((rows, width)), tile.zeros((width,))
-    for turn in range(tc.cdiv(len(x), loads * width)):
+    for turn in range(tc.cdiv(len(x), step)):
+        prefetch((turn + lead) * step, step)
         # Memory sets the pace, so a whole turn's weights are asked for before any is used.
         parts = tuple(turn * loads + k for k in range(loads))
         weights = tuple(w.load_tile((piece, part), (rows, width)) for part in parts)
@@ -70,14 +83,15 @@ def matvec(
     """`w @ x` for one vector, computed in f32.
 
     With `norm`, `x` stands for `rms_norm(x, norm, eps)`. With `gate`, a matrix like `w`, the result is
-    multiplied by `silu(gate @ x)`. With `accumulate`, it is added to `out`, which may have any float dtype.
+    multiplied by `silu(gate @ x)`. With `accumulate`, it is added to `out`. It has the dtype of `w`, but
+    `out` may have any float dtype.
     """
     matrix, vector = tc.asarray(w), tc.asarray(x)
     expect(matrix.ndim == 2 and vector.ndim == 1, "`w` needs two axes and `x` one")
     for dtype in (matrix.dtype, vector.dtype):
         expect(dtype in (tc.f16, tc.bf16, f32), f"matvec takes f16, bf16 or f32, not {dtype}")
     expect(out is not None or not accumulate, "`accumulate` needs an `out` to add to")
-    out = result(out, w, matrix.shape[:1], vector.dtype)
+    out = result(out, w, matrix.shape[:1], matrix.dtype)
     loads = _loads_per_turn(len(vector) * matrix.dtype.itemsize, MOST_LOADS // (1 if gate is None else 2))
-    matvec_rows.options(tile=ROWS, warps=ROWS)(out, w, x, norm, gate, eps, bool(accumulate), loads)
+    matvec_rows(out, w, x, norm, gate, eps, bool(accumulate), loads, LEAD)
     return out

@@ -15,7 +15,7 @@ from tilecc.kernels.arguments import (
     working_dtype,
 )
 
-T, W, M, N = tc.symbols("T W M N")
+S, T, W, M, N = tc.symbols("S T W M N")
 PART = 4096
 
 
@@ -42,7 +42,7 @@ def softmax_long_rows(z: Partition[T, M, N], x: Tensor[T, M, N], F: Const) -> No
 
 @tile.kernel
 def norm_rows(
-    z: Partition[T, M, N],
+    z: Partition[S, M, N],
     x: Tensor[T, M, N],
     w: Tensor[W, N],
     b: Tensor[W, N] | None,
@@ -51,17 +51,17 @@ def norm_rows(
     F: Const,
 ) -> None:
     rows, width = x.load_like(z).astype(F), z.tile_shape[1]
-    scale = w.load_tile((0,), (width,))
+    scale, shift = w.load_tile((0,), (width,)), None if b is None else b.load_tile((0,), (width,))
     if centre:
         mean = tile.sum(rows, axis=1, keepdims=True) / x.shape[1]
         rows = tc.where(tile.arange(width) < x.shape[1], rows - mean, 0.0)
     rows = rows * tc.rsqrt(tile.sum(rows * rows, axis=1, keepdims=True) / x.shape[1] + eps) * scale
-    z.store(rows if b is None else rows + b.load_tile((0,), (width,)))
+    z.store(rows if b is None else rows + shift)
 
 
 @tile.kernel(tile=(1, None))
 def norm_long_rows(
-    z: Partition[T, M, N],
+    z: Partition[S, M, N],
     x: Tensor[T, M, N],
     w: Tensor[W, N],
     b: Tensor[W, N] | None,

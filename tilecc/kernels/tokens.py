@@ -6,11 +6,11 @@ import tilecc as tc
 from tilecc import Const, Partition, Tensor, tile
 from tilecc.kernels.arguments import PIECE_ELEMENTS, batches, expect, result, rows_per_piece, working_dtype
 
-T, W, B, M, V, D, H = tc.symbols("T W B M V D H")
+S, T, W, B, M, V, D, H = tc.symbols("S T W B M V D H")
 
 
 @tile.kernel
-def gather_rows(z: Partition[T, M, D], table: Tensor[T, V, D], ids: Tensor[W, M]) -> None:
+def gather_rows(z: Partition[S, M, D], table: Tensor[T, V, D], ids: Tensor[W, M]) -> None:
     token, part = z.index
     row = int(ids[token])
     assert 0 <= row < len(table), "an id lies outside the table"

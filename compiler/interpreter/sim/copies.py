@@ -65,6 +65,20 @@ def _copy_async(op: hardware.CopyAsyncOp, program: Program) -> None:
     program.perform(op, copy, op.offsets, op.destinations, op.lengths)
 
 
+def _prefetch(op: hardware.PrefetchOp, program: Program) -> None:
+    """It moves nothing that a thread can see, but must name whole chunks inside the array."""
+
+    def check(machine: Machine, lanes: Lanes, offset: Values, size: Values, mask: Values) -> None:
+        groups = Groups(lanes, 1, mask)
+        starts, sizes = groups.offsets(offset, dtype_of(op.array).itemsize), groups.offsets(size, 1)
+        if ((sizes <= 0) | (sizes % CHUNK != 0)).any():
+            raise machine.error("protocol", f"a prefetch takes a positive multiple of {CHUNK} bytes")
+        for chunks in (starts, starts + sizes - CHUNK):
+            machine.check(machine.regions[op.array], groups.lanes, chunks, CHUNK)
+
+    program.perform(op, check, op.offset, op.size, op.mask)
+
+
 def wait_for_copies(machine: Machine, lanes: Values, outstanding: int) -> None:
     if machine.simulation.survey.has_copies:
         times = machine.groups["copy"].finished(lanes, outstanding)
@@ -113,6 +127,14 @@ def _check_map(machine: Machine, described: hardware.TensorMapOp, array: Values)
         raise machine.error("unsupported", "a box whose rows are narrower than its swizzle is not modelled")
 
 
+def _check_store(machine: Machine, corners: Values, width: int, extent: int, itemsize: int) -> None:
+    if (corners < 0).any():
+        raise machine.error("bounds", "a TMA store cannot start at a negative coordinate")
+    # The hardware clips a row only at whole chunks.
+    if extent * itemsize % CHUNK and ((corners[:, 0] < extent) & (extent < corners[:, 0] + width)).any():
+        raise machine.error("bounds", f"out of bounds: a TMA store writes past a row of {extent} elements")
+
+
 def _boxes(
     machine: Machine, op: hardware.TmaLoadOp | hardware.TmaStoreOp, lanes: Lanes, offset: Values, *at: Values
 ) -> Iterator[_Box]:
@@ -125,8 +147,8 @@ def _boxes(
     machine.check(buffer, lanes.numbers, starts, size, _TMA_ALIGNMENT)
     if (corners[:, 0] * array.itemsize % CHUNK).any():
         raise machine.error("alignment", "misaligned: a TMA box starts on a 16-byte boundary of its row")
-    if isinstance(op, hardware.TmaStoreOp) and (corners < 0).any():
-        raise machine.error("bounds", "a TMA store cannot start at a negative coordinate")
+    if isinstance(op, hardware.TmaStoreOp):
+        _check_store(machine, corners, box[0], array.shape[axes[0]], array.itemsize)
     steps = np.indices(box[::-1], sparse=True)[::-1]
     for lane, start, corner in zip(lanes.numbers.tolist(), starts, corners, strict=True):
         inside, offsets = np.ones(1, bool), np.zeros(1, np.int64)
@@ -194,6 +216,7 @@ def _tma_store(op: hardware.TmaStoreOp, program: Program) -> None:
 
 RULES: Rules = {
     hardware.CopyAsyncOp: _copy_async,
+    hardware.PrefetchOp: _prefetch,
     hardware.TensorMapOp: ignore,
     hardware.TmaLoadOp: _tma_load,
     hardware.TmaStoreOp: _tma_store,

@@ -36,9 +36,11 @@ from tilecc.compiler.dialects.types import (
 )
 from tilecc.compiler.passes.base import TilePass
 from tilecc.compiler.passes.lower_tiles import combine, exchange, products, roles, shared_memory
+from tilecc.compiler.passes.lower_tiles.bulk_stores import BulkStore
 from tilecc.compiler.passes.lower_tiles.global_memory import Box
+from tilecc.compiler.passes.lower_tiles.prefetches import prefetch
 from tilecc.compiler.passes.lower_tiles.products import Buffer
-from tilecc.compiler.passes.lower_tiles.rings import Ring, TmaRing, bulk_store
+from tilecc.compiler.passes.lower_tiles.rings import Ring, TmaRing
 from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder
 from tilecc.core.dtypes import i32, i64
 
@@ -58,6 +60,9 @@ class LowerTiles(TilePass):
         kernel.body.add_block(new)
         threads = (warps + roles.producer_warps(warps) * has_producer) * WARP_SIZE
         kernel.update(block=(threads, 1, 1), min_blocks=1 if has_producer else None)
+        if has_producer:
+            # The hand-over of registers counts on the block starting with all of them.
+            kernel.update(max_registers=None)
 
 
 def _lowered(type: Attribute) -> Attribute:
@@ -121,6 +126,11 @@ class _Lowering:
         for region, block in zip(op.regions, blocks, strict=True):
             self.block(region.block, block)
         return new.results
+
+    @lower.register
+    def _prefetch(self, op: tile.PrefetchOp) -> None:
+        if self.kernel.target.capability >= 90:
+            prefetch(self.builder, self.values[op.array], self.many(op.offsets), op.shape.data)
 
     # Elements in place.
 
@@ -339,6 +349,10 @@ class _Lowering:
     @lower.register
     def _wait(self, op: hardware.WgmmaWaitOp) -> Sequence[SSAValue]:
         buffers = [self.buffers[value].memory for value in op.buffers]
+        filled = [found for value in op.buffers if (found := self.buffers[value].filled)]
+        if "anchored" in op.attributes and filled:
+            # ptxas hoists a wait above the arithmetic before it, but not above a loop. This one ends at once.
+            self.builder.insert(hardware.MbarrierOp("wait", *filled[0]))
         return self.builder.insert(
             hardware.WgmmaWaitOp(op.outstanding.data, self.many(op.values), buffers)
         ).outputs
@@ -370,14 +384,8 @@ class _Lowering:
     @lower.register
     def _bulk_store(self, op: staging.BulkStoreOp) -> None:
         assert self.store_space is not None
-        bulk_store(
-            self.builder,
-            self.store_space,
-            self.values[op.array],
-            self.many(op.indices),
-            self.held(op.value),
-            shape_of(op.value),
-        )
+        store = BulkStore(self.builder, self.store_space, self.values[op.array], shape_of(op.value), layout_of(op.value))
+        store.run(self.many(op.indices), self.values[op.value])
 
     @lower.register
     def _turn(self, op: staging.TurnOp) -> None:
