@@ -41,7 +41,9 @@ def test_sum(device, size):
 
 def test_sum_of_a_strided_view(device):
     x = normal(3, 6, 50)
-    assert_allclose(kernels.sum(tc.array(x)[:, :5, :33]).item(), x[:, :5, :33].sum(dtype=np.float64), rtol=1e-4)
+    assert_allclose(
+        kernels.sum(tc.array(x)[:, :5, :33]).item(), x[:, :5, :33].sum(dtype=np.float64), rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize("shape", [(0,), (5, 33), (2, 9000)])
@@ -125,7 +127,11 @@ def test_embedding_reports_an_id_outside_the_table(device):
 def test_rope(device, width):
     x, angles = normal(2, 3, 37, width), normal(37, width // 2, seed=1)
     turned = (x[..., : width // 2] + 1j * x[..., width // 2 :]) * np.exp(1j * angles.astype(np.float64))
-    assert_allclose(kernels.rope(x, np.cos(angles), np.sin(angles)), np.concatenate([turned.real, turned.imag], -1), atol=1e-6)
+    assert_allclose(
+        kernels.rope(x, np.cos(angles), np.sin(angles)),
+        np.concatenate([turned.real, turned.imag], -1),
+        atol=1e-6,
+    )
 
 
 @pytest.mark.parametrize(
@@ -135,7 +141,10 @@ def test_rope(device, width):
         (lambda: kernels.softmax(normal(3), out=normal(4)), "`out` has shape"),
         (lambda: kernels.matmul(normal(2, 3), normal(4, 2)), "cannot multiply"),
         (lambda: kernels.matmul(normal(2, 2), normal(2, 2), activation="elu"), "unknown activation"),
-        (lambda: kernels.attention(normal(1, 3, 4, 64), normal(1, 2, 4, 64), normal(1, 2, 4, 64)), "do not divide"),
+        (
+            lambda: kernels.attention(normal(1, 3, 4, 64), normal(1, 2, 4, 64), normal(1, 2, 4, 64)),
+            "do not divide",
+        ),
         (lambda: kernels.argmax(normal(2, 0)), "no maximum"),
     ],
 )

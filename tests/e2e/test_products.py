@@ -20,7 +20,9 @@ def arch(request, device, monkeypatch):
 
 
 @tile.kernel(tile=(128, 256))
-def matmul(c: Partition[S, M, N], a: Tensor[T, M, K], b: Tensor[T, K, N], BK: Const[int] = 64, F: Const = f32):
+def matmul(
+    c: Partition[S, M, N], a: Tensor[T, M, K], b: Tensor[T, K, N], BK: Const[int] = 64, F: Const = f32
+):
     i, j = c.index
     BM, BN = c.tile_shape
     acc = tile.zeros((BM, BN), F)
@@ -155,7 +157,9 @@ def test_bias_and_gelu(arch):
     c = tc.zeros((130, 264), tc.f16)
     linear_gelu(c, stored(a, tc.f16), stored(b, tc.f16), bias.astype(np.float16)).sync()
     exact = a @ b + bias
-    assert_allclose(c.numpy(), 0.5 * exact * (1 + np.vectorize(math.erf)(exact / 2**0.5)), rtol=1e-3, atol=1e-5)
+    assert_allclose(
+        c.numpy(), 0.5 * exact * (1 + np.vectorize(math.erf)(exact / 2**0.5)), rtol=1e-3, atol=1e-5
+    )
 
 
 def test_two_accumulators(arch):
@@ -194,6 +198,12 @@ def test_computed_operand_and_early_exits(arch):
 @pytest.mark.parametrize("kernel", [matmul, linear_gelu, gated, transposed])
 def test_a_changed_body_keeps_the_fast_path(kernel):
     ptx = kernel.compile(arch="sm_90a", T=tc.bf16, **({"S": tc.bf16} if kernel is matmul else {})).ptx
-    for instruction in ("wgmma.mma_async", "mbarrier.try_wait", "global.shared::cta", "stmatrix", "setmaxnreg"):
+    for instruction in (
+        "wgmma.mma_async",
+        "mbarrier.try_wait",
+        "global.shared::cta",
+        "stmatrix",
+        "setmaxnreg",
+    ):
         assert instruction in ptx
     assert "wgmma.wait_group.sync.aligned 0" in ptx and "mma.sync" not in ptx

@@ -43,10 +43,14 @@ class TestAlongAnAxis:
 
         def function(t):
             t = tc.maximum(t, 0)
-            return tile.scan(t, axis, last_positive) * 100 + tile.reduce(t, last_positive, 0, axis=axis, keepdims=True)
+            return tile.scan(t, axis, last_positive) * 100 + tile.reduce(
+                t, last_positive, 0, axis=axis, keepdims=True
+            )
 
         x = numbers(shape)
-        running = np.frompyfunc(lambda a, b: b if b > 0 else a, 2, 1).accumulate(np.maximum(x, 0), axis, object)
+        running = np.frompyfunc(lambda a, b: b if b > 0 else a, 2, 1).accumulate(
+            np.maximum(x, 0), axis, object
+        )
         check(function, x, (running * 100 + running.take([-1], axis)).astype(np.int32), warps)
 
     def test_sort(self, device, shape, warps, axis):

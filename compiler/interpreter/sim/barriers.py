@@ -13,6 +13,7 @@ from tilecc.compiler.interpreter.collectives import BLOCK, WARP, meet
 from tilecc.compiler.interpreter.program import Program, Rules
 from tilecc.compiler.interpreter.sim.clocks import NOTHING, join
 from tilecc.compiler.interpreter.sim.machine import Machine, grouped
+from tilecc.compiler.interpreter.sim.mbarriers import fenced_initialisations
 
 
 def _synchronise(op: Operation, program: Program, group: int) -> None:
@@ -37,10 +38,10 @@ class _Counted:
     waiting: list[Values] = field(default_factory=list)
     clock: Values = field(default_factory=lambda: NOTHING)
 
-    def arrive(self, machine: Machine, lanes: Values, waits: bool) -> None:
+    def arrive(self, lanes: Values, clock: Values, waits: bool = True) -> None:
         self.arrived.append(lanes)
         self.waiting += [lanes] * waits
-        self.clock = join(self.clock, machine.clocks.release(lanes, machine.now))
+        self.clock = join(self.clock, clock)
 
     def complete(self, machine: Machine) -> None:
         if self.waiting:
@@ -66,7 +67,7 @@ def named_barrier(op: Operation, program: Program, number: int, count: int, wait
             if barrier.expected != count or any(other[0] == warp[0] for other in barrier.arrived):
                 message = f"{machine.who(warp[0])} arrives at barrier {number} twice, or with another count"
                 raise machine.error("protocol", message)
-            barrier.arrive(machine, warp, waits)
+            barrier.arrive(warp, machine.clocks.release(warp, machine.now), waits)
             if len(barrier.arrived) * WARP == count:
                 machine.barriers.pop(key).complete(machine)
 
@@ -77,21 +78,21 @@ def named_barrier(op: Operation, program: Program, number: int, count: int, wait
 
 
 def cluster_barrier(op: Operation, program: Program) -> None:
-    """As on the hardware, threads that have exited are not waited for."""
+    """Its arrival is relaxed, so it orders no data: only the mbarrier initialisations that were fenced, and
+    the blocks' exits. As on the hardware, threads that have exited are not waited for."""
 
     def arrive(machine: Machine, lanes: Lanes) -> None:
         for cluster, members in grouped(machine.clocks.cluster[lanes.numbers]):
             barrier = machine.barriers.setdefault(("cluster", cluster), _Counted())
-            barrier.arrive(machine, lanes.numbers[members], waits=True)
+            barrier.arrive(lanes.numbers[members], fenced_initialisations(machine, lanes.numbers[members]))
 
     def wait(machine: Machine, lanes: Lanes) -> Values:
         for cluster in np.unique(machine.clocks.cluster[lanes.numbers]).tolist():
             barrier = machine.barriers.get(("cluster", cluster))
-            if (
-                barrier
-                and sum(map(len, barrier.arrived)) == machine.alive[machine.clocks.cluster == cluster].sum()
-            ):
+            alive = machine.alive & (machine.clocks.cluster == cluster)
+            if barrier and sum(map(len, barrier.arrived)) == alive.sum():
                 machine.barriers.pop(("cluster", cluster)).complete(machine)
+                machine.outlived_threads(set(machine.block[alive].tolist()))
         return _take_released(machine, lanes)
 
     program.perform(op, arrive)

@@ -6,10 +6,11 @@ from typing import Any
 from tilecc.compiler.dialects import hardware
 from tilecc.compiler.interpreter.collectives import WARP_GROUP, meet
 from tilecc.compiler.interpreter.program import Program, Rules
-from tilecc.compiler.interpreter.sim import barriers, copies
+from tilecc.compiler.interpreter.sim import barriers, copies, mbarriers
 
 _ACTIONS: dict[str, Callable[..., Any]] = {
     "fence_async_shared": lambda machine, lanes: machine.clocks.fence_proxy(lanes, machine.now),
+    "fence_mbarrier_init": mbarriers.fence_initialisations,
     "copy_commit": lambda machine, lanes: machine.groups["copy"].commit(lanes, machine.now),
     "copy_wait": copies.wait_for_copies,
     "bulk_commit": lambda machine, lanes: machine.groups["bulk"].commit(lanes, machine.now),
@@ -18,8 +19,8 @@ _ACTIONS: dict[str, Callable[..., Any]] = {
         machine, lanes, count, ("reads", "writes")
     ),
 }
-# Launches run one at a time here, and an mbarrier's first use is checked against the barrier after it.
-_WITHOUT_EFFECT = ("fence_mbarrier_init", "wait_for_previous_grid", "launch_next_grid")
+# Launches run one at a time here.
+_WITHOUT_EFFECT = ("wait_for_previous_grid", "launch_next_grid")
 
 
 def _instruction(op: hardware.InstructionOp, program: Program) -> None:

@@ -103,6 +103,8 @@ class Machine(Batch):
         """Each lane's clock at its last fence."""
         self.observed: dict[tuple[int, int], tuple[Any, Values]] = {}
         """Messages that relaxed atomics have read, and by which lanes, until a fence acquires them."""
+        self.initialisations_fenced = np.zeros(self.size, np.int32)
+        """When each lane last fenced its mbarrier initialisations."""
         self._obligations: dict[tuple[int, int], int] = {}
 
     def _unwritten(self, size: int) -> Values:
@@ -212,6 +214,14 @@ class Machine(Batch):
     def must_outlive(self, block: int, agent: int) -> None:
         """The block's memory must stay until what the agent has just begun is over."""
         self._obligations[block, agent] = self.now
+
+    def outlived_threads(self, blocks: set[int]) -> None:
+        """These blocks have outlived what every thread of their cluster has done itself."""
+        self._obligations = {
+            (block, agent): time
+            for (block, agent), time in self._obligations.items()
+            if block not in blocks or agent % (1 << COLUMN_BITS) >= self.clocks.threads
+        }
 
     def finish(self) -> None:
         for (block, agent), time in self._obligations.items():

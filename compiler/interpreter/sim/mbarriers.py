@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -10,7 +11,7 @@ from tilecc.compiler.dialects import hardware
 from tilecc.compiler.dialects.elementwise import Values
 from tilecc.compiler.interpreter.batch import Lanes
 from tilecc.compiler.interpreter.program import Program, Rules
-from tilecc.compiler.interpreter.sim.clocks import NOTHING, join
+from tilecc.compiler.interpreter.sim.clocks import NOTHING, join, moment
 from tilecc.compiler.interpreter.sim.machine import Machine, grouped
 
 _SIZE = 8
@@ -23,6 +24,7 @@ class Mbarrier:
     stream: int
     """The column of the copies that complete on it."""
     initialiser: int
+    """A lane."""
     initialised_at: int
     count: int
     pending: int
@@ -50,6 +52,34 @@ def peers(machine: Machine, lanes: Values, ranks: Values | int) -> Values:
     )
 
 
+def _initialisations(machine: Machine, lane: int) -> int:
+    """The column by which a cluster barrier tells of a thread's initialisations alone."""
+    return machine.clocks.column(("initialisations", int(machine.clocks.own[lane])))
+
+
+def fence_initialisations(machine: Machine, lanes: Values) -> None:
+    machine.initialisations_fenced[lanes] = machine.now
+
+
+def fenced_initialisations(machine: Machine, lanes: Values) -> Values:
+    initialisers = {each.initialiser for each in machine.barriers.values() if isinstance(each, Mbarrier)}
+    clocks = (
+        moment(_initialisations(machine, lane), machine.initialisations_fenced[lane])
+        for lane in initialisers.intersection(lanes.tolist())
+    )
+    return reduce(join, clocks, NOTHING)
+
+
+def _is_initialised(machine: Machine, barrier: Mbarrier, users: Values) -> bool:
+    clocks, lanes, time = (
+        machine.clocks,
+        np.full(len(users), barrier.initialiser),
+        np.array(barrier.initialised_at),
+    )
+    known = clocks.is_over(users, clocks.agents(lanes, _initialisations(machine, barrier.initialiser)), time)
+    return bool(known.all() or (known | clocks.is_over(users, clocks.agents(lanes), time)).all())
+
+
 def find(
     machine: Machine, array: SSAValue, lanes: Values, offsets: Values, via: Values
 ) -> Iterator[tuple[Mbarrier, Values]]:
@@ -58,13 +88,7 @@ def find(
     machine.check(region, lanes, offsets, _SIZE)
     for address, members in grouped(region.addresses(via, offsets)):
         barrier, users = machine.barriers.get(address), lanes[members]
-        known = (
-            barrier
-            and machine.clocks.is_over(
-                users, np.full(len(users), barrier.initialiser), np.array(barrier.initialised_at)
-            ).all()
-        )
-        if barrier is None or not known:
+        if barrier is None or not _is_initialised(machine, barrier, users):
             message = f"{machine.who(users[0])} uses an mbarrier that may not be initialised yet"
             raise machine.error("race", message)
         yield barrier, members
@@ -79,13 +103,11 @@ def _initialise(machine: Machine, array: SSAValue, lanes: Values, offsets: Value
     if shared.reserved is None:
         shared.reserved = np.zeros(len(shared.data) // shared.cell, bool)
     shared.reserved[shared.cells(addresses, _SIZE)] = True
-    for lane, agent, address, count in zip(
-        lanes, clocks.agents(lanes), addresses.tolist(), counts, strict=True
-    ):
+    for lane, address, count in zip(lanes.tolist(), addresses.tolist(), counts, strict=True):
         if not 0 < count <= _MOST:
             raise machine.error("protocol", f"an mbarrier cannot count {count} arrivals")
         stream = clocks.column(("tma", address % (machine.cluster_size * machine.shared_stride)))
-        machine.barriers[address] = Mbarrier(int(machine.block[lane]), stream, agent, now, count, count)
+        machine.barriers[address] = Mbarrier(int(machine.block[lane]), stream, lane, now, count, count)
 
 
 def _arrive(

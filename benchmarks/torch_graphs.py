@@ -1,0 +1,40 @@
+"""Lets `tilecc bench` time contenders that launch through PyTorch, and checks their results."""
+
+import torch
+
+from tilecc.bench.jobs import Job
+
+
+def record(run, repeats):
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(repeats):
+            run()
+    return graph.replay
+
+
+def normal(*shape, dtype=torch.bfloat16):
+    return torch.randn(shape, device="cuda").to(dtype)
+
+
+class Output:
+    """Where a job's contenders leave their result. One that allocates its own is wrapped in `keep`."""
+
+    def __init__(self, *shape, dtype=torch.bfloat16):
+        self.tensor = self.latest = torch.empty(shape, dtype=dtype, device="cuda")
+
+    def keep(self, compute):
+        def run():
+            self.latest = compute()
+
+        return run
+
+    def job(self, amount, unit, contenders, expected, tolerance, targets, part=lambda tensor: tensor):
+        def poison():
+            self.latest = self.tensor.fill_(float("nan"))
+
+        def error():
+            return float((part(self.latest).to(expected.dtype) - expected).norm() / expected.norm())
+
+        sweeps = {name: runs if isinstance(runs, list) else [runs] for name, runs in contenders.items()}
+        return Job(amount, unit, sweeps, poison, error, tolerance, targets)

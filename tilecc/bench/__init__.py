@@ -1,0 +1,1 @@
+"""What `tilecc bench` and the scripts in benchmarks/ measure with."""
