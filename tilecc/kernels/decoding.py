@@ -58,7 +58,7 @@ def attend_spans(
     if index * span > now:
         return
     places = index * span + tile.arange(span)
-    is_old, is_new = (places < now)[None, :, None], (places == now)[None, :, None]
+    is_old, is_new = places[None, :, None] < now, places[None, :, None] == now
     keys, values = key_cache.load(mask=is_old), value_cache.load(mask=is_old)
     new_value = v.load_tile((group, 0, 0), (1, 1, width))
     cosines, sines = _twice(cos, now, half, width), _twice(sin, now, half, width)
@@ -89,7 +89,7 @@ def merge_spans(
     width, used = out.tile_shape[2], min(int(position[0]) // span + 1, means.shape[1])
     peak, total, acc = f32(-math.inf), f32(0.0), tile.zeros((SPANS_PER_TURN, width))
     for turn in range(tc.cdiv(used, SPANS_PER_TURN)):
-        is_used = (turn * SPANS_PER_TURN + tile.arange(SPANS_PER_TURN))[None, :, None] < used
+        is_used = tile.arange(SPANS_PER_TURN)[None, :, None] < used - turn * SPANS_PER_TURN
         mass = masses.load_tile((group, turn, head), (1, SPANS_PER_TURN, 1), mask=is_used, pad=-math.inf)
         mean = means.load_tile(
             (group, turn, head, piece), (1, SPANS_PER_TURN, 1, width), mask=is_used[:, :, :, None]

@@ -3,14 +3,14 @@
 from typing import Any
 
 import tilecc as tc
-from tilecc import Partition, Tensor, tile
+from tilecc import Const, Partition, Tensor, tile
 from tilecc.kernels.arguments import PIECE_ELEMENTS, batches, expect, result, with_rows, working_dtype
 
 T, M, N = tc.symbols("T M N")
 
 
 @tile.kernel(tile=(1, PIECE_ELEMENTS))
-def swiglu_pieces(z: Partition[T, M, N], gate: Tensor[T, M, N], x: Tensor[T, M, N], F: tc.Const) -> None:
+def swiglu_pieces(z: Partition[T, M, N], gate: Tensor[T, M, N], x: Tensor[T, M, N], F: Const) -> None:
     opening = gate.load_like(z).astype(F)
     z.store(opening * tc.sigmoid(opening) * x.load_like(z))
 
