@@ -266,4 +266,4 @@ class ReturnOp(IRDLOperation):
     assembly_format = "attr-dict"
 
 
-OPS = [KernelOp, IfOp, ForOp, LoopOp, ScopeOp, YieldOp, BreakOp, ContinueOp, ReturnOp]
+OPS: list[type[Operation]] = [KernelOp, IfOp, ForOp, LoopOp, ScopeOp, YieldOp, BreakOp, ContinueOp, ReturnOp]

@@ -7,7 +7,7 @@ and a scalar access happens once for the block. An element whose mask is false i
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ArrayAttr
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
@@ -257,4 +257,4 @@ class PrintOp(IRDLOperation):
         expect(len(self.texts) == len(self.values) + 1, "there is one more text than values")
 
 
-OPS = [LoadOp, StoreOp, AtomicOp, FenceOp, CheckOp, RequireOp, UnsafeOp, PrintOp]
+OPS: list[type[Operation]] = [LoadOp, StoreOp, AtomicOp, FenceOp, CheckOp, RequireOp, UnsafeOp, PrintOp]

@@ -6,7 +6,7 @@ instruction packs several into a 32-bit register, the lowest comes first.
 
 from collections.abc import Sequence
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -414,7 +414,7 @@ class InstructionOp(IRDLOperation):
         expect(len(self.constants.data) == wanted, f"`{self.kind.data}` takes {wanted} constants")
 
 
-OPS = [
+OPS: list[type[Operation]] = [
     SharedAddressOp, LoadMatrixOp, StoreMatrixOp, MmaSyncOp, WgmmaOp, PendOp, WgmmaWaitOp, TensorMapOp, TmaLoadOp,
     TmaStoreOp, MbarrierOp, CopyAsyncOp, PrefetchOp, InstructionOp,
 ]  # fmt: skip

@@ -7,7 +7,7 @@ neighbouring elements, aligned to its size of at most 16 bytes. A mask is a scal
 
 from collections.abc import Sequence
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -174,4 +174,4 @@ class UpdateOp(FlatAccessOp):
         self.verify_groups(1, self.result)
 
 
-OPS = [PickOp, StrideOp, ReadOp, WriteOp, UpdateOp]
+OPS: list[type[Operation]] = [PickOp, StrideOp, ReadOp, WriteOp, UpdateOp]

@@ -18,13 +18,16 @@ Stage = Literal["source", "lowering", "lowered"]
 
 @cache
 def context() -> Context:
-    simt_types = [types.FragmentType, types.PendingType, types.TensorMapType]
     loaded = Context()
     for dialect in (
         Builtin,
         tc.DIALECT,
         Dialect("tile", [*tile.OPS, *staging.OPS], [types.TileType, types.BufferType, types.RingType]),
-        Dialect("simt", [*simt.OPS, *memory.OPS, *hardware.OPS], [*simt_types]),
+        Dialect(
+            "simt",
+            [*simt.OPS, *memory.OPS, *hardware.OPS],
+            [types.FragmentType, types.PendingType, types.TensorMapType],
+        ),
     ):
         loaded.load_dialect(dialect)
     return loaded

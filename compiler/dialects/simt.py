@@ -6,7 +6,7 @@ lowering adds.
 
 from collections.abc import Sequence
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -152,4 +152,4 @@ class PtxOp(IRDLOperation):
         super().__init__(operands=[inputs], properties={"assembly": Word(assembly)}, result_types=[types])
 
 
-OPS = [AllocOp, BarrierOp, WarpBarrierOp, ShuffleOp, BallotOp, CollectiveOp, PtxOp]
+OPS: list[type[Operation]] = [AllocOp, BarrierOp, WarpBarrierOp, ShuffleOp, BallotOp, CollectiveOp, PtxOp]

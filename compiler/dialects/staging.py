@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -231,7 +231,7 @@ class SpecializeOp(IRDLOperation):
         super().__init__(regions=[Region(producer), Region(consumer)])
 
 
-OPS = [
+OPS: list[type[Operation]] = [
     ConvertOp, StageOp, ViewOp, RingOp, FetchOp, FillOp, ShareOp, AcquireOp, ReleaseOp, BulkStoreOp, TurnOp,
     SpecializeOp,
 ]  # fmt: skip

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -385,7 +385,7 @@ class MmaOp(IRDLOperation):
         expect(self.precision is None or (self.precision.data, left) == ("tf32", dtypes.f32), "bad precision")
 
 
-OPS = [
+OPS: list[type[Operation]] = [
     LoadOp, StoreOp, ArangeOp, BroadcastOp, ReshapeOp, PermuteOp, SliceOp, CatOp, ReduceOp, ScanOp, SortOp,
     MmaOp, PrefetchOp,
 ]  # fmt: skip

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, result_def, var_operand_def
 
 from tilecc.compiler.dialects.attributes import Int, Number, Numbers, Word
@@ -163,4 +163,4 @@ class PositionOp(IRDLOperation):
         expect_word(self.kind, POSITIONS)
 
 
-OPS = [ConstantOp, ApplyOp, CastOp, BitcastOp, ExtentOp, PositionOp]
+OPS: list[type[Operation]] = [ConstantOp, ApplyOp, CastOp, BitcastOp, ExtentOp, PositionOp]

@@ -60,7 +60,8 @@ class DType:
             return np.dtype(f"{self.name[0]}{self.itemsize}")
         import ml_dtypes  # Late, as importing it can take a second.
 
-        return np.dtype(getattr(ml_dtypes, _ML_DTYPES[self.name]))
+        scalar: type[np.generic] = getattr(ml_dtypes, _ML_DTYPES[self.name])
+        return np.dtype(scalar)
 
 
 bool_ = DType("bool", "bool", 1)
