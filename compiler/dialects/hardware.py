@@ -89,7 +89,10 @@ class StoreMatrixOp(IRDLOperation):
     count = prop_def(Int)
     transposed = prop_def(Int)
     traits = WRITES
-    assembly_format = "$buffer `[` $offsets `]` `=` $value `count` $count `transposed` $transposed `:` type(operands) attr-dict"
+    assembly_format = (
+        "$buffer `[` $offsets `]` `=` $value `count` $count `transposed` $transposed "
+        "`:` type(operands) attr-dict"
+    )
 
     def __init__(
         self, buffer: SSAValue, offsets: SSAValue, value: SSAValue, count: int, transposed: bool
@@ -214,7 +217,10 @@ class WgmmaWaitOp(IRDLOperation):
     outputs = var_result_def()
     irdl_options = SEGMENTS
     traits = WRITES
-    assembly_format = f"$outstanding {typed('values', 'for')} {typed('buffers', 'buffers')} (`->` type($outputs)^)? attr-dict"
+    assembly_format = (
+        f"$outstanding {typed('values', 'for')} {typed('buffers', 'buffers')} "
+        "(`->` type($outputs)^)? attr-dict"
+    )
 
     def __init__(
         self,
@@ -415,6 +421,6 @@ class InstructionOp(IRDLOperation):
 
 
 OPS: list[type[Operation]] = [
-    SharedAddressOp, LoadMatrixOp, StoreMatrixOp, MmaSyncOp, WgmmaOp, PendOp, WgmmaWaitOp, TensorMapOp, TmaLoadOp,
-    TmaStoreOp, MbarrierOp, CopyAsyncOp, PrefetchOp, InstructionOp,
+    SharedAddressOp, LoadMatrixOp, StoreMatrixOp, MmaSyncOp, WgmmaOp, PendOp, WgmmaWaitOp, TensorMapOp,
+    TmaLoadOp, TmaStoreOp, MbarrierOp, CopyAsyncOp, PrefetchOp, InstructionOp,
 ]  # fmt: skip

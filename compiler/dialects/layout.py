@@ -73,7 +73,7 @@ class Layout:
 
     @property
     def copies_mask(self) -> int:
-        """The bits of the thread's number that choose among copies. The copy with none set does the writing."""
+        """The bits of the thread's number that choose among copies. The one with none set writes."""
         return sum(1 << bit for bit, base in enumerate(self.threads) if not base)
 
     def renamed(self, names: Mapping[int, int]) -> "Layout":
@@ -122,7 +122,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Placement:
-    """A tile in shared memory: the byte offset that each index bit adds, then a TMA swizzle of that many bytes."""
+    """A tile in shared memory: the bytes that each index bit adds, then a TMA swizzle this wide."""
 
     offsets: tuple[int, ...]
     swizzle: int = 0

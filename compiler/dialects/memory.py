@@ -36,7 +36,8 @@ from tilecc.core.dtypes import DType, bool_
 from tilecc.core.limits import VECTOR_BYTES
 
 _GROUPS = "$array `[` $offsets `:` type($offsets) `]`"
-_RESULT = f"{typed('mask', 'mask')} `in` type($array) `->` type($result) attr-dict"
+_MASK = f"{typed('mask', 'mask')} `in` type($array)"
+_RESULT = f"{_MASK} `->` type($result) attr-dict"
 
 
 @irdl_op_definition
@@ -124,7 +125,7 @@ class WriteOp(FlatAccessOp):
     width = prop_def(Int)
     value = operand_def()
     traits = WRITES
-    assembly_format = f"{_GROUPS} `width` $width `=` $value `:` type($value) {typed('mask', 'mask')} `in` type($array) attr-dict"
+    assembly_format = f"{_GROUPS} `width` $width `=` $value `:` type($value) {_MASK} attr-dict"
 
     def __init__(
         self,

@@ -87,7 +87,7 @@ class ViewOp(IRDLOperation):
 @irdl_op_definition
 class RingOp(IRDLOperation):
     """`slots` buffers that the `engine` fills ahead of their use: `tma`, with a full and an empty mbarrier a
-    slot, or `cp_async`. With `sharers` above 1, a slot is empty once that many blocks of a cluster released it."""
+    slot, or `cp_async`. A slot is empty once `sharers` blocks of a cluster have released it."""
 
     name = "tile.allocate_ring"
     engine = prop_def(Word)
@@ -203,7 +203,7 @@ class BulkStoreOp(IRDLOperation):
 
 @irdl_op_definition
 class TurnOp(IRDLOperation):
-    """Two warp groups `take` and `pass` the turn at the tensor cores, so each computes while the other waits."""
+    """Two warp groups `take` and `pass` the turn at the tensor cores, so each computes as the other waits."""
 
     name = "tile.turn"
     kind = prop_def(Word)
