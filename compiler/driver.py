@@ -1,7 +1,9 @@
 """Runs the pipeline on one kernel. Only verification is eager; each later stage is made when asked for."""
 
+import gc
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 from xdsl.dialects.builtin import ModuleOp
@@ -23,6 +25,18 @@ Observer = Callable[[str, ModuleOp], None]
 STAGES = ("tile", "simt", "llvm", "ptx")
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Building IR sets off full collections, each of which can take longer than the whole compile."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Compilation:
     """A verified kernel, and what it compiles to."""
 
@@ -40,6 +54,7 @@ class Compilation:
         return source_manifest(_kernel(self.source))
 
     @cached_property
+    @_without_collection()
     def lowered(self) -> ModuleOp:
         module = self.source.clone()
         set_stage(module, "lowering")
@@ -54,6 +69,7 @@ class Compilation:
         return lowered_manifest(self.source_manifest, _kernel(self.lowered))
 
     @cached_property
+    @_without_collection()
     def llvm(self) -> str:
         from tilecc.compiler.backend.entry import emit_llvm
 
@@ -96,6 +112,7 @@ class Compilation:
             module.verify()
 
 
+@_without_collection()
 def compile_kernel(
     definition: KernelDefinition, specialization: Specialization, observer: Observer | None = None
 ) -> Compilation:

@@ -1,18 +1,13 @@
 """Structured control flow as blocks and phis."""
 
-from collections.abc import Sequence
-
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from tilecc.compiler.backend import integers
 from tilecc.compiler.backend.emitter import Emitter, Exits, emits, register_types
 from tilecc.compiler.backend.llvm import I1, Code, Value, integer, signed, zero
-from tilecc.compiler.dialects import hardware, memory, tc
-from tilecc.compiler.dialects.builder import constant_of, turns_of
-from tilecc.compiler.dialects.types import array_of
-
-_PIPELINED = (hardware.WgmmaOp, hardware.MmaSyncOp, hardware.MbarrierOp)
-_MOST_UNROLLED_ACCESSES = 4096
+from tilecc.compiler.backend.unrolling import hint_for
+from tilecc.compiler.dialects import tc
+from tilecc.compiler.dialects.builder import constant_of
 
 
 def _leave(e: Emitter, op: Operation) -> None:
@@ -53,7 +48,7 @@ def _loop(e: Emitter, op: tc.LoopOp) -> None:
         e.emit(op.body.block)
     if latch.incoming:
         code.enter(latch)
-        code.jump(head, latch.arguments, _unrolling(code, op))
+        code.jump(head, latch.arguments, _unrolling(e, op))
     _leave(e, op)
 
 
@@ -63,6 +58,8 @@ def _for(e: Emitter, op: tc.ForOp) -> None:
     unsigned distance that is left instead."""
     code, types = e.code, register_types(*op.inits)
     start, stop, step = (e.scalar(bound) for bound in (op.start, op.stop, op.step))
+    if "rising" in op.attributes and step.constant is None:
+        code.call("void", "llvm.assume", code.compare("sgt", step, zero(step.type)))
     may_wrap = "no_wrap" not in op.attributes and constant_of(op.step) not in (1, -1)
     head, latch = code.block([start.type, start.type, *types]), code.block(types)
     e.exits[op] = Exits(code.block(types), latch)
@@ -90,7 +87,7 @@ def _for(e: Emitter, op: tc.ForOp) -> None:
                 left = code.binary("sub", left, cost)
             elif may_wrap:
                 left = code.call(left.type, f"llvm.usub.sat.{left.type}", left, cost)
-            code.jump(head, [following, left, *latch.arguments], _unrolling(code, op))
+            code.jump(head, [following, left, *latch.arguments], _unrolling(e, op))
     _leave(e, op)
 
 
@@ -129,40 +126,11 @@ def _counter_bits(start: Value, step: Value) -> int:
     return bits if may_be_negative else bits & integer(start.type, -1).ones >> 1
 
 
-def _unrolling(code: Code, loop: tc.ForOp | tc.LoopOp) -> str:
-    if any(isinstance(op, _PIPELINED) for op in loop.walk()):
-        hint = "disable"
-    elif 0 < _local_accesses([loop], frozenset()) <= _MOST_UNROLLED_ACCESSES:
-        hint = "full"  # That makes the indices constants, and so the array registers.
-    else:
+def _unrolling(e: Emitter, loop: tc.ForOp | tc.LoopOp) -> str:
+    if (hint := hint_for(loop, e.kernel.settings.track)) is None:
         return ""
-    node = code.node(f'!{{!"llvm.loop.unroll.{hint}"}}')
-    return f", !llvm.loop {code.node(f'distinct !{{!self, {node}}}')}"
-
-
-def _local_accesses(ops: Sequence[Operation], counters: frozenset[SSAValue]) -> int:
-    """How many accesses to local arrays depend on the outermost loop's counter, once constant loops are
-    unrolled."""
-    total = 0
-    for op in ops:
-        if isinstance(op, memory.FlatAccessOp) and array_of(op.array).ownership == "local":
-            total += _depends_on(op.offsets, counters)
-        turns = turns_of(op) if isinstance(op, tc.ForOp) else None
-        if counters or (isinstance(op, tc.ForOp) and turns):
-            inner = counters or frozenset(op.regions[0].block.args[:1])
-            total += len(turns[: _MOST_UNROLLED_ACCESSES + 1] if turns else [0]) * sum(
-                _local_accesses(list(r.block.ops), inner) for r in op.regions
-            )
-    return total
-
-
-def _depends_on(value: SSAValue, sources: frozenset[SSAValue]) -> bool:
-    pending, seen = [value], set[SSAValue]()
-    while pending and not sources & seen:
-        seen.add(value := pending.pop())
-        if isinstance(value.owner, tc.ApplyOp | tc.CastOp):
-            pending += [operand for operand in value.owner.operands if operand not in seen]
-    return bool(sources & seen)
+    node = e.code.node(f'!{{!"llvm.loop.unroll.{hint}"}}')
+    return f", !llvm.loop {e.code.node(f'distinct !{{!self, {node}}}')}"
 
 
 @emits(tc.YieldOp)

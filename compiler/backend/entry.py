@@ -59,6 +59,9 @@ def _parameter(e: Emitter, slot: Slot, argument: SSAValue | None) -> str:
     value: Value = e.code.fresh(type)
     e.parameters[slot] = value
     if slot.kind == "extent":
+        if e.kernel.settings.compact:
+            value.low = e.code.opaque_low_half(value, f"range(i32 0, {largest + 1}) ")
+            value.low.ones = (1 << largest.bit_length()) - 1
         value.ones = (1 << largest.bit_length()) - 1
     elif slot.kind == "pointer" and argument is not None:
         e.pointers[argument] = value

@@ -168,12 +168,16 @@ def resize(code: Code, value: Value, type: str, is_signed: bool = False) -> Valu
         return integer(type, signed(value.type, value.constant) if is_signed else value.constant)
     if WIDTHS[type] > WIDTHS[value.type] and is_signed and may_be_negative(value):
         return code.convert("sext", value, type)
+    if value.low and value.low.type == type:
+        return value.low
     base, delta = split(value)
     if WIDTHS[type] < WIDTHS[value.type] and base and delta:
         result = _offset(code, type, resize(code, base, type), delta)
     else:
         result = code.convert("zext" if WIDTHS[type] > WIDTHS[value.type] else "trunc", value, type)
     result.ones &= _ones(value)
+    if WIDTHS[type] > WIDTHS[value.type] == 32:
+        result.low = value
     return result
 
 

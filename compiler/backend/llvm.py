@@ -41,6 +41,8 @@ class Value:
     base: "Value | None" = None
     delta: int = 0
     """With a `base`, the value is `base + delta`."""
+    low: "Value | None" = None
+    """The low half of an i64, where that is at hand."""
 
     def __str__(self) -> str:
         return f"{self.type} {self.text}"
@@ -190,6 +192,10 @@ class Code:
             self.statement(text)
             return TRUE
         return self.pure(type, text) if pure else self.effect(type, text)
+
+    def opaque_low_half(self, value: Value, attributes: str = "") -> Value:
+        """Unlike a `trunc`, LLVM cannot undo it by widening what is computed from it."""
+        return self.pure(I32, f'call {attributes}i32 asm "cvt.u32.u64 $0, $1;", "=r,l"({value}) {PURE}')
 
     def assembly(
         self,

@@ -11,7 +11,7 @@ from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.locations import span_of
 from tilecc.compiler.dialects.types import dtype_of, scratch_type
 from tilecc.compiler.passes.base import KernelPass
-from tilecc.core.dtypes import i32
+from tilecc.core.dtypes import i32, i64
 from tilecc.core.errors import reject
 
 WARP = 32
@@ -31,8 +31,9 @@ class _Collective:
     def __init__(self, op: simt.CollectiveOp, kernel: tc.KernelOp) -> None:
         self.op, self.kernel, self.builder = op, kernel, Builder.before(op)
         threads = prod(kernel.settings.block)
-        if threads % WARP:
-            raise reject("E0501", f"a collective needs whole warps, not {threads} threads", span_of(op))
+        self.threads = threads
+        if threads % WARP and op.scope.data == "warp":
+            raise reject("E0503", f"a warp collective needs whole warps, not {threads} threads", span_of(op))
         self.warps = threads // WARP if op.scope.data == "block" else 1
         thread = self._thread()
         self.lane = self.builder.apply("and", thread, WARP - 1)
@@ -40,6 +41,8 @@ class _Collective:
 
     def lower(self) -> SSAValue:
         kind = self.op.kind.data
+        if self.threads % WARP:
+            return self._one_by_one(kind)
         if kind in ("scan", "exclusive_scan"):
             return self._scan(exclusive=kind != "scan")
         function = "add" if kind == "sum" else kind
@@ -50,6 +53,28 @@ class _Collective:
         lanes = 1 << (self.warps - 1).bit_length()
         source = self.builder.apply("and", self.lane, lanes - 1)
         return self._butterfly(function, self._exchange(total, source, lanes, function), lanes)
+
+    def _one_by_one(self, kind: str) -> SSAValue:
+        """Part of a warp cannot shuffle, so each thread folds the others' values from shared memory."""
+        builder, top, value, thread = self.builder, self.kernel.body.block, self.op.value, self._thread()
+        with builder.inside(top, top.first_op):
+            values = builder.value(
+                simt.AllocOp("block_values", scratch_type("shared", (self.threads,), dtype_of(value)))
+            )
+        builder.insert(tc.StoreOp(values, [thread], value))
+        builder.insert(simt.BarrierOp())
+        zero, one, everyone = (builder.constant(number, i64) for number in (0, 1, self.threads))
+        stop = {"scan": builder.apply("add", thread, 1), "exclusive_scan": thread}.get(kind, everyone)
+        function = kind if kind in ("min", "max") else "add"
+        (result,) = builder.loop(
+            (zero, stop, one),
+            [builder.constant(0, dtype_of(value)) if function == "add" else value],
+            lambda other, total: [
+                builder.apply(function, total[0], builder.value(tc.LoadOp(values, [other])))
+            ],
+        )
+        builder.insert(simt.BarrierOp())
+        return result
 
     def _scan(self, exclusive: bool) -> SSAValue:
         builder = self.builder

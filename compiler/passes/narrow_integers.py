@@ -5,8 +5,8 @@ An i64 value becomes an i32 if
    and in shared or local memory its low half is all of it; and
 2. its low half follows from its operands' low halves (as in a sum), or its operands all fit too.
 
-Division of values that cannot be negative becomes unsigned, and a loop whose counter cannot overflow is
-marked `no_wrap`.
+Division of values that cannot be negative becomes unsigned. A loop whose counter cannot overflow is marked
+`no_wrap`, and one whose step is sure to be positive `rising`.
 """
 
 from collections.abc import Sequence
@@ -117,6 +117,8 @@ class _Narrowing:
             dtype = i32
             self.narrowed.add(op.counter)
             self.wanted[op] = {0, 1, 2}
+        if step[0] > 0 and constant_of(op.step) is None:
+            op.attributes["rising"] = UnitAttr()
         if contains(dtype.limits, reach):
             op.attributes["no_wrap"] = UnitAttr()
 

@@ -9,9 +9,8 @@ from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.types import array_of
 from tilecc.compiler.passes.base import KernelPass
 
-_REACH_OUTSIDE = (
-    hardware.TmaLoadOp, hardware.TmaStoreOp, hardware.CopyAsyncOp, simt.PtxOp, tc.PrintOp, tc.CheckOp, tc.ReturnOp,
-)  # fmt: skip
+_COPIES = (hardware.TmaLoadOp, hardware.TmaStoreOp, hardware.CopyAsyncOp)
+_REACH_OUTSIDE = (*_COPIES, simt.PtxOp, tc.PrintOp, tc.CheckOp, tc.ReturnOp)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,46 @@
+"""Which loops LLVM is told to unroll, or to leave alone."""
+
+from typing import Literal
+
+from xdsl.ir import Operation, SSAValue
+
+from tilecc.compiler.dialects import hardware, memory, tc
+from tilecc.compiler.dialects.builder import turns_of
+from tilecc.compiler.dialects.types import array_of
+from tilecc.core.definition import Track
+
+_PIPELINED = (hardware.WgmmaOp, hardware.MmaSyncOp, hardware.MbarrierOp)
+_FEW_TURNS, _FEW_OPS = 16, 4096
+_MOST_OPS = 16384
+
+
+def hint_for(loop: tc.ForOp | tc.LoopOp, track: Track) -> Literal["disable", "full"] | None:
+    """A short constant loop is unrolled, and so is a long one whose counter indexes a local array: that
+    makes the indices constants, and so the array registers."""
+    if any(isinstance(op, _PIPELINED) for op in loop.walk()):
+        return "disable"
+    if track == "tile" or not isinstance(loop, tc.ForOp) or (turns := turns_of(loop)) is None:
+        return None
+    size = _unrolled_size(loop)
+    is_short = not turns[_FEW_TURNS:] and size <= _FEW_OPS
+    return "full" if is_short or (size <= _MOST_OPS and _indexes_local_array(loop)) else None
+
+
+def _unrolled_size(op: Operation) -> int:
+    turns = turns_of(op) if isinstance(op, tc.ForOp) else None
+    inside = sum(_unrolled_size(nested) for region in op.regions for nested in region.block.ops)
+    return 1 + inside * (len(turns[: _MOST_OPS + 1]) if turns else 1)
+
+
+def _indexes_local_array(loop: tc.ForOp) -> bool:
+    moving: set[SSAValue] = {loop.counter}
+    for op in loop.body.walk():
+        if isinstance(op, tc.ApplyOp | tc.CastOp) and moving.intersection(op.operands):
+            moving.add(op.result)
+        elif (
+            isinstance(op, memory.FlatAccessOp)
+            and op.offsets in moving
+            and array_of(op.array).ownership == "local"
+        ):
+            return True
+    return False

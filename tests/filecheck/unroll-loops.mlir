@@ -1,0 +1,29 @@
+// RUN: tilecc opt %s -p unroll-loops | filecheck %s
+
+!x = !tc.array<tensor, f32, [N]>
+
+// The first loop steps through neighbours. The second strides, so unrolling it would merge nothing.
+// CHECK-NOT:     tc.for
+// CHECK-COUNT-4: simt.read
+// CHECK-NEXT:    %[[SUM:.*]] = tc.apply add
+// CHECK-NEXT:    tc.for {{.*}} carry %[[SUM]]
+tc.kernel sums <simt, parameters = [x, base, start]> {
+^bb0(%x: !x, %base: si64, %start: f32):
+  %zero = tc.constant 0 : si64
+  %one = tc.constant 1 : si64
+  %four = tc.constant 4 : si64
+  %near = tc.for %zero to %four step %one : si64, si64, si64 carry %start : f32 -> f32 {
+  ^bb1(%j: si64, %sum: f32):
+    %at = tc.apply add %base, %j : si64, si64 -> si64
+    %v = simt.read %x[%at : si64] width 1 in !x -> f32
+    %next = tc.apply add %sum, %v : f32, f32 -> f32
+    tc.yield %next : f32
+  }
+  %far = tc.for %zero to %four step %one : si64, si64, si64 carry %near : f32 -> f32 {
+  ^bb2(%k: si64, %last: f32):
+    %apart = tc.apply mul %base, %k : si64, si64 -> si64
+    %w = simt.read %x[%apart : si64] width 1 in !x -> f32
+    tc.yield %w : f32
+  }
+  tc.return
+}
