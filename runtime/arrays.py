@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,19 +10,18 @@ import numpy as np
 from tilecc.core import dtypes
 from tilecc.core.dtypes import DType
 from tilecc.core.errors import ContractError
-from tilecc.runtime import dlpack, transfers
+from tilecc.runtime import dlpack, transfers, views
 from tilecc.runtime.devices import gpu_at
 from tilecc.runtime.interop import describe
-from tilecc.runtime.records import ArrayRecord, HostArray, Layout, address_of, bits_at
+from tilecc.runtime.records import ArrayRecord, HostArray, Layout
 from tilecc.runtime.streams import LEGACY_STREAM, BorrowedStream
 from tilecc.runtime.work import Work
 
 Shape = int | Sequence[int]
-_SOME_ADDRESS = 1 << 60
 
 
 def as_shape(shape: Shape) -> tuple[int, ...]:
-    return tuple(map(operator.index, shape if isinstance(shape, Sequence) else (shape,)))
+    return tuple(map(operator.index, shape if isinstance(shape, tuple | list | range) else (shape,)))
 
 
 class Array:
@@ -89,16 +88,13 @@ class Array:
     def __getitem__(self, key: Any) -> "Array":
         """A view, by integers, slices, `...` and `None`."""
         parts = key if isinstance(key, tuple) else (key,)
-        for part in parts:
-            if isinstance(part, bool) or not isinstance(part, int | np.integer | slice | None | type(...)):
-                raise IndexError(
-                    f"a tc.Array takes integers, slices, ... and None, not {type(part).__name__}"
-                )
-        return self._view(lambda stand_in: stand_in[parts if ... in parts else (*parts, ...)])
+        return self._view(views.indexed(self._tilecc_record.layout, tuple(map(views.hashable_index, parts))))
 
     def permute(self, *axes: Any) -> "Array":
         """A view with the axes in this order; reversed if none are given."""
-        return self._view(lambda stand_in: stand_in.transpose(*axes))
+        return self._view(
+            views.permuted(self._tilecc_record.layout, as_shape(axes[0] if len(axes) == 1 else axes))
+        )
 
     transpose = permute
 
@@ -108,24 +104,19 @@ class Array:
 
     def broadcast_to(self, shape: Shape) -> "Array":
         """A view that repeats elements, and so cannot be written."""
-        return self._view(lambda stand_in: np.broadcast_to(stand_in, as_shape(shape)))
+        return self._view(views.broadcast(self._tilecc_record.layout, as_shape(shape)))
 
     def reshape(self, *shape: Any) -> "Array":
         """A view; one extent may be -1. Raises `ValueError` where the strides would need a copy."""
         wanted = as_shape(shape[0] if len(shape) == 1 else shape)
-        return self._view(lambda stand_in: stand_in.reshape(wanted, copy=False))
+        return self._view(views.reshaped(self._tilecc_record.layout, wanted))
 
     def view(self, dtype: DType) -> "Array":
         """The same bytes as another dtype. If its size differs, the last axis must be contiguous."""
-        return self._view(lambda stand_in: stand_in.view(f"u{dtype.itemsize}"), dtype)
+        return self._view(views.reinterpreted(self._tilecc_record.layout, dtype))
 
-    def _view(self, change: Callable[[HostArray], HostArray], dtype: DType | None = None) -> "Array":
-        """NumPy does the stride arithmetic, on an array with this layout whose memory is never touched."""
-        record = self._tilecc_record
-        stand_in = bits_at(_SOME_ADDRESS, record.layout).view(_Unprintable)
-        changed = change(stand_in)
-        offset = address_of(changed) - _SOME_ADDRESS if changed.size else 0
-        return Array(record.viewed(offset, Layout(changed.shape, changed.strides, dtype or self.dtype)))
+    def _view(self, view: views.View) -> "Array":
+        return Array(self._tilecc_record.viewed(*view))
 
     # Contents
 
@@ -213,15 +204,6 @@ class Array:
             "strides": None if self.is_contiguous else record.layout.steps,
             "stream": LEGACY_STREAM,
         }
-
-
-class _Unprintable(np.ndarray[Any, Any]):
-    """Debuggers and test runners print the locals of a failed call, which would read the memory."""
-
-    def __repr__(self) -> str:
-        return f"<layout {self.shape}>"
-
-    __str__ = __repr__
 
 
 def _export(record: ArrayRecord, consumer: int | None) -> None:

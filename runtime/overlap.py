@@ -3,11 +3,10 @@
 import numpy as np
 
 from tilecc.core.errors import AliasError
-from tilecc.runtime.records import Layout, bits_at
+from tilecc.runtime.records import SOME_ADDRESS, Layout, bits_at
 
 # The problem is NP-hard in the rank. Views made by slicing need a handful of steps.
 _MAX_WORK = 10_000_000
-_SOME_ADDRESS = 1 << 60
 
 
 def overlaps(pointer: int, layout: Layout, other_pointer: int, other: Layout) -> bool:
@@ -33,7 +32,7 @@ def overlaps_itself(layout: Layout) -> bool:
             steps, shape = tuple(s for s, _ in axes[:count]), tuple(n for _, n in axes[:count])
             first = Layout(shape, steps, layout.dtype)
             rest = Layout((extent - 1, *shape), (step, *steps), layout.dtype)
-            if overlaps(_SOME_ADDRESS, first, _SOME_ADDRESS + step, rest):
+            if overlaps(SOME_ADDRESS, first, SOME_ADDRESS + step, rest):
                 return True
         reach += (extent - 1) * step
     return False

@@ -28,6 +28,7 @@ class PyTorch:
         self.module = module
         self.dtype_for = {dtype: getattr(module, _dtype_name(dtype)) for dtype in DTYPES.values()}
         self._dtypes = {theirs: ours for ours, theirs in self.dtype_for.items()}
+        self._streams: dict[tuple[int, int], Any] = {}
         self.plain_types = frozenset({module.Tensor, module.nn.Parameter})
         self.raw_stream: Callable[[int], int] = getattr(
             module._C, "_cuda_getCurrentRawStream", lambda gpu: module.cuda.current_stream(gpu).cuda_stream
@@ -49,6 +50,12 @@ class PyTorch:
             raise ContractError("has no memory; under `torch.compile`, call it through `tilecc.torch`")
         gpu = tensor.get_device() if tensor.is_cuda else None
         return ArrayRecord(pointer, layout, gpu, "torch", Snapshot(tensor.detach(), pointer))
+
+    def current_stream(self, gpu: int, handle: int) -> Any:
+        """PyTorch's object for its current stream, which has this handle. Making one is slow."""
+        if (stream := self._streams.get((gpu, handle))) is None:
+            stream = self._streams[gpu, handle] = self.module.cuda.current_stream(gpu)
+        return stream
 
     def owns_memory(self, tensor: Any) -> bool:
         """PyTorch's allocator does, so `record_stream` keeps it from being reused too early."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
 HostArray = np.ndarray[Any, Any]
 Framework = Literal["tilecc", "numpy", "torch", "cupy", "other"]
 
+SOME_ADDRESS = 1 << 60
+"""For arrays that serve only for stride arithmetic."""
+
 
 class Layout(NamedTuple):
     shape: tuple[int, ...]
@@ -23,6 +27,7 @@ class Layout(NamedTuple):
     dtype: DType
 
     @staticmethod
+    @lru_cache(maxsize=1024)
     def row_major(shape: tuple[int, ...], dtype: DType) -> "Layout":
         steps = (dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
         return Layout(shape, tuple(steps), dtype)
@@ -52,8 +57,10 @@ class Layout(NamedTuple):
     @property
     def is_contiguous(self) -> bool:
         dense = Layout.row_major(self.shape, self.dtype).steps
+        if self.steps == dense or 0 in self.shape:
+            return True
         axes = zip(self.shape, self.steps, dense, strict=True)
-        return 0 in self.shape or all(extent == 1 or step == wanted for extent, step, wanted in axes)
+        return all(extent == 1 or step == wanted for extent, step, wanted in axes)
 
 
 @dataclass(slots=True)

@@ -11,6 +11,7 @@ from typing import Any
 from tilecc.runtime import pytorch
 from tilecc.runtime.devices import Gpu
 from tilecc.runtime.faults import raise_host_error
+from tilecc.runtime.memory import Allocation
 from tilecc.runtime.records import ArrayRecord
 from tilecc.runtime.streams import FINISHED, BorrowedStream, Launch, Stream, as_stream, entered_stream
 
@@ -28,10 +29,19 @@ class Work:
         self, gpu: Gpu | None, uses: Iterable[Use], enqueue: Callable[[int], None], stream: Any = None
     ) -> None:
         self.gpu, self.uses, self.enqueue, self._stream = gpu, list(uses), enqueue, stream
-        self._owned = [(r.storage.allocation, writes) for r, writes in self.uses if r.storage is not None]
-        self._borrowed = [r for r, _ in self.uses if r.storage is None and r.gpu is not None]
-        self._tensors = [r for r, _ in self.uses if r.framework == "torch"]
-        self._written_tensors = [r for r, writes in self.uses if writes and r.framework == "torch"]
+        self._owned: list[tuple[Allocation, bool]] = []
+        self._borrowed: list[ArrayRecord] = []
+        self._tensors: list[ArrayRecord] = []
+        self._written_tensors: list[ArrayRecord] = []
+        for record, writes in self.uses:
+            if record.storage is not None:
+                self._owned.append((record.storage.allocation, writes))
+            elif record.gpu is not None:
+                self._borrowed.append(record)
+            if record.framework == "torch":
+                self._tensors.append(record)
+                if writes:
+                    self._written_tensors.append(record)
 
     def submit(self) -> Launch:
         """Runs it, or records it if a graph is being recorded."""
@@ -110,7 +120,7 @@ class Work:
             for other in others:
                 gpu.order(handle, other)
         on_torch_stream = "torch" in frameworks and frameworks["torch"].handle == handle
-        if held := self._not_kept_by_torch(gpu) if on_torch_stream else self._borrowed:
+        if held := self._not_kept_by_torch(gpu, handle) if on_torch_stream else self._borrowed:
             gpu.retention.hold(held, handle)
 
     def _enqueue_into_capture(self, gpu: Gpu, handle: int) -> None:
@@ -120,10 +130,10 @@ class Work:
             allocation.exported = True
         gpu.retention.pin([record for record, _ in self.uses if record.framework != "torch"])
 
-    def _not_kept_by_torch(self, gpu: Gpu) -> list[ArrayRecord]:
+    def _not_kept_by_torch(self, gpu: Gpu, handle: int) -> list[ArrayRecord]:
         """Holding on to tensors would keep PyTorch from reusing their memory in stream order."""
         torch, rest = pytorch.pytorch(), []
-        current = torch.module.cuda.current_stream(gpu.ordinal)
+        current = torch.current_stream(gpu.ordinal, handle)
         for record in self._borrowed:
             if record.framework == "torch" and torch.owns_memory(record.owner.tensor):
                 record.owner.tensor.record_stream(current)

@@ -22,8 +22,10 @@ from tilecc.runtime.work import recording
 MAX_PLANS = 512
 _MAX_CALLS = 256
 
-General = Callable[[Any, tuple[Any, ...]], tuple[Launch, Bound | None]]
-"""Launches a grid and the parameters' values the general way. Gives what it bound, if it had to."""
+General = Callable[[Any, tuple[Any, ...]], Launch]
+"""Launches a grid and the parameters' values the general way."""
+Binding = Callable[[Any, tuple[Any, ...]], tuple[Launch, Bound]]
+"""The same, and gives what it bound."""
 
 
 def is_eligible(bound: Bound) -> bool:
@@ -63,7 +65,7 @@ class _TorchPlan:
         gpu, parameters = self.plan.gpu, self.plan.pack(pointers, scalars)
         launch = self.plan.launcher(parameters, stream)
         if stream not in self._streams:
-            theirs = pytorch().module.cuda.current_stream(self.ordinal)
+            theirs = pytorch().current_stream(self.ordinal, stream)
             self._streams[stream] = theirs, Launch(BorrowedStream(gpu, stream))
         if len(self.calls) >= _MAX_CALLS:
             self.calls.clear()
@@ -126,19 +128,20 @@ def _token(parameter: ScalarParameter | ConstParameter) -> str:
     return f"{name} if {plain} else _tc_token({name})"
 
 
-def generate_launch(signature: Signature, general: General) -> Callable[..., Launch]:
+def generate_launch(signature: Signature, general: General, binding: Binding) -> Callable[..., Launch]:
     """A function of the grid and then the kernel's arguments."""
     plans: dict[Hashable, _TorchPlan] = {}
 
     def learn(key: Hashable, grid: Any, values: tuple[Any, ...]) -> Launch:
-        launch, bound = general(grid, values)
-        if key is not None and bound is not None and is_eligible(bound):
+        launch, bound = binding(grid, values)
+        if key is not None and is_eligible(bound):
             if len(plans) >= MAX_PLANS:
                 plans.clear()
             plans[key] = _TorchPlan(bound)
         return launch
 
     namespace = _shared_names() | {
+        "_tc_general": general,
         "_tc_learn": learn,
         "_tc_plan_for": plans.get,
         "_tc_tensors": pytorch().plain_types,
@@ -164,7 +167,7 @@ def _launch_body(signature: Signature) -> list[str]:
     call_key = ["_tc_on", *(f"_tc_at_{array.name}" for array in arrays), *map(_token, scalars)]
     are_known = " and ".join(f"_tc_known[{index}]() is {array.name}" for index, array in enumerate(arrays))
     written = [array for array in arrays if array.ownership != "tensor"]
-    general = f"return _tc_learn(None, _tc_grid, {values})"
+    general = f"return _tc_general(_tc_grid, {values})"
     return [
         f"if not ({are_tensors}) or _tc_recording() is not None or _tc_entered(): {general}",
         "try:",

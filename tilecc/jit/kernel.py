@@ -14,6 +14,7 @@ from tilecc.core.targets import DEFAULT_ARCH
 from tilecc.jit.artifacts import Artifact
 from tilecc.jit.bindings import Bindings
 from tilecc.jit.launcher import Launcher
+from tilecc.jit.recent import RecentLaunches
 from tilecc.jit.requests import Request
 from tilecc.jit.signature import Signature, enclosing_names
 from tilecc.jit.variants import Variants, compiling
@@ -35,6 +36,7 @@ class Kernel(Launcher):
         self.definition = definition
         self._variants = Variants(definition)
         self._configured: dict[str, Kernel] = {}
+        self._recent_on_streams = RecentLaunches()
 
     def __repr__(self) -> str:
         return f"<{self.definition.track} kernel {self.definition.name}>"
@@ -81,11 +83,11 @@ class Kernel(Launcher):
         return kernel
 
     def _on_stream(self, stream: Any) -> "Kernel":
-        """Shares the plans, so that choosing a stream for each call costs little."""
+        """Shares what has been checked, so that choosing a stream for each call costs little."""
         kernel = object.__new__(type(self))
         vars(kernel).update(vars(self), signature=self.signature, _configured={})
         Launcher.__init__(kernel, self._device, stream)
-        kernel._plans = self._plans
+        kernel._plans, kernel._recent = self._plans, self._recent_on_streams
         return kernel
 
     def compile(self, /, arch: str = DEFAULT_ARCH, **bindings: Any) -> "CompiledKernel":

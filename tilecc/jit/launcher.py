@@ -50,7 +50,7 @@ class Launcher(ABC):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Launch:
         """Checks the arguments and enqueues the kernel. Its partitions, or its domain, give the grid."""
         if (fast := self._fast) is None:
-            return self._launch(None, self.signature.bind(args, kwargs))[0]
+            return self._launch(None, self.signature.bind(args, kwargs))
         try:
             return fast(None, *args, **kwargs)
         except TypeError:
@@ -70,14 +70,17 @@ class Launcher(ABC):
         """
         return _Prepared(self, None, self.signature.bind(args, kwargs)).function
 
-    def _launch(self, grid: Any, values: tuple[Any, ...]) -> tuple[Launch, Bound | None]:
-        if (work := self._recent.find(grid, values)) is not None:
-            return work.submit(), None
+    def _launch(self, grid: Any, values: tuple[Any, ...]) -> Launch:
+        if (work := self._recent.find(grid, values, self._stream)) is not None:
+            return work.submit()
+        return self._bind_and_launch(grid, values)[0]
+
+    def _bind_and_launch(self, grid: Any, values: tuple[Any, ...]) -> tuple[Launch, Bound]:
         bound = self._bind(grid, values)
         launch = bound.work.submit()
         self._recent.remember(grid, values, bound)
         if self._fast is None and fast_path.is_eligible(bound):
-            self._fast = fast_path.generate_launch(self.signature, self._launch)
+            self._fast = fast_path.generate_launch(self.signature, self._launch, self._bind_and_launch)
         return launch, bound
 
     def _resolve_grid(self, grid: Any, values: tuple[Any, ...]) -> Any:
@@ -126,7 +129,7 @@ class GridLauncher:
         if callable(grid):
             grid = kernel._resolve_grid(grid, kernel.signature.bind(args, kwargs))
         if (fast := kernel._fast) is None or callable(grid):
-            return kernel._launch(grid, kernel.signature.bind(args, kwargs))[0]
+            return kernel._launch(grid, kernel.signature.bind(args, kwargs))
         try:
             return fast(grid, *args, **kwargs)
         except TypeError:

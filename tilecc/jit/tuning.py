@@ -64,7 +64,7 @@ def autotune(configs: Sequence[Config], key: Key = None) -> "Callable[[Kernel], 
 
 
 class TunedKernel(Kernel):
-    """After a call, `best_config` is the config that it ran with. `trials` tells of the last tuning."""
+    """`best_config` is the config last chosen for new arguments, and `trials` tells of the last tuning."""
 
     def __init__(self, kernel: Kernel, configs: Sequence[Config], key: Key) -> None:
         super().__init__(kernel.definition, kernel._device, kernel._stream)
