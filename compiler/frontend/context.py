@@ -9,10 +9,9 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilecc.compiler.dialects import types
 from tilecc.compiler.dialects.attributes import Number, Settings
-from tilecc.compiler.dialects.builder import Builder, Op
-from tilecc.compiler.dialects.locations import location_of
+from tilecc.compiler.dialects.builder import Builder, Op, Operand
 from tilecc.compiler.frontend import limits
-from tilecc.compiler.frontend.frames import Frame
+from tilecc.compiler.frontend.frames import Frame, Place
 from tilecc.compiler.frontend.values import Rejected, WholeAxis
 from tilecc.core.dependencies import Dependencies
 from tilecc.core.diagnostics import Span
@@ -20,8 +19,9 @@ from tilecc.core.dtypes import DType
 from tilecc.core.elementwise import Values
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
-Place = tuple[Frame, ast.AST]
 
+_STEPS_TO_FOLD = 4
+"""What folds to a constant builds no op, and still takes time."""
 _HANDLERS: dict[type, Callable[..., Any]] = {}
 _CONSTRUCTS = {
     "AsyncFunctionDef": "`async def`",
@@ -79,7 +79,6 @@ class Context(Builder):
         """Building a pure function, in which division by zero is not checked."""
         self.memo: dict[Hashable, Any] = {}
         self._labels = self._ops = self._steps = 0
-        self._located: Place | None = None
 
     @property
     def span(self) -> Span:
@@ -120,9 +119,12 @@ class Context(Builder):
         self._ops += 1
         if self._ops > limits.MAX_OPS:
             raise _too_large(f"{limits.MAX_OPS:,} operations")
-        if self._located is not self.place:
-            self._located, self.location = self.place, location_of(self.span)
+        self.location = self.place[0].location(self.place[1])
         return super().insert(op)
+
+    def apply(self, function: str, *operands: Operand) -> SSAValue:
+        self.spend(_STEPS_TO_FOLD)
+        return super().apply(function, *operands)
 
     def label(self, kind: str) -> str:
         self._labels += 1

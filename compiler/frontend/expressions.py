@@ -18,7 +18,13 @@ def constant(cx: Context, node: ast.Constant) -> Any:
 
 @handles(ast.Tuple)
 def tuple_display(cx: Context, node: ast.Tuple) -> tuple[Any, ...]:
-    return tuple(evaluate_all(cx, node.elts))
+    items = tuple(evaluate_all(cx, node.elts))
+    cx.spend(_size(items) // 2)  # Nesting a tuple twice in itself doubles every later walk over it.
+    return items
+
+
+def _size(value: Any) -> int:
+    return 1 + sum(map(_size, value)) if isinstance(value, tuple) else 1
 
 
 @handles(ast.BinOp)

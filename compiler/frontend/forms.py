@@ -130,7 +130,7 @@ def _numeric(values: Sequence[Any]) -> Form:
     if len(sized) > 1:
         return _conflict(values, "give it one shape, with `tile.zeros`, `tile.full` or `tile.broadcast_to`")
     try:
-        common = numbers.promote(map(numbers.type_of, values))
+        common = numbers.choice_type(values)
     except Rejected as error:
         return _conflict(values, error.help)
     shape = sized.pop() if sized else ()

@@ -6,6 +6,9 @@ from inspect import Signature
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
+from xdsl.dialects.builtin import CallSiteLoc, LocationAttr
+
+from tilecc.compiler.dialects.locations import location_of
 from tilecc.compiler.frontend.liveness import Liveness
 from tilecc.compiler.frontend.values import now
 from tilecc.core.diagnostics import Span
@@ -24,17 +27,29 @@ class Frame:
     liveness: Liveness
     variables: dict[str, Any]
     locals: frozenset[str]
-    caller: Span | None = None
+    caller: "Place | None" = None
     enclosing: "Frame | None" = None
     """For a function or comprehension written inside the code being translated."""
     returns: "Join | None" = None
     """None in the kernel itself."""
     loops: "list[tuple[Join, Join]]" = field(default_factory=list)
     """Where `break` and `continue` lead, innermost last."""
-    made: int = field(default_factory=now)
+    _locations: dict[ast.AST, LocationAttr] = field(default_factory=dict)
 
     def span(self, node: ast.AST) -> Span:
-        return self.source.span(node, self.caller)
+        return self.source.span(node, self.caller and self.caller[0].span(self.caller[1]))
+
+    def location(self, node: ast.AST) -> LocationAttr:
+        """The span as IR. It reuses the caller's, so its cost does not grow with the depth of inlining."""
+        if (found := self._locations.get(node)) is None:
+            found = location_of(self.source.span(node))
+            if self.caller:
+                found = CallSiteLoc(found, self.caller[0].location(self.caller[1]))
+            self._locations[node] = found
+        return found
+
+
+Place = tuple[Frame, ast.AST]
 
 
 @dataclass(frozen=True, eq=False)

@@ -96,8 +96,8 @@ def inline(cx: Context, callee: FunctionType | Closure, args: list[Any], kwargs:
     _check_depth(cx, frame, callee.__name__)
     arguments = bind(signature, callee.__name__, args, kwargs).arguments
     frame.variables = {name: Keywords(x) if isinstance(x, dict) else x for name, x in arguments.items()}
-    frame.caller = cx.span
-    cx.spend(4)
+    frame.caller = cx.place
+    cx.spend(8)
     outer, cx.frame = cx.frame, frame
     cx.calls.append(frame)
     result = _run(cx, frame)
@@ -124,14 +124,14 @@ def _check_depth(cx: Context, frame: Frame, name: str) -> None:
     """Recursion is fine as long as constants end it."""
     if len(cx.calls) <= limits.MAX_INLINE_DEPTH:
         return
-    repeats = [earlier for earlier in cx.calls if earlier.node is frame.node]
+    repeats = [earlier.caller for earlier in cx.calls if earlier.node is frame.node and earlier.caller]
     if len(repeats) < 2:
         raise Rejected("E0801", f"calls are nested more than {limits.MAX_INLINE_DEPTH} deep")
+    cx.place = repeats[1]
     raise Rejected(
         "E0104",
         f"`{name}` is recursive, and no constant ends the recursion in {limits.MAX_INLINE_DEPTH} calls",
         "functions are inlined, so write it as a loop",
-        span=repeats[1].caller,
     )
 
 

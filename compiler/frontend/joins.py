@@ -13,7 +13,8 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.frontend import forms
-from tilecc.compiler.frontend.context import Context, Place, name_value
+from tilecc.compiler.frontend.context import Context, name_value
+from tilecc.compiler.frontend.frames import Place
 from tilecc.compiler.frontend.values import UNBOUND, now
 
 State = Mapping[str, Any]
@@ -38,7 +39,9 @@ class Join:
     def arrive(self, cx: Context, state: State) -> None:
         """Ends the current block."""
         kept = {name: state.get(name, UNBOUND) for name in self.names}
-        self.exits.append(Exit(cx.insert(tc.YieldOp()), kept, cx.place))
+        cx.block.add_op(placeholder := tc.YieldOp())
+        self.exits.append(Exit(placeholder, kept, cx.place))
+        cx.spend(4 + len(kept))
 
     def values(self, name: str) -> list[Any]:
         return [exit.state[name] for exit in self.exits]

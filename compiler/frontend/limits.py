@@ -3,10 +3,10 @@
 MAX_UNROLL = 4096
 """Turns of one unrolled loop, and items of one constant sequence."""
 MAX_INLINE_DEPTH = 32
-MAX_OPS = 25_000
+MAX_OPS = 20_000
 """Operations built for one kernel, after unrolling and inlining."""
 MAX_STEPS = 250_000
-"""Statements and expressions visited for one kernel."""
+"""Statements and expressions visited, and functions folded, for one kernel."""
 MAX_LITERAL_BITS = 4096
 MAX_LOCAL_BYTES = 64 * 1024
 MAX_BLOCK = (1024, 1024, 64)

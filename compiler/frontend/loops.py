@@ -221,7 +221,7 @@ def _memo_key(cx: Context, node: Loop, names: list[str]) -> Hashable:
         seen = [(name, _summary(frame.variables.get(name))) for name in sorted({*read_in(node), *names})]
     except _Opaque:
         return None
-    return node, frame.function, tuple(seen)
+    return node, frame.function, tuple(names), tuple(seen)
 
 
 class _Opaque(Exception):

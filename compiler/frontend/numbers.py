@@ -1,6 +1,6 @@
 """The number rules: which dtype operands meet in, and how values get there."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from math import prod
 from typing import Any, NamedTuple
@@ -67,6 +67,12 @@ def promote(operands: Iterable[Type]) -> Type:
     if any(dtype.is_float for dtype, _ in distinct):
         return Type(f32) if typed else Type(f64, weak=True)
     return Type(i64 if typed == [bool_] else reduce(_wider, typed))
+
+
+def choice_type(values: Sequence[Any]) -> Type:
+    """The type of a run-time choice among values. Literals too large for an `int` can only be u64."""
+    common = promote(map(type_of, values))
+    return Type(dtypes.u64) if common == (i64, True) and not all(fits(x, i64) for x in values) else common
 
 
 def accumulator(dtype: DType) -> DType:
@@ -194,7 +200,7 @@ def apply(cx: Context, name: str, *operands: Any) -> Any:
 
 
 def select(cx: Context, condition: SSAValue, a: Any, b: Any) -> Value:
-    dtype, weak = promote([type_of(a), type_of(b)])
+    dtype, weak = choice_type([a, b])
     shape = shapes.common_shape([types.shape_of(condition), shape_of(a), shape_of(b)])
     inputs = [condition, convert(cx, a, dtype), convert(cx, b, dtype)]
     result = cx.apply("select", *(shapes.fit(cx, value, shape) for value in inputs))

@@ -77,6 +77,7 @@ def accumulated(term, start=0):
         (lambda i, a: (i > 0) & True, tc.bool_),
         (lambda i, a: u8(i) + (1 if i else 2), u8),
         (lambda i, a: f16(i) if i else 0.0, f16),
+        (lambda i, a: 2**64 - 1 if i else 0, u64),
         (lambda i, a: accumulated(u32(i)), u32),
         (lambda i, a: accumulated(f16(i), 0.0), f16),
         (lambda i, a: accumulated(f64(i), f32(0)), f64),

@@ -73,6 +73,7 @@ EXPRESSIONS = {
         lambda t: tile.reduce(t, 0, operator.add, 0) + tile.reduce(max, t, -math.inf),
         lambda x: x.sum(0) + x.max(),
     ),
+    "reduce keywords": (lambda t: tile.reduce(t, 1, function=min, identity=math.inf), lambda x: x.min(1)),
     "scan": (lambda t: tile.scan(t, 1, max), lambda x: np.maximum.accumulate(x, 1)),
     "scan pairs": (lambda t: tile.scan((tc.where(t > 0, 1.0, -1.0), t), 0, compose)[1], recurrence),
     "matmul": (lambda t: t[:, :8] + t @ t.T, lambda x: x[:, :8] + x @ x.T),

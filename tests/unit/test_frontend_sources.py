@@ -82,13 +82,19 @@ def test_no_source_says_what_to_do():
     assert caught.value.code == "E0103"
 
 
-@pytest.mark.parametrize("edit", [("* 3", "* 4"), ("* 3", "+ 3"), ("< N", "> N"), ("def k", "def (")])
-def test_source_edited_since_import_is_refused(tmp_path, edit):
-    path = tmp_path / "k.py"
-    kernel = load(path, KERNEL)
-    path.write_text(KERNEL.replace(*edit), encoding="utf-8")
+def test_a_kernel_outlives_an_edit_of_its_file(tmp_path):
+    kernel = load(tmp_path / "k.py", KERNEL)
+    load(tmp_path / "k.py", "\n" + KERNEL.replace("* 3", "* 41"))
+    assert "constant 3 " in ir(kernel)
+
+
+@pytest.mark.parametrize("body", ["v * 4", "v + 3", "(", "3 * v"])
+def test_a_helper_edited_since_import_is_refused(tmp_path, body):
+    path = tmp_path / "helper.py"
+    helper = load(path, "def k(v):\n    return v * 3\n")
+    path.write_text(f"def k(v):\n    return {body}\n")
     with pytest.raises(tc.CompileError, match="has changed"):
-        ir(kernel)
+        uses_captures.compile(f=helper)
 
 
 def test_a_reloaded_file_is_read_again(tmp_path):

@@ -8,6 +8,7 @@ from types import FunctionType
 from typing import Any, Literal
 
 from tilecc.core.dtypes import DType
+from tilecc.core.source import keep_source
 
 Track = Literal["tile", "simt"]
 Ownership = Literal["tensor", "partition", "disjoint", "atomic"]
@@ -73,6 +74,9 @@ class KernelDefinition:
     options: Options
     enclosing: Mapping[str, Any] = field(default_factory=dict)
     """The local names at the `def`, which annotations kept as strings may refer to."""
+
+    def __post_init__(self) -> None:
+        keep_source(self.function)
 
     @property
     def name(self) -> str:

@@ -4,10 +4,11 @@ import ast
 import dis
 import linecache
 import warnings
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 from tilecc.core.diagnostics import Span
@@ -15,6 +16,8 @@ from tilecc.core.diagnostics import Span
 FunctionNode = ast.FunctionDef | ast.Lambda
 _NAMED = frozenset(dis.hasconst + dis.hasname + dis.haslocal + dis.hasfree)
 _OPERATORS = ("BINARY_OP", "COMPARE_OP", "IS_OP", "CONTAINS_OP", "UNARY_", "LOAD_SMALL_INT")
+_kept: dict[str, deque[tuple[str, ...]]] = defaultdict(lambda: deque(maxlen=8))
+"""The latest versions of each file that has defined a kernel, newest first."""
 
 
 class SourceError(Exception):
@@ -47,8 +50,20 @@ class Source:
         return offset if text.isascii() else len(text.encode()[:offset].decode(errors="ignore"))
 
 
+def keep_source(function: FunctionType) -> None:
+    """Keeps the function's file as it is now, since a kernel may be compiled long after it is defined."""
+    file = function.__code__.co_filename
+    linecache.checkcache(file)
+    lines = tuple(linecache.getlines(file, function.__globals__))
+    if lines and lines not in _kept[file]:
+        _kept[file].appendleft(lines)
+
+
 def source_of(code: CodeType, module_globals: dict[str, Any]) -> Source:
     file = code.co_filename
+    for lines in tuple(_kept.get(file, ())):
+        if node := _matching_node(code, lines):
+            return Source(file, lines, node)
     for _ in range(2):
         lines = tuple(linecache.getlines(file, module_globals or None))
         if lines and (node := _matching_node(code, lines)):

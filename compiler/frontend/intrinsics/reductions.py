@@ -152,12 +152,13 @@ def _arrange(
 ) -> dict[str, Any]:
     """Names the arguments. Where the function stands among them says which of `orders` is meant."""
     position = next((at for at, value in enumerate(args) if is_callable(value)), None)
-    choices = [order.split() for order in orders]
-    names = next((order for order in choices if order.index("function") == position), choices[0])
-    names = [word for word in names if word != "function" or position is not None]
-    if len(args) > len(names) or any(key not in choices[0] or key in names[: len(args)] for key in kwargs):
-        raise Rejected("E0201", f"`tile.{name}` takes ({', '.join(choices[0])})")
-    return dict(zip(names, args, strict=False)) | kwargs
+    for order in orders:
+        names = [word for word in order.split() if word != "function" or position is not None]
+        given = dict(zip(names, args, strict=False))
+        fits = position is None or names[position:][:1] == ["function"]
+        if fits and len(given) == len(args) and kwargs.keys() <= set(orders[0].split()) - given.keys():
+            return given | kwargs
+    raise Rejected("E0201", f"`tile.{name}` takes ({orders[0].replace(' ', ', ')})")
 
 
 @intrinsic(language.reduce, track="tile", own_signature=True)
