@@ -14,25 +14,28 @@ SPANS_PER_TURN = 16
 WIDEST_HEAD = 256
 
 
-def _prepared(x: Any, group: Any, shape: Any, half: Any, norm: Any, eps: Any, cos: Any, sin: Any) -> Any:
-    """A group's heads, each normalised and then rotated. Loads give zeros beyond a head's two ends."""
+def _rotated(x: Any, group: Any, shape: Any, half: Any, norm: Any, cos: Any, sin: Any, now: Any) -> Any:
+    """A group's heads as they are, and times `norm` and rotated. Loads give zeros beyond a head's ends."""
 
     def shifted(by: Any) -> Any:
-        part = x.load_at((group, 0, -by), (1, *shape)).reshape(shape).astype(f32)
+        return x.load_at((group, 0, -by), (1, *shape)).reshape(shape).astype(f32)
+
+    def weighted(part: Any, by: Any) -> Any:
         return part if norm is None else part * norm.load_at((-by,), shape[1:])
 
-    rotated = shifted(0) * cos + (shifted(half) - shifted(-half)) * sin
-    if norm is not None:
-        heads = x.load_tile((group, 0, 0), (1, *shape)).reshape(shape).astype(f32)
-        rotated *= tc.rsqrt(tile.sum(heads * heads, axis=1, keepdims=True) * (0.5 / half) + eps)
-    return rotated.astype(x.dtype)
+    columns = tile.broadcast_to(tile.arange(shape[1]), shape)
+    angles = now, tc.where(columns < half, columns, columns - half)
+    heads, partners = shifted(0), weighted(shifted(half), half) - weighted(shifted(-half), -half)
+    return heads, weighted(heads, 0) * cos.gather(angles, pad=0) + partners * sin.gather(angles, pad=0)
 
 
-def _twice(table: Any, row: Any, half: Any, width: Any) -> Any:
-    return table.load_at((row, 0), (1, width)) + table.load_at((row, -half), (1, width))
+def _norm_factor(heads: Any, half: Any, norm: Any, eps: Any) -> Any:
+    if norm is None:
+        return 1.0
+    return tc.rsqrt(tile.sum(heads * heads, axis=1, keepdims=True) * (0.5 / half) + eps)
 
 
-@tile.kernel(warps=8)
+@tile.kernel(warps=8, max_registers=128)
 def attend_spans(
     means: Partition[f32, G, P, H, D],
     masses: Partition[f32, G, P, H],
@@ -61,9 +64,11 @@ def attend_spans(
     is_old, is_new = places[None, :, None] < now, places[None, :, None] == now
     keys, values = key_cache.load(mask=is_old), value_cache.load(mask=is_old)
     new_value = v.load_tile((group, 0, 0), (1, 1, width))
-    cosines, sines = _twice(cos, now, half, width), _twice(sin, now, half, width)
-    queries = _prepared(q, group, (heads, width), half, q_norm, eps, cosines, sines)
-    keys = tc.where(is_new, _prepared(k, group, (1, width), half, k_norm, eps, cosines, sines), keys)
+    # The kernel's time is mostly latency, so every load comes before the first reduction.
+    raw_queries, queries = _rotated(q, group, (heads, width), half, q_norm, cos, sin, now)
+    raw_key, key = _rotated(k, group, (1, width), half, k_norm, cos, sin, now)
+    queries = (queries * _norm_factor(raw_queries, half, q_norm, eps)).astype(q.dtype)
+    keys = tc.where(is_new, (key * _norm_factor(raw_key, half, k_norm, eps)).astype(k.dtype), keys)
     values = tc.where(is_new, new_value, values)
 
     scores = queries @ keys.reshape(span, width).T * (math.log2(math.e) / math.sqrt(2 * half))
