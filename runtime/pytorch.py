@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from tilecc.core.dtypes import DTYPES, DType
@@ -14,6 +14,11 @@ _SPECIAL_NAMES = {"bf16": "bfloat16", "f8e4m3": "float8_e4m3fn", "f8e5m2": "floa
 
 def _dtype_name(dtype: DType) -> str:
     return _SPECIAL_NAMES.get(dtype.name) or dtype.numpy.name
+
+
+@lru_cache(maxsize=1024)
+def _layout(shape: Sequence[int], strides: tuple[int, ...], dtype: DType) -> Layout:
+    return Layout(tuple(shape), tuple(stride * dtype.itemsize for stride in strides), dtype)
 
 
 class Snapshot(NamedTuple):
@@ -44,8 +49,7 @@ class PyTorch:
             raise ContractError(f"lies on the `{tensor.device}` device, not the CPU or a CUDA GPU")
         if tensor.is_neg():
             raise ContractError("is negated lazily; pass `tensor.resolve_neg()`")
-        pointer, itemsize = tensor.data_ptr(), dtype.itemsize
-        layout = Layout(tuple(tensor.shape), tuple([n * itemsize for n in tensor.stride()]), dtype)
+        pointer, layout = tensor.data_ptr(), _layout(tensor.shape, tensor.stride(), dtype)
         if not pointer and layout.size:
             raise ContractError("has no memory; under `torch.compile`, call it through `tilecc.torch`")
         gpu = tensor.get_device() if tensor.is_cuda else None

@@ -10,7 +10,6 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilecc.compiler.dialects import memory, tc
 from tilecc.compiler.dialects.attributes import Number
-from tilecc.compiler.dialects.elementwise import FUNCTIONS, Values
 from tilecc.compiler.dialects.types import (
     array_of,
     common_type,
@@ -22,6 +21,7 @@ from tilecc.compiler.dialects.types import (
 )
 from tilecc.core import dtypes
 from tilecc.core.dtypes import DType
+from tilecc.core.elementwise import FUNCTIONS, Values
 
 Op = TypeVar("Op", bound=Operation)
 Operand = SSAValue | Number

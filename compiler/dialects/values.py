@@ -7,7 +7,6 @@ from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, 
 
 from tilecc.compiler.dialects.attributes import Int, Number, Numbers, Word
 from tilecc.compiler.dialects.base import PURE, expect, expect_like, expect_word
-from tilecc.compiler.dialects.elementwise import FUNCTIONS, Function
 from tilecc.compiler.dialects.types import (
     FragmentType,
     array_of,
@@ -19,6 +18,7 @@ from tilecc.compiler.dialects.types import (
     with_dtype,
 )
 from tilecc.core.dtypes import DType, bool_, i64
+from tilecc.core.elementwise import FUNCTIONS, Function
 
 
 @irdl_op_definition

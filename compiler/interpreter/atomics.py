@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tilecc.compiler.dialects.elementwise import Values
 from tilecc.compiler.interpreter.batch import Launch
+from tilecc.core.elementwise import Values
 
 
 def _bits(values: Values) -> Values:

@@ -15,8 +15,8 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from tilecc.compiler.dialects import tc
-from tilecc.compiler.dialects.elementwise import Values
 from tilecc.compiler.interpreter.errors import Kind, SimulationError, place
+from tilecc.core.elementwise import Values
 from tilecc.core.manifest import Fault
 
 _WAKES_PER_TURN = 64

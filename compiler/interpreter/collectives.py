@@ -6,9 +6,9 @@ import numpy as np
 from xdsl.ir import Operation
 
 from tilecc.compiler.dialects import simt
-from tilecc.compiler.dialects.elementwise import Values
 from tilecc.compiler.interpreter.batch import Batch, Lanes
 from tilecc.compiler.interpreter.program import Program, Rules
+from tilecc.core.elementwise import Values
 
 WARP = 32
 WARP_GROUP = 128

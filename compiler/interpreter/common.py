@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from tilecc.compiler.dialects import simt, tc
-from tilecc.compiler.dialects.elementwise import Function, Values
 from tilecc.compiler.dialects.types import array_of, dtype_of, shape_of
 from tilecc.compiler.interpreter.batch import Batch, Lanes
 from tilecc.compiler.interpreter.errors import SimulationError
 from tilecc.compiler.interpreter.program import Program, Rules, widened
 from tilecc.core import dtypes
 from tilecc.core.dtypes import DType
+from tilecc.core.elementwise import Function, Values
 from tilecc.core.manifest import Fault
 
 

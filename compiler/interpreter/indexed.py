@@ -9,11 +9,11 @@ from xdsl.ir import SSAValue
 
 from tilecc.compiler.analysis.accesses import array_name, lanes_of
 from tilecc.compiler.dialects import simt, tc, tile
-from tilecc.compiler.dialects.elementwise import Values
 from tilecc.compiler.dialects.types import array_of, dtype_of, shape_of
 from tilecc.compiler.interpreter import atomics
 from tilecc.compiler.interpreter.batch import Batch, Lanes, Launch
 from tilecc.compiler.interpreter.program import Program, Rules, widened
+from tilecc.core.elementwise import Values
 
 
 class SourceBatch(Batch):

@@ -10,11 +10,11 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
 from tilecc.compiler.dialects import memory, tc
-from tilecc.compiler.dialects.elementwise import Values
 from tilecc.compiler.dialects.types import ArrayType, TensorMapType, dtype_of, shape_of, size_of
 from tilecc.compiler.interpreter.batch import Batch, Gate, Launch, Poll, Segment, Strand
 from tilecc.compiler.interpreter.errors import SimulationError
 from tilecc.core import dtypes
+from tilecc.core.elementwise import Values
 
 Rules = Mapping[type[Operation], Callable[[Any, "Program"], None]]
 """How each kind of op adds itself to a program."""

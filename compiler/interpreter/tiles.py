@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tilecc.compiler.dialects import tc, tile
-from tilecc.compiler.dialects.elementwise import Values
 from tilecc.compiler.dialects.types import dtype_of, shape_of
 from tilecc.compiler.interpreter.batch import Strand
 from tilecc.compiler.interpreter.common import evaluator
 from tilecc.compiler.interpreter.program import Program, Rules, widened
+from tilecc.core.elementwise import Values
 
 Combine = Callable[[Sequence[Values], Sequence[Values]], list[Values]]
 

@@ -5,7 +5,6 @@ from functools import reduce
 import numpy as np
 
 from tilecc.compiler.dialects import hardware, memory, tc
-from tilecc.compiler.dialects.elementwise import Values
 from tilecc.compiler.dialects.types import dtype_of, shape_of, size_of
 from tilecc.compiler.interpreter import atomics
 from tilecc.compiler.interpreter.batch import Lanes
@@ -14,6 +13,7 @@ from tilecc.compiler.interpreter.sim.clocks import join, merge
 from tilecc.compiler.interpreter.sim.machine import Machine, grouped
 from tilecc.compiler.interpreter.sim.shadow import Effect
 from tilecc.compiler.interpreter.sim.spaces import Space
+from tilecc.core.elementwise import Values
 
 
 def registers(value: Values) -> Values:

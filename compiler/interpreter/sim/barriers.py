@@ -7,13 +7,13 @@ import numpy as np
 from xdsl.ir import Operation
 
 from tilecc.compiler.dialects import simt
-from tilecc.compiler.dialects.elementwise import Values
 from tilecc.compiler.interpreter.batch import Lanes
 from tilecc.compiler.interpreter.collectives import BLOCK, WARP, meet
 from tilecc.compiler.interpreter.program import Program, Rules
 from tilecc.compiler.interpreter.sim.clocks import NOTHING, join
 from tilecc.compiler.interpreter.sim.machine import Machine, grouped
 from tilecc.compiler.interpreter.sim.mbarriers import fenced_initialisations
+from tilecc.core.elementwise import Values
 
 
 def _synchronise(op: Operation, program: Program, group: int) -> None:

@@ -10,7 +10,7 @@ from functools import reduce
 
 import numpy as np
 
-from tilecc.compiler.dialects.elementwise import Values
+from tilecc.core.elementwise import Values
 
 COLUMN_BITS = 24
 """An agent is named across the launch by its cluster, shifted by this, and its column."""

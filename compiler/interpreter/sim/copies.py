@@ -12,7 +12,6 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from tilecc.compiler.dialects import hardware
-from tilecc.compiler.dialects.elementwise import Values
 from tilecc.compiler.dialects.types import dtype_of, size_of
 from tilecc.compiler.interpreter.batch import Lanes
 from tilecc.compiler.interpreter.common import ignore
@@ -23,6 +22,7 @@ from tilecc.compiler.interpreter.sim.clocks import moment
 from tilecc.compiler.interpreter.sim.machine import Machine
 from tilecc.compiler.interpreter.sim.shadow import Effect
 from tilecc.compiler.interpreter.sim.spaces import swizzled
+from tilecc.core.elementwise import Values
 
 CHUNK = 16
 _TMA_ALIGNMENT = 128

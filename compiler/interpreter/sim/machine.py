@@ -9,13 +9,13 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from tilecc.compiler.dialects import hardware, memory, simt, tc
-from tilecc.compiler.dialects.elementwise import Values
 from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of
 from tilecc.compiler.interpreter.batch import Batch, Launch
 from tilecc.compiler.interpreter.errors import SimulationError, place
 from tilecc.compiler.interpreter.sim.clocks import COLUMN_BITS, Clocks, CommitGroups
 from tilecc.compiler.interpreter.sim.shadow import Access, Effect, Race
 from tilecc.compiler.interpreter.sim.spaces import SHARED_BASE, Region, Space
+from tilecc.core.elementwise import Values
 
 
 def _bytes(op: simt.AllocOp) -> int:

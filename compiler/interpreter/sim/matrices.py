@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from tilecc.compiler.dialects import hardware
-from tilecc.compiler.dialects.elementwise import Values
 from tilecc.compiler.dialects.types import dtype_of, shape_of, size_of
 from tilecc.compiler.interpreter.batch import Lanes
 from tilecc.compiler.interpreter.collectives import WARP, WARP_GROUP, meet
@@ -22,6 +21,7 @@ from tilecc.compiler.interpreter.sim.shadow import Effect
 from tilecc.compiler.interpreter.sim.spaces import SHARED_BASE, swizzled
 from tilecc.compiler.interpreter.tiles import multiply
 from tilecc.core.dtypes import DTYPES, u64
+from tilecc.core.elementwise import Values
 
 _SWIZZLE_WIDTHS = (CHUNK, 128, 64, 32)
 _DESCRIPTOR_FIELDS = 0x3FFF | 0x3FFF << 16 | 0x3FFF << 32 | 3 << 62

@@ -8,11 +8,11 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from tilecc.compiler.dialects import hardware
-from tilecc.compiler.dialects.elementwise import Values
 from tilecc.compiler.interpreter.batch import Lanes
 from tilecc.compiler.interpreter.program import Program, Rules
 from tilecc.compiler.interpreter.sim.clocks import NOTHING, join, moment
 from tilecc.compiler.interpreter.sim.machine import Machine, grouped
+from tilecc.core.elementwise import Values
 
 _SIZE = 8
 _MOST = (1 << 20) - 1

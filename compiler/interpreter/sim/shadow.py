@@ -5,8 +5,8 @@ from enum import IntFlag
 
 import numpy as np
 
-from tilecc.compiler.dialects.elementwise import Values
 from tilecc.compiler.interpreter.sim.clocks import Clocks
+from tilecc.core.elementwise import Values
 
 
 class Effect(IntFlag):

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from tilecc.compiler.dialects.elementwise import Values
 from tilecc.compiler.interpreter.sim.shadow import Shadow
+from tilecc.core.elementwise import Values
 
 SHARED_BASE = 1024
 """Where a block's memory starts in the shared window. Not zero, so that a forgotten base shows."""
