@@ -21,7 +21,9 @@ Shape = int | Sequence[int]
 
 
 def as_shape(shape: Shape) -> tuple[int, ...]:
-    return tuple(map(operator.index, shape if isinstance(shape, tuple | list | range) else (shape,)))
+    return tuple(
+        map(operator.index, shape if isinstance(shape, tuple | list | range | np.ndarray) else (shape,))
+    )
 
 
 class Array:
@@ -128,6 +130,15 @@ class Array:
     def item(self) -> Any:
         """The only element, as a Python number."""
         return self.numpy().item()
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
 
     def tolist(self) -> Any:
         return self.numpy().tolist()

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Mapping
 from typing import Any
 
+from tilecc.core.definition import Piece
 from tilecc.core.errors import ContractError
 from tilecc.core.limits import MAX_GRID
 from tilecc.core.manifest import ArrayArgument, Manifest
@@ -29,7 +30,7 @@ def covering_grid(kernel: str, name: str, shape: tuple[int, ...], block: tuple[i
     """The SIMT grid that covers array `name`, with x along its last axis."""
     if len(shape) > len(block):
         raise ContractError(f"the domain `{name}` of `{kernel}` has {len(shape)} axes; a grid has at most 3")
-    return tuple(-(-extent // size) for extent, size in zip(reversed(shape), block, strict=False)) or (1,)
+    return _trimmed(tuple(-(-extent // size) for extent, size in zip(reversed(shape), block, strict=False)))
 
 
 def launch_grid(manifest: Manifest, layouts: Mapping[str, Layout], given: Grid | None) -> Grid:
@@ -42,7 +43,9 @@ def launch_grid(manifest: Manifest, layouts: Mapping[str, Layout], given: Grid |
         grid = given
     elif given is not None and _trimmed(given) != _trimmed(grid):
         raise ContractError(f"the partitions of `{name}` give the grid {grid}, not {given}; leave it out")
-    if len(_trimmed(grid)) > manifest.grid_rank:
+    else:
+        grid = _trimmed(grid)
+    if len(grid) > manifest.grid_rank:
         raise ContractError(
             f"the grid {grid} has {len(grid)} axes, but `{name}` declares at most {manifest.grid_rank}; "
             "see `grid_rank=`"
@@ -51,29 +54,37 @@ def launch_grid(manifest: Manifest, layouts: Mapping[str, Layout], given: Grid |
     return (*grid, *(1,) * manifest.grid_rank)[: manifest.grid_rank]
 
 
-def _partition_grid(manifest: Manifest, layouts: Mapping[str, Layout]) -> Grid | None:
+def common_grid(kernel: str, pieces: Mapping[str, Piece], layouts: Mapping[str, Layout]) -> Grid | None:
+    """The grid that all the partitions give; None if there are none."""
     grids = {
-        argument.name: _pieces(manifest.name, argument, layouts[argument.name].shape)
-        for argument in manifest.arguments
-        if isinstance(argument, ArrayArgument) and argument.piece is not None
+        name: tuple(-(-n // size) if size else 1 for n, size in zip(layouts[name].shape, piece, strict=True))
+        for name, piece in pieces.items()
     }
     if len(set(map(_trimmed, grids.values()))) > 1:
         found = ", ".join(f"`{name}` gives {grid}" for name, grid in grids.items())
-        raise ContractError(f"the partitions of `{manifest.name}` must give the same grid, but {found}")
+        raise ContractError(f"the partitions of `{kernel}` must give the same grid, but {found}")
     return next(iter(grids.values()), None)
 
 
-def _pieces(kernel: str, argument: ArrayArgument, shape: tuple[int, ...]) -> Grid:
-    counts = []
-    for axis, (extent, size) in enumerate(zip(shape, argument.piece or (), strict=True)):
-        whole = axis in argument.whole_axes
-        if whole and size is not None and extent > size:
-            raise ContractError(
-                f"`{kernel}` was compiled to hold at most {size} elements along axis {axis} of "
-                f"`{argument.name}`, which has {extent}"
-            )
-        counts.append(1 if whole or size is None else -(-extent // size))
-    return tuple(counts)
+def declared_piece(array: ArrayArgument) -> Piece:
+    """With None again for each axis that is held whole."""
+    return tuple(None if axis in array.whole_axes else size for axis, size in enumerate(array.piece or ()))
+
+
+def _partition_grid(manifest: Manifest, layouts: Mapping[str, Layout]) -> Grid | None:
+    pieces = {}
+    for array in manifest.arguments:
+        if not isinstance(array, ArrayArgument) or array.piece is None:
+            continue
+        pieces[array.name] = declared_piece(array)
+        for axis in array.whole_axes:
+            extent, most = layouts[array.name].shape[axis], array.piece[axis]
+            if most is not None and extent > most:
+                raise ContractError(
+                    f"`{manifest.name}` was compiled to hold at most {most} elements along axis {axis} of "
+                    f"`{array.name}`, which has {extent}"
+                )
+    return common_grid(manifest.name, pieces, layouts)
 
 
 def _trimmed(grid: Grid) -> Grid:

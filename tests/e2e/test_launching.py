@@ -290,6 +290,12 @@ def test_an_unknown_device_is_refused(monkeypatch):
     assert z[3] == 4
 
 
+@pytest.mark.parametrize("options", [{"stages": 0}, {"warps": "4"}])
+def test_bad_options_are_refused(device, options):
+    with pytest.raises(tc.CompileError, match="positive int"):
+        increment.options(**options)(ramp(4))
+
+
 def test_compiling_needs_no_arguments():
     compiled = scale.compile(arch="sm_80", T=tc.bf16)
     assert ".target sm_80" in compiled.ptx and "bf16" in compiled.ir("tile")
@@ -341,3 +347,17 @@ def test_tuning_falls_back_where_the_winner_breaks_a_requirement(device, compile
 
 def test_a_kernel_is_copied_by_reference():
     assert copy.deepcopy({"kernel": scale})["kernel"] is scale
+
+
+def test_partitions_share_one_grid(device):
+    @tile.kernel(tile={"rows": (2, None), "sums": 2})
+    def drain(rows: Partition[f32, M, N], sums: Partition[f32, M]):
+        sums.store(tile.sum(rows.load(), axis=1))
+        rows.store(0)
+
+    sums = np.zeros(5, np.float32)
+    for width in (7, 0):
+        drain(np.ones((5, width), np.float32), sums)
+        assert (sums == width).all()
+    with pytest.raises(tc.ContractError, match=r"`rows` gives \(3, 1\), `sums` gives \(2,\)"):
+        drain(np.ones((5, 7), np.float32), tc.partition(sums, 4))

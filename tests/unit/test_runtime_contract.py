@@ -130,7 +130,7 @@ def test_each_assumption_is_enforced(layout, grid, pointer, n, message):
     ("grid", "message"),
     [
         (None, "needs a grid"),
-        ((1, 1, 2), "at most 2"),
+        ((2, 1, 1), "at most 2"),
         ((1, 65536), "along y"),
         ((2**23, 1), "grids of at most"),
     ],

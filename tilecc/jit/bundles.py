@@ -28,6 +28,7 @@ from tilecc.jit.requests import Request
 from tilecc.jit.signature import BadPiece, Signature, read_piece
 from tilecc.runtime.devices import DeviceKind, Gpu
 from tilecc.runtime.facts import is_compact
+from tilecc.runtime.grids import declared_piece
 from tilecc.runtime.serialization import from_json, manifest_from_json
 
 BUNDLE_VERSION = 1
@@ -108,8 +109,7 @@ class BundledKernel(Launcher):
 
     def _check_tiles(self, request: Request, manifest: Manifest) -> None:
         for name, tile in request.tiles.items():
-            array = _arrays(manifest)[name]
-            built = tuple(None if axis in array.whole_axes else n for axis, n in enumerate(array.piece or ()))
+            built = declared_piece(_arrays(manifest)[name])
             try:
                 if read_piece(tile) != built:
                     raise BadPiece(f"was built as {built}, not {tile}")

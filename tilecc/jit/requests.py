@@ -16,7 +16,7 @@ from tilecc.core.specialization import Specialization
 from tilecc.jit.signature import BadPiece, Partitioned, Signature, declared_tile, read_piece
 from tilecc.runtime.contract import Extents
 from tilecc.runtime.facts import facts_of, is_compact
-from tilecc.runtime.grids import Grid, covering_grid, read_grid
+from tilecc.runtime.grids import Grid, common_grid, covering_grid, read_grid
 from tilecc.runtime.interop import describe
 from tilecc.runtime.records import ArrayRecord
 from tilecc.runtime.scalars import natural_dtype
@@ -154,13 +154,18 @@ class Request:
         facts = {name: facts_of(record.pointer, record.layout) for name, record in self.records.items()}
         grid = self.launch_grid() if signature.track == "simt" else None
         threads = [blocks * size for blocks, size in zip(grid or (), self._block(), strict=False)]
+        layouts = {name: record.layout for name, record in self.records.items()}
+        pieces = {
+            each.name: self._piece(each.name, options) for each in present if each.ownership == "partition"
+        }
+        common_grid(signature.name, pieces, layouts)
         return Specialization(
             arch,
             {parameter.name: facts.get(parameter.name) for parameter in signature.arrays},
             constants,
             self._dtype_symbols(present),
-            {each.name: self._piece(each.name, options) for each in present if each.ownership == "partition"},
-            compact=is_compact([record.layout for record in self.records.values()], threads),
+            pieces,
+            compact=is_compact(layouts.values(), threads),
             warps=options.warps,
             stages=options.stages,
         )

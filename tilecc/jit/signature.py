@@ -18,7 +18,8 @@ from tilecc.core.definition import (
     ScalarParameter,
     Track,
 )
-from tilecc.core.errors import ContractError
+from tilecc.core.diagnostics import Span
+from tilecc.core.errors import ContractError, reject
 
 
 class SignatureError(ContractError, TypeError):
@@ -49,6 +50,14 @@ class Signature:
     @staticmethod
     def of(definition: KernelDefinition) -> "Signature":
         parameters, code = definition.parameters, definition.function.__code__
+        for option in ("warps", "stages"):
+            if (count := getattr(definition.options, option)) is not None and (
+                type(count) is not int or count < 1
+            ):
+                message = f"`{option}` of `{definition.name}` must be a positive int, not {count!r}"
+                raise reject(
+                    "E0202", message, Span(code.co_filename, code.co_firstlineno, 0, code.co_firstlineno)
+                )
         keywords = frozenset(parameter.name for parameter in parameters[code.co_argcount :])
         return Signature(definition.name, definition.track, parameters, definition.options, keywords)
 
