@@ -79,8 +79,7 @@ class Compilation:
     def ptx(self) -> str:
         from tilecc.compiler.backend.toolchain import llvm_to_ptx
 
-        kernel = _kernel(self.lowered)
-        return llvm_to_ptx(self.llvm, kernel.target, kernel.settings.track)
+        return llvm_to_ptx(self.llvm, _kernel(self.lowered).target)
 
     def cubin(self) -> bytes:
         """Needs `ptxas`, which launching does not: the driver assembles PTX itself."""

@@ -185,7 +185,7 @@ class Ranges:
         if isinstance(op, memory.PickOp):
             return hull(*map(self._here, op.sources))
         if isinstance(op, simt.ShuffleOp):
-            return self.of(op.value) if not self._assumed else None
+            return self.of(op.value)
         if isinstance(op, tc.ExtentOp):
             return 0, largest
         if isinstance(op, memory.StrideOp):

@@ -21,6 +21,8 @@ Op = TypeVar("Op", bound=Operation)
 Rule = Callable[["Emitter", Op], Sequence[Element] | None]
 """Returns the elements of the op's one result, unless it defines its results itself."""
 
+MAX_INSTRUCTIONS = 150_000
+
 _RULES: dict[type[Operation], Rule[Any]] = {}
 
 
@@ -56,6 +58,9 @@ class Emitter:
             self.lines.move_to(op)
             if (elements := rule(self, op)) is not None:
                 self.values[op.results[0]] = elements
+            if self.code.size > MAX_INSTRUCTIONS:
+                message = f"each thread would need more than {MAX_INSTRUCTIONS:,} instructions"
+                raise reject("E0801", message, span_of(op), help="use smaller tiles, or unroll less")
 
     def elements(self, value: SSAValue, size: int = 1) -> Sequence[Element]:
         """A fragment's elements, or a scalar `size` times over."""

@@ -1,5 +1,7 @@
 """A lowered kernel as an LLVM module."""
 
+from math import prod
+
 from xdsl.ir import SSAValue
 
 # Importing these registers their rules with the emitter.
@@ -15,6 +17,8 @@ from tilecc.compiler.dialects.types import array_of
 from tilecc.core.dtypes import bool_
 from tilecc.core.limits import COMPACT_LIMIT, MAX_ELEMENTS, VECTOR_BYTES
 from tilecc.core.manifest import Slot
+
+_REGISTERS = 65536
 
 
 def emit_llvm(kernel: tc.KernelOp) -> str:
@@ -72,10 +76,12 @@ def _parameter(e: Emitter, slot: Slot, argument: SSAValue | None) -> str:
 
 def _launch_bounds(kernel: tc.KernelOp) -> list[str]:
     settings = kernel.settings
+    # A block whose registers do not fit one of the multiprocessor's four quarters could not be launched.
+    fitting = min(_REGISTERS // 4 // 32 // -(-prod(settings.block) // 128) // 8 * 8, 255)
     bounds = {
         "reqntid": ",".join(map(str, settings.block)),
         "minctasm": settings.min_blocks,
-        "maxnreg": settings.max_registers,
+        "maxnreg": settings.max_registers and min(settings.max_registers, fitting),
         "cluster_dim": f"{settings.cluster},1,1" if settings.cluster > 1 else None,
     }
     return [f'"nvvm.{name}"="{value}"' for name, value in bounds.items() if value]

@@ -110,6 +110,11 @@ class Code:
         self._known: dict[str, Value] = {}
         self._numbered: dict[str, str] = {}
 
+    @property
+    def size(self) -> int:
+        """About how many instructions there are."""
+        return self._names
+
     def fresh(self, type: str) -> Value:
         self._names += 1
         return Value(type, f"%v{self._names}")

@@ -8,11 +8,23 @@ from xdsl.ir import SSAValue
 
 from tilecc.compiler.backend import casts, integers
 from tilecc.compiler.backend.emitter import Emitter, emits
-from tilecc.compiler.backend.llvm import FALSE, GLOBAL, I32, I64, TRUE, Value, integer, quoted, zero
-from tilecc.compiler.backend.packing import scalar
+from tilecc.compiler.backend.llvm import (
+    F64,
+    FALSE,
+    GLOBAL,
+    I32,
+    I64,
+    TRUE,
+    Value,
+    integer,
+    quoted,
+    real,
+    zero,
+)
+from tilecc.compiler.backend.packing import Element, scalar
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.types import dtype_of, size_of
-from tilecc.core.dtypes import bool_, f64, i32, i64
+from tilecc.core.dtypes import DType, bool_, f64, i32, i64
 from tilecc.core.manifest import Slot
 
 _MOST_PRINTED_AT_ONCE = 32
@@ -35,11 +47,11 @@ def _site(op: tc.CheckOp) -> Value:
     return integer(I32, op.site.data if op.site else 0)
 
 
-def _is_fixed(e: Emitter, extent: SSAValue) -> bool:
-    """Known on entry, so that the report can look it up by the site."""
+def _fixed_source(extent: SSAValue) -> SSAValue | None:
+    """What the extent was cast from, if that is known on entry: the report can look it up by the site."""
     while isinstance(extent.owner, tc.CastOp):
         extent = extent.owner.input
-    return isinstance(extent.owner, tc.ConstantOp | tc.ExtentOp)
+    return extent if isinstance(extent.owner, tc.ConstantOp | tc.ExtentOp) else None
 
 
 def begin_checks(e: Emitter) -> None:
@@ -60,7 +72,7 @@ def _check(e: Emitter, op: tc.CheckOp) -> None:
     code, size = e.code, size_of(op.condition)
     failed, site, index, extent = _recall(e)
     site = code.select(failed, site, _site(op))
-    if op.details and not _is_fixed(e, op.details[1]):
+    if op.details and _fixed_source(op.details[1]) is None:
         extent = code.select(
             failed, extent, integers.resize(code, e.scalar(op.details[1]), extent.type, True)
         )
@@ -85,9 +97,7 @@ def report_checks(e: Emitter) -> None:
         is_here = code.compare("eq", site, _site(op))
         if not op.details:
             index, extent = (code.select(is_here, zero(I64), value) for value in (index, extent))
-        elif _is_fixed(e, source := op.details[1]):
-            while isinstance(source.owner, tc.CastOp):
-                source = source.owner.input
+        elif (source := _fixed_source(op.details[1])) is not None:
             extent = code.select(is_here, integers.resize(code, e.scalar(source), I64, True), extent)
     record, token = e.parameters[Slot("fault_record")], e.parameters[Slot("fault_token")]
     code.assembly(_REPORT, [record, token, site, index, extent])
@@ -102,14 +112,19 @@ def _string(e: Emitter, text: str) -> Value:
     return e.code.convert("addrspacecast", Value(GLOBAL, name), "ptr")
 
 
-def _formatted(e: Emitter, value: SSAValue) -> list[tuple[str, Value]]:
-    """A conversion specification and an 8-byte argument for each element."""
-    code, dtype = e.code, dtype_of(value)
+def _formatted(e: Emitter, element: Element, dtype: DType) -> tuple[str, list[Value]]:
+    """Conversion specifications, and their 8-byte arguments."""
+    code, wide = e.code, f64 if dtype.is_float else i64
     if dtype is bool_:
-        return [("%s", code.select(v, _string(e, "True"), _string(e, "False"))) for v in e.scalars(value)]
-    to = f64 if dtype.is_float else i64
-    style = ("%.17g" if dtype is f64 else "%.9g") if dtype.is_float else "%lld" if dtype.is_signed else "%llu"
-    return [(style, scalar(code, x, to)) for x in casts.cast(code, e.target, e.elements(value), dtype, to)]
+        return "%s", [code.select(scalar(code, element, dtype), _string(e, "True"), _string(e, "False"))]
+    value = scalar(code, casts.cast(code, e.target, [element], dtype, wide)[0], wide)
+    if not dtype.is_float:
+        return "%lld" if dtype.is_signed else "%llu", [value]
+    # Python ends a whole number with ".0", and C does not.
+    is_whole = code.compare("oeq", value, code.call(F64, "llvm.trunc.f64", value))
+    is_short = code.compare("olt", code.call(F64, "llvm.fabs.f64", value), real(F64, 1e9))
+    point = code.select(code.binary("and", is_whole, is_short), _string(e, ".0"), _string(e, ""))
+    return "%.17g%s" if dtype is f64 else "%.9g%s", [value, point]
 
 
 @emits(tc.PrintOp)
@@ -117,12 +132,13 @@ def _print(e: Emitter, op: tc.PrintOp) -> None:
     texts = [text.data.replace("%", "%%").replace("\0", "\\0") for text in op.texts]
     format, arguments = texts[0], list[Value]()
     for value, after in zip(op.values, texts[1:], strict=True):
-        for position, (style, argument) in enumerate(_formatted(e, value)):
-            if len(arguments) == _MOST_PRINTED_AT_ONCE:
+        for position, element in enumerate(e.elements(value)):
+            style, more = _formatted(e, element, dtype_of(value))
+            if len(arguments) + len(more) > _MOST_PRINTED_AT_ONCE:
                 _printf(e, format, arguments)
                 format, arguments = "", []
             format += " " * (position > 0) + style
-            arguments.append(argument)
+            arguments += more
         format += after
     _printf(e, format, arguments)
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from llvmlite import binding
 
-from tilecc.core.definition import Track
 from tilecc.core.errors import Error
 from tilecc.core.targets import Target
 
@@ -29,7 +28,7 @@ def _machine(target: Target) -> Any:
     return _nvptx().create_target_machine(cpu=target.name, features=f"+ptx{target.ptx_version}", opt=2)
 
 
-def llvm_to_ptx(text: str, target: Target, track: Track) -> str:
+def llvm_to_ptx(text: str, target: Target) -> str:
     with _LOCK:
         machine, context = _machine(target), binding.create_context()
         with binding.parse_assembly(

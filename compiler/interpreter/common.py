@@ -93,7 +93,9 @@ def _text(value: Any) -> str:
         return " ".join(map(_text, value.ravel()))
     if value.dtype.kind in "biu":
         return str(value.item())
-    return format(float(value), ".17g" if value.itemsize == 8 else ".9g")
+    number = float(value)
+    point = ".0" if number.is_integer() and abs(number) < 1e9 else ""
+    return format(number, ".17g" if value.itemsize == 8 else ".9g") + point
 
 
 def _print(op: tc.PrintOp, program: Program) -> None:

@@ -3,20 +3,19 @@
 Accesses merge if
 1. they are all reads or all writes of one array, in one block, under one mask;
 2. their offsets differ by constants, and make an aligned run of a power of two of at most 16 bytes; and
-3. no barrier, atomic or control flow lies between them, nor an access of the other kind to that array, nor
-   (for writes) a write that might be to the same element.
+3. no barrier, atomic or control flow lies between them, and none of the accesses from the first to the last
+   might touch an element that another of those has written.
 A merged read stands where the first one stood, and a merged write where the last one did.
 """
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 
-from tilecc.compiler.analysis.congruences import Congruences
+from tilecc.compiler.analysis.congruences import Congruences, Terms
 from tilecc.compiler.dialects import memory, simt, tc
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.types import array_of, dtype_of, size_of
@@ -35,8 +34,9 @@ class VectorizeAccesses(KernelPass):
         facts = Congruences()
         blocks = [region.block for op in kernel.walk() for region in op.regions]
         merges = [run for block in blocks for group in _groups(block, facts) for run in _runs(group, facts)]
+        order = {op: position for position, op in enumerate(kernel.walk())} if merges else {}
         for run in merges:
-            _merge(run)
+            _merge(run, sorted(run, key=order.__getitem__))
 
 
 def _is_candidate(op: Access) -> bool:
@@ -47,34 +47,39 @@ def _is_candidate(op: Access) -> bool:
     return is_single and array.facts.aligned
 
 
+@dataclass
+class _Window:
+    """Accesses to one array, among which reads may move up and writes down."""
+
+    groups: dict[Hashable, list[Access]] = field(default_factory=dict)
+    written_terms: Terms | None = None
+    written: set[int] = field(default_factory=set)
+
+    def admits(self, terms: Terms, constant: int) -> bool:
+        return not self.written or (terms == self.written_terms and constant not in self.written)
+
+    def add(self, op: Access, terms: Terms, constant: int) -> None:
+        pad = op.pad if isinstance(op, memory.ReadOp) else None
+        self.groups.setdefault((type(op), terms, op.mask, pad), []).append(op)
+        if isinstance(op, memory.WriteOp):
+            self.written_terms = terms
+            self.written.add(constant)
+
+
 def _groups(block: Block, facts: Congruences) -> Iterator[list[Access]]:
-    """Accesses that may move past each other, and whose offsets differ by constants."""
-    pending: dict[SSAValue, dict[Hashable, list[Access]]] = defaultdict(dict)
+    """Accesses that may be brought together, and whose offsets differ by constants."""
+    windows: list[_Window] = []
+    current: dict[SSAValue, _Window] = {}
     for op in block.ops:
         if isinstance(op, Access):
-            terms, constant = facts.linear_form(op.offsets)
-            groups = pending[op.array]
-            key = type(op), terms, op.mask, op.pad if isinstance(op, memory.ReadOp) else None
-            if any(_may_conflict(op, other, facts) for group in groups.values() for other in group[-1:]) or (
-                isinstance(op, memory.WriteOp)
-                and any(facts.linear_form(other.offsets)[1] == constant for other in groups.get(key, ()))
-            ):
-                yield from groups.values()
-                groups.clear()
-            groups.setdefault(key, []).append(op)
+            form = facts.linear_form(op.offsets)
+            if op.array not in current or not current[op.array].admits(*form):
+                current[op.array] = _Window()
+                windows.append(current[op.array])
+            current[op.array].add(op, *form)
         elif not isinstance(op, tc.CheckOp) and not op.has_trait(Pure):
-            yield from (group for groups in pending.values() for group in groups.values())
-            pending.clear()
-    yield from (group for groups in pending.values() for group in groups.values())
-
-
-def _may_conflict(op: Access, other: Access, facts: Congruences) -> bool:
-    if isinstance(op, memory.WriteOp) and isinstance(other, memory.WriteOp):
-        return (
-            op.mask is not other.mask
-            or facts.linear_form(op.offsets)[0] != facts.linear_form(other.offsets)[0]
-        )
-    return type(op) is not type(other)
+            current.clear()
+    return (group for window in windows for group in window.groups.values())
 
 
 def _runs(group: list[Access], facts: Congruences) -> Iterator[list[Access]]:
@@ -84,16 +89,12 @@ def _runs(group: list[Access], facts: Congruences) -> Iterator[list[Access]]:
         for start in sorted(by_offset):
             run = range(start, start + width)
             if all(at in by_offset for at in run) and facts.multiple(by_offset[start].offsets) >= width:
-                members = [by_offset.pop(at) for at in run]
-                yield members
+                yield [by_offset.pop(at) for at in run]
         width //= 2
 
 
-def _merge(run: Sequence[Access]) -> None:
+def _merge(run: Sequence[Access], in_order: Sequence[Access]) -> None:
     head, width = run[0], len(run)
-    assert head.parent is not None
-    members = set(run)
-    in_order = [op for op in head.parent.ops if op in members]
     if isinstance(head, memory.WriteOp):
         builder = Builder.before(in_order[-1])
         value = builder.pick([op.value for op in run if isinstance(op, memory.WriteOp)], range(width))

@@ -1,4 +1,4 @@
-"""Cases where generated code could part from the IR's meaning: overflow, huge arrays, text and launch order."""
+"""Where generated code could part from the IR: overflow, huge arrays, text and launch order."""
 
 import ctypes
 
@@ -111,11 +111,11 @@ def test_the_first_failed_check_of_a_thread_is_reported(device):
 def test_printed_text_stays_text(device, capfd):
     @simt.kernel(block=1)
     def größe(x: Tensor[f32, 1], n: int):
-        print('100%s %n $0 {x} "q" \\ é', x[0], n, n < 0, u8(n))
+        print('100%s %n $0 {x} "q" \\ é', x[0], 2 * x[0], n, n < 0, u8(n))
 
     größe[1](np.float32([1.5]), -3).sync()
     ctypes.CDLL(None).fflush(None)
-    assert capfd.readouterr().out == '100%s %n $0 {x} "q" \\ é 1.5 -3 True 253\n'
+    assert capfd.readouterr().out == '100%s %n $0 {x} "q" \\ é 1.5 3.0 -3 True 253\n'
 
 
 @pytest.mark.gpu

@@ -21,6 +21,21 @@ tc.kernel merges <simt, parameters = [x, i]> {
   tc.return
 }
 
+// CHECK-LABEL: tc.kernel in_place
+// CHECK:       simt.read %x{{.*}} width 2
+// CHECK:       simt.write %x{{.*}} width 2
+tc.kernel in_place <simt, parameters = [x, i]> {
+^bb0(%x: !aligned, %i: si64):
+  %one = tc.constant 1 : si64
+  %even = tc.apply add %i, %i : si64, si64 -> si64
+  %odd = tc.apply add %even, %one : si64, si64 -> si64
+  %a = simt.read %x[%even : si64] width 1 in !aligned -> f32
+  simt.write %x[%even : si64] width 1 = %a : f32 in !aligned
+  %b = simt.read %x[%odd : si64] width 1 in !aligned -> f32
+  simt.write %x[%odd : si64] width 1 = %b : f32 in !aligned
+  tc.return
+}
+
 // In turn: an unaligned array, an offset that may be odd, a write between, a barrier between.
 // CHECK-LABEL: tc.kernel refuses
 // CHECK-NOT:   width 2

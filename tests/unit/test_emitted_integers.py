@@ -1,4 +1,4 @@
-"""The emitter's folding integer arithmetic, run on this CPU by LLVM and held against the elementwise table."""
+"""The emitter's integer arithmetic, run on this CPU by LLVM and held against the elementwise table."""
 
 import ctypes
 import random
