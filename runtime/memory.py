@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from tilecc.runtime.streams import Stream
 
 _MAX_READERS = 16
-_MAX_EXPORTED_GARBAGE = 1 << 26
+_MAX_GARBAGE_COUNT = 128
+_MAX_GARBAGE_BYTES = 1 << 26
 
 
 @dataclass(slots=True)
@@ -98,7 +99,9 @@ def _allocate(gpu: Gpu, size: int, stream: int) -> int:
     if gpu.garbage:
         with gpu.lock:
             sweep(gpu)
-        if sum(allocation.size + 4096 for allocation in gpu.garbage.copy()) > _MAX_EXPORTED_GARBAGE:
+        # What is left was exported, and can be freed only after waiting for the whole GPU.
+        left = gpu.garbage.copy()
+        if len(left) > _MAX_GARBAGE_COUNT or sum(each.size for each in left) > _MAX_GARBAGE_BYTES:
             drain(gpu)
     if size <= gpu.properties.memory_bytes:
         try:

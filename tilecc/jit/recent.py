@@ -65,7 +65,7 @@ class RecentLaunches:
         key, records = [grid, *map(read_setting, SETTINGS)], []
         for value in values:
             if type(value) is Partitioned:
-                key.append(repr(value.tile))
+                key.append((Partitioned, repr(value.tile)))
                 value = value.array
             if type(value) in self._array_types:
                 records.append(record := describe(value))

@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from tilecc.runtime.interop import describe
 from tilecc.runtime.records import ArrayRecord
 from tilecc.runtime.scalars import natural_dtype
 
+_OWN_TOKENS = frozenset({FunctionType, DType, object, str, type(None)})
 _CONST_TYPES: dict[Any, Any] = {
     int: (int, np.integer),
     float: (int, float, np.integer, np.floating),
@@ -33,13 +35,15 @@ _CONST_TYPES: dict[Any, Any] = {
 
 def token(value: Any) -> Any:
     """Equal only for values that a kernel cannot tell apart, unlike 1, 1.0 and True, or 0.0 and -0.0."""
+    if type(value) in _OWN_TOKENS:
+        return value
     if type(value) is float:
         return value.hex(), None
     if isinstance(value, np.generic):
         return type(value), value.tobytes()
     if isinstance(value, tuple):
         return type(value), *map(token, value)
-    if isinstance(value, int | str | enum.Enum | None):
+    if isinstance(value, int | str | enum.Enum):
         return type(value), value
     return _Identity(value)
 
