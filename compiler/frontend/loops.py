@@ -238,5 +238,5 @@ def _summary(value: Any) -> Hashable:
     if isinstance(value, tuple):
         return type(value), *map(_summary, value)
     if value is None or isinstance(value, int | float | str | range | Undefined | DType):
-        return type(value), repr(value)
+        return type(value).__name__, repr(value)
     raise _Opaque
