@@ -18,6 +18,7 @@ from tilecc.compiler.passes.overlap_mma import OverlapMma
 from tilecc.compiler.passes.place_boxes import PlaceBoxes
 from tilecc.compiler.passes.place_scratch import PlaceScratch
 from tilecc.compiler.passes.plan_mma import PlanMma
+from tilecc.compiler.passes.predicate_branches import PredicateBranches
 from tilecc.compiler.passes.schedule_tiles import ScheduleTiles
 from tilecc.compiler.passes.simplify import Simplify
 from tilecc.compiler.passes.size_rings import SizeRings
@@ -31,6 +32,7 @@ from tilecc.compiler.passes.verify_convergence import VerifyConvergence
 from tilecc.compiler.passes.verify_ownership import VerifyOwnership
 from tilecc.compiler.passes.verify_races import VerifyRaces
 from tilecc.compiler.passes.verify_requirements import VerifyRequirements
+from tilecc.compiler.passes.version_loops import VersionLoops
 
 # Source IR in, source IR out: proves the kernel safe and makes the remaining checks explicit.
 VERIFICATION: tuple[KernelPass, ...] = (
@@ -40,6 +42,7 @@ VERIFICATION: tuple[KernelPass, ...] = (
     VerifyRaces(),
     InsertBoundsChecks(),
     HoistChecks(),
+    VersionLoops(),
     NumberChecks(),
 )
 
@@ -72,6 +75,7 @@ SIMT_LOWERING: tuple[KernelPass, ...] = (
     Simplify(),
     VectorizeAccesses(),
     NarrowIntegers(),
+    PredicateBranches(),
     Simplify(),
     OverlapLaunches(),
     AllocateShared(),

@@ -88,6 +88,24 @@ def test_merged_accesses_keep_their_order(device):
     assert x.tolist() == [9, 1, 8, 8, 9, 5, 8, 20]
 
 
+def test_a_ladder_of_guarded_accesses(device):
+    @simt.kernel(block=1, domain="out")
+    def gather(out: DisjointSlice[f32, 1], keys: Tensor[i32, N], table: Tensor[f32, M]):
+        total = 0.0
+        for j in tc.unroll(range(40)):
+            if j < len(keys) and keys[j] != -1:
+                total += table[keys[j]]
+            else:
+                total += 100
+        out[simt.index()] = total
+
+    out, table = np.zeros(1, np.float32), np.float32([1, 2, 4])
+    gather(out, np.int32([2, -1, 0]), table).sync()
+    assert out[0] == 3805
+    with pytest.raises(tc.KernelError, match="-2"):
+        gather(out, np.int32([-1, -2]), table).sync()
+
+
 def test_the_first_failed_check_of_a_thread_is_reported(device):
     @simt.kernel(block=1, domain="out")
     def chase(out: DisjointSlice[i64, 1], keys: Tensor[i64, N], table: Tensor[i64, M]):

@@ -1,0 +1,74 @@
+"""Turns a long ladder of short branches, as unrolling a guarded access leaves, into masks and selects.
+
+ptxas predicates a few such branches well by itself, but LLVM's time grows with the square of their number.
+"""
+
+from dataclasses import dataclass
+
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import Rewriter
+
+from tilecc.compiler.dialects import memory, tc
+from tilecc.compiler.dialects.builder import Builder
+from tilecc.compiler.dialects.types import dtype_of
+from tilecc.compiler.dialects.values import ArrayQuery
+from tilecc.compiler.passes.base import KernelPass
+
+_MOST_OPS = 24
+_VALUES = (tc.ConstantOp, tc.ApplyOp, tc.CastOp, tc.BitcastOp, tc.PositionOp, ArrayQuery, memory.PickOp)
+
+
+@dataclass(frozen=True)
+class PredicateBranches(KernelPass):
+    name = "predicate-branches"
+    tracks = ("simt",)
+
+    ladder: int = 32
+    """How many short branches a block must hold."""
+
+    def run(self, kernel: tc.KernelOp) -> None:
+        for block in [region.block for op in kernel.walk() for region in op.regions]:
+            branches = [op for op in block.ops if isinstance(op, tc.IfOp) and _is_short(op)]
+            if len(branches) >= self.ladder:
+                for branch in branches:
+                    _flatten(branch)
+
+
+def _is_short(branch: tc.IfOp) -> bool:
+    allowed = (*_VALUES, memory.ReadOp, memory.WriteOp, tc.CheckOp, tc.IfOp, tc.YieldOp)
+    return all(count <= _MOST_OPS and isinstance(op, allowed) for count, op in enumerate(branch.walk()))
+
+
+def _flatten(branch: tc.IfOp) -> None:
+    builder, choices = Builder.before(branch), []
+    for arm, taken in (
+        (branch.then, branch.condition),
+        (branch.otherwise, builder.apply("not", branch.condition)),
+    ):
+        for nested in [op for op in arm.block.ops if isinstance(op, tc.IfOp)]:
+            _flatten(nested)
+        *ops, end = arm.block.ops
+        for op in ops:
+            builder.location = op.location
+            op.detach()
+            _guard(builder.insert(op), taken)
+        choices.append(end.operands)
+    builder.location = branch.location
+    results = [builder.apply("select", branch.condition, *pair) for pair in zip(*choices, strict=True)]
+    Rewriter.replace_op(branch, [], results)
+
+
+def _guard(op: Operation, taken: SSAValue) -> None:
+    """No op that only computes a value can fail, so those run either way."""
+    builder = Builder.before(op)
+    if isinstance(op, tc.CheckOp):
+        op.operands[0] = builder.apply("or", builder.apply("not", taken), op.condition)
+    elif isinstance(op, memory.ReadOp):
+        mask, dtype = builder.all_of(taken, op.mask), dtype_of(op.result)
+        read = memory.ReadOp(op.array, op.offsets, dtype, op.width.data, mask, op.pad)
+        Rewriter.replace_op(op, [], builder.insert(read).results)
+    elif isinstance(op, memory.WriteOp):
+        builder.insert(
+            memory.WriteOp(op.array, op.offsets, op.value, op.width.data, builder.all_of(taken, op.mask))
+        )
+        Rewriter.erase_op(op)
