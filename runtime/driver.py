@@ -234,28 +234,22 @@ class Driver:
 
     # Kernels
 
-    def assemble(self, ptx: str) -> bytes:
-        """Machine code for the current GPU."""
-        log, text = bytearray(8192), ptx.encode() + b"\0"
-        option = api.CUjit_option
+    def load_function(self, ptx: str, entry: str, shared_bytes: int) -> Any:
+        """The driver assembles the PTX, and keeps the machine code in a disk cache of its own.
+
+        `cuLink*` would hand that code back, but makes it relocatable, and then ignores `setmaxnreg`.
+        """
+        log, option = bytearray(8192), api.CUjit_option
         options = [
             option.CU_JIT_ERROR_LOG_BUFFER,
             option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
             option.CU_JIT_GENERATE_LINE_INFO,
         ]
-        link = self._call("cuLinkCreate", len(options), options, [log, len(log), 1])
-        try:
-            kind = api.CUjitInputType.CU_JIT_INPUT_PTX
-            (status,) = api.cuLinkAddData(link, kind, text, len(text), b"kernel.ptx", 0, [], [])
-            if status:
-                raise self.error(status, "assembling PTX", ": " + log.partition(b"\0")[0].decode().strip())
-            address, size = self._call("cuLinkComplete", link)
-            return ctypes.string_at(int(address), size)
-        finally:
-            self._call("cuLinkDestroy", link)
-
-    def load_function(self, cubin: bytes, entry: str, shared_bytes: int) -> Any:
-        module = self._call("cuModuleLoadData", cubin)
+        status, module = api.cuModuleLoadDataEx(
+            ptx.encode() + b"\0", len(options), options, [log, len(log), 1]
+        )
+        if status:
+            raise self.error(status, "assembling PTX", ": " + log.partition(b"\0")[0].decode().strip())
         function = self._call("cuModuleGetFunction", module, entry.encode())
         if shared_bytes:
             limit = api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES

@@ -230,11 +230,8 @@ class FakeDriver:
     def destroy_graph(self, graph):
         del self.graphs[graph]
 
-    def assemble(self, ptx):
+    def load_function(self, ptx, entry, shared_bytes):
         self.assembled += 1
-        return ptx.encode()
-
-    def load_function(self, cubin, entry, shared_bytes):
         return self.kernels[entry]
 
     def resident_blocks(self, function, geometry, multiprocessors):

@@ -100,10 +100,10 @@ def test_an_unusable_folder_costs_only_recompiles(run, folder):
 def test_the_least_recently_used_entries_go_first(monkeypatch):
     monkeypatch.setenv("TILECC_CACHE_MB", "0.01")
     for number in range(3):
-        cache.store("cubins", f"key{number}", bytes(3000))
+        cache.store("kernels", f"key{number}", bytes(3000))
         os.utime(cache.entries()[-1].path, (number, number))
-    assert list(cache.load("cubins", "key0"))
-    cache.store("cubins", "key3", bytes(3000))
+    assert list(cache.load("kernels", "key0"))
+    cache.store("kernels", "key3", bytes(3000))
     assert {entry.path.parent.name for entry in cache.entries()} == {"key0", "key2", "key3"}
 
 
@@ -139,16 +139,16 @@ def test_processes_share_entries_and_a_hit_imports_no_compiler(tmp_path):
 
 
 def test_concurrent_writers_never_show_a_part_of_an_entry():
-    cache.store("cubins", "key", bytes([255]) * 100_000)
+    cache.store("kernels", "key", bytes([255]) * 100_000)
     writers = []
     for number in range(8):
         if (child := os.fork()) == 0:
             for _ in range(20):
-                cache.store("cubins", "key", bytes([number]) * 100_000)
+                cache.store("kernels", "key", bytes([number]) * 100_000)
             os._exit(0)
         writers.append(child)
     while writers:
-        assert 100_000 in [len(content) for content in cache.load("cubins", "key")]
+        assert 100_000 in [len(content) for content in cache.load("kernels", "key")]
         writers = [child for child in writers if os.waitpid(child, os.WNOHANG) == (0, 0)]
     assert len(cache.entries()) == 1
 

@@ -372,9 +372,8 @@ def test_tensor_maps_over_empty_arrays_get_stand_ins(driver):
     assert sink != zeros and ctypes.string_at(zeros, 16) == bytes(16)
 
 
-def test_machine_code_is_kept_on_disk(driver):
+def test_the_same_code_is_loaded_once(driver):
     for _ in range(2):
-        devices.gpu_at(0).functions.clear()
         kernel_of(MANIFEST)(tc.empty(8), tc.empty(8))
     assert driver.assembled == 1
 

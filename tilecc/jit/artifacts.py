@@ -1,12 +1,10 @@
 """A kernel compiled for one kind of device, as text that can be stored, and the program that it loads as."""
 
-import hashlib
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from tilecc.core.errors import BundleError, DeviceError
+from tilecc.core.errors import BundleError
 from tilecc.core.manifest import Manifest
 from tilecc.jit import cache
 from tilecc.runtime.devices import DeviceKind, Gpu
@@ -80,18 +78,10 @@ class Artifact:
 
     def _for_gpu(self, gpu: Gpu) -> GpuProgram:
         check_fits(gpu, self.manifest)
-        ptx = hashlib.sha256(self.code.encode()).hexdigest()
-        key = cache.digest(ptx, self.manifest.shared_bytes, gpu.properties.capability, gpu.driver.version)
+        key = cache.digest(self.code, self.manifest.shared_bytes)
         if key not in gpu.functions:
             with gpu, gpu.driver.beside_captures():
-                gpu.functions[key] = self._load(gpu, key)
+                gpu.functions[key] = gpu.driver.load_function(
+                    self.code, self.manifest.entry, self.manifest.shared_bytes
+                )
         return GpuProgram(gpu, self.manifest, gpu.functions[key])
-
-    def _load(self, gpu: Gpu, key: str) -> Any:
-        entry, shared_bytes = self.manifest.entry, self.manifest.shared_bytes
-        for cubin in cache.load("cubins", key):
-            with suppress(DeviceError):
-                return gpu.driver.load_function(cubin, entry, shared_bytes)
-        cubin = gpu.driver.assemble(self.code)
-        cache.store("cubins", key, cubin)
-        return gpu.driver.load_function(cubin, entry, shared_bytes)

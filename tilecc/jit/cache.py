@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-Section = Literal["kernels", "cubins", "tuning"]
-SECTIONS: tuple[Section, ...] = ("kernels", "cubins", "tuning")
+Section = Literal["kernels", "tuning"]
+SECTIONS: tuple[Section, ...] = ("kernels", "tuning")
 
 _FORMAT = "tilecc-cache 1"
 _DEFAULT_MEGABYTES = 1024
@@ -118,7 +118,7 @@ class Entry:
         content = _read(self.path)
         if content is None:
             return "(damaged)"
-        return "machine code" if self.section == "cubins" else str(json.loads(content).get("summary"))
+        return str(json.loads(content).get("summary"))
 
     def remove(self) -> None:
         with suppress(OSError):
