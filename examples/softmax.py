@@ -1,4 +1,4 @@
-"""Softmax over rows. `None` makes a piece as wide as the array, and `pad` keeps the padding out of the sum."""
+"""Softmax over rows. `None` makes a piece as wide as the array; `pad` keeps padding out of the sum."""
 
 import math
 

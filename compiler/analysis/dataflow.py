@@ -11,7 +11,7 @@ Exit = tc.LabelledExit | tc.ReturnOp
 
 
 def flows(op: Operation) -> Iterator[tuple[int, SSAValue]]:
-    """(operand position, the block argument or result that the operand becomes), for an op that passes values on."""
+    """For an op that passes values on: each one's position, and the block argument or result it becomes."""
     if isinstance(op, tc.ForOp | tc.LoopOp):
         owner, first, continues = op, len(op.operands) - len(op.inits), True
     elif isinstance(op, tc.LabelledExit):

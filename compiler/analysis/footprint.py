@@ -6,7 +6,8 @@ from tilecc.compiler.analysis.banks import scratch_bytes
 from tilecc.compiler.analysis.boxes import WarpChunk
 from tilecc.compiler.analysis.dataflow import holds, in_loop
 from tilecc.compiler.dialects import staging, tc, tile
-from tilecc.compiler.dialects.types import bytes_of, dtype_of, layout_of
+from tilecc.compiler.dialects.layout import axis_bases
+from tilecc.compiler.dialects.types import bytes_of, dtype_of, layout_of, shape_of
 
 BUFFER_ALIGNMENT = 1024
 """The period of the widest swizzle."""
@@ -38,7 +39,9 @@ def _transient_bytes(op: Operation) -> int:
     if isinstance(op, tile.SortOp | tile.SliceOp):
         return bytes_of(op.input)
     if isinstance(op, tile.ReduceOp):
-        return sum(map(bytes_of, op.outputs)) << len(layout_of(op.inputs[0]).warps)
+        reduced = axis_bases(shape_of(op.inputs[0]), op.axis.data)
+        across = sum(base in reduced for base in layout_of(op.inputs[0]).warps)
+        return sum(map(bytes_of, op.outputs)) << across if across else 0
     return 0
 
 

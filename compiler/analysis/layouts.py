@@ -36,7 +36,7 @@ def compact(layout: Layout) -> Layout:
 
 
 def operand_layout(op: Operation, result: Layout) -> Layout:
-    """The layout in which an op's operands give its result in this one, with no data moved between threads."""
+    """The layout in which an op's operands give its result in this one, with no data moved."""
     if isinstance(op, tile.BroadcastOp | tile.CatOp):
         return result.renamed(renaming(shape_of(op.result), shape_of(op.operands[0])))
     if isinstance(op, tile.PermuteOp):

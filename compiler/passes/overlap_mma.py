@@ -26,11 +26,13 @@ from tilecc.compiler.passes.base import TilePass
 @dataclass(frozen=True)
 class OverlapMma(TilePass):
     name = "overlap-mma"
+    turns: bool = True
+    """Whether two warp groups take turns at the tensor cores."""
 
     def run(self, kernel: tc.KernelOp) -> None:
         for loop in list(kernel.walk()):
             if isinstance(loop, tc.ForOp) and counts_up(loop) and (turn := _split(loop)):
-                turn.rotate(take_turns=kernel.settings.warps == 2 * WARP_GROUP)
+                turn.rotate(take_turns=self.turns and kernel.settings.warps == 2 * WARP_GROUP)
 
 
 def _may_move(op: Operation) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
+from tilecc.compiler.analysis.dataflow import holds
 from tilecc.compiler.analysis.mma_layouts import WARP_GROUP, WGMMA_ROWS
 from tilecc.compiler.analysis.operands import tma_obstacle
 from tilecc.compiler.dialects import tc, tile
@@ -111,7 +112,9 @@ def _default_warps(kernel: tc.KernelOp, products: list[tile.MmaOp]) -> int:
     moved = max(
         (bytes_of(v) for op in accesses for v in (*op.operands, *op.results) if is_tile(v)), default=1
     )
-    for_bandwidth = min(max(moved // (WARP_SIZE * LOADED_BYTES_PER_THREAD), 1), 8)
+    # Each thread pays for a reduction's shuffles whatever its share, so larger shares pay off.
+    share = LOADED_BYTES_PER_THREAD * (2 if holds(kernel, tile.Combination) else 1)
+    for_bandwidth = min(max(moved // (WARP_SIZE * share), 1), 8)
     return min(
         max(for_bandwidth, _largest_tile(kernel) // (WARP_SIZE * MOST_ELEMENTS_PER_THREAD)), WARP_COUNTS[-1]
     )

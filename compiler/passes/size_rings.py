@@ -28,7 +28,7 @@ class SizeRings(TilePass):
             min(room // per_stage, MOST_USEFUL_SLOTS[cycling[0].engine.data]), 1
         )
         if kernel.settings.stages and stages * per_stage > room:
-            message = f"{stages} stages of {per_stage} bytes do not fit the {room} bytes of shared memory left for them"
+            message = f"{stages} stages of {per_stage} bytes do not fit the {room} left in shared memory"
             raise reject("E0801", message, span_of(cycling[0]), help="use fewer stages or smaller tiles")
         room -= stages * per_stage
         for ring, size in sizes.items():

@@ -54,7 +54,7 @@ def can_flatten(*arrays: tc.Array) -> bool:
 
 
 def batches(kept: int, *arrays: tc.Array) -> Iterator[list[tc.Array]]:
-    """Views in which all but the first array's last `kept` axes are one; several where strides forbid that."""
+    """Views in which all but the first array's last `kept` axes are one; several if strides forbid it."""
     leading = arrays[0].ndim - kept
     if all(_merges(x, leading) for x in arrays):
         yield [x.reshape(prod(x.shape[:leading]), *x.shape[leading:]) for x in arrays]

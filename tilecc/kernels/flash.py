@@ -51,7 +51,7 @@ def attend(
 def attention(
     q: Any, k: Any, v: Any, causal: bool = False, scale: float | None = None, out: Any = None
 ) -> Any:
-    """`softmax(q @ k.T * scale) @ v` on (batch, heads, length, width), with `scale` = width ** -0.5 by default.
+    """`softmax(q @ k.T * scale) @ v` on (batch, heads, length, width); `scale` defaults to width ** -0.5.
 
     `k` and `v` may have fewer heads, each shared by a group of query heads, and another length. With
     `causal`, the queries are the last positions of the keys' sequence, and each sees the keys up to its own.

@@ -16,7 +16,7 @@ ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "gelu_tanh": lambda x: x * tc.sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x)),
     "silu": lambda x: x * tc.sigmoid(x),
 }
-PIECES = ((128, 256), (128, 128), (128, 64), (64, 64))
+PIECES = ((128, 256), (128, 128), (64, 128), (64, 64))
 """Largest first: a larger piece loads less for each product, but makes fewer blocks."""
 ENOUGH_BLOCKS = 100
 DEPTH_BYTES = 128

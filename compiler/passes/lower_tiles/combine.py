@@ -15,7 +15,7 @@ FEW_REGISTERS = 8
 
 
 def _within_warps(layout: Layout, bases: Sequence[int]) -> Layout:
-    """The layout with its warp bases among `bases` moved to registers or, if those are many, to idle lanes."""
+    """The layout with its warp bases among `bases` moved to registers or, if many, to idle lanes."""
     moved = [base for base in bases if base in layout.warps]
     idle = layout.lanes.count(0) if layout.size << len(moved) > FEW_REGISTERS else 0
     to_lanes = moved[max(len(moved) - idle, 0) :]

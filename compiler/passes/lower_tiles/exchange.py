@@ -3,12 +3,12 @@
 from xdsl.ir import SSAValue
 
 from tilecc.compiler.analysis.banks import is_rename, is_shuffle, plan_exchange
-from tilecc.compiler.dialects import simt
+from tilecc.compiler.dialects import memory, simt
 from tilecc.compiler.dialects.layout import LANE_BITS, Layout, combinations, log2
 from tilecc.compiler.dialects.types import dtype_of
 from tilecc.compiler.passes.lower_tiles.shared_memory import Shared, read, write
 from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder
-from tilecc.core.dtypes import bool_, u8
+from tilecc.core.dtypes import DType, bool_, u8
 
 
 def convert(builder: ThreadBuilder, held: Held, target: Layout) -> Held:
@@ -25,13 +25,27 @@ def convert(builder: ThreadBuilder, held: Held, target: Layout) -> Held:
     return Held(_through_memory(builder, held, target), target)
 
 
-def storable(builder: ThreadBuilder, value: SSAValue) -> SSAValue:
-    return builder.cast(value, u8) if dtype_of(value) is bool_ else value
+def _storable(dtype: DType) -> DType:
+    return u8 if dtype is bool_ else dtype
+
+
+def spill(builder: ThreadBuilder, held: Held, size: int) -> SSAValue:
+    """Copies a whole tile to shared memory, in row-major order, for any thread to `unspill`."""
+    dtype = _storable(dtype_of(held.fragment))
+    space = builder.scratch("tile", size * dtype.itemsize)
+    addresses = {1 << bit: dtype.itemsize << bit for bit in range(log2(size))}
+    write(builder, Shared(space, addresses), Held(builder.cast(held.fragment, dtype), held.layout))
+    builder.barrier()
+    return space
+
+
+def unspill(builder: ThreadBuilder, space: SSAValue, indices: SSAValue, dtype: DType) -> SSAValue:
+    return builder.cast(builder.value(memory.ReadOp(space, indices, _storable(dtype))), dtype)
 
 
 def _through_memory(builder: ThreadBuilder, held: Held, target: Layout, flip: int = 0) -> SSAValue:
-    values = Held(storable(builder, held.fragment), held.layout)
-    dtype = dtype_of(values.fragment)
+    dtype = _storable(dtype_of(held.fragment))
+    values = Held(builder.cast(held.fragment, dtype), held.layout)
     plan = plan_exchange(held.layout, target, dtype.itemsize)
     writers, readers = held.layout.without(*plan.rounds), target.without(*plan.rounds)
     parts = []

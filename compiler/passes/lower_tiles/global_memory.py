@@ -8,9 +8,14 @@ from xdsl.ir import SSAValue
 from tilecc.compiler.analysis.boxes import fast_axis, leading
 from tilecc.compiler.dialects import memory
 from tilecc.compiler.dialects.layout import Layout, Shape, axis_bases, combinations, coordinate, log2
-from tilecc.compiler.dialects.types import array_of, dtype_of, size_of
+from tilecc.compiler.dialects.types import Array, array_of, dtype_of, size_of
 from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder
 from tilecc.core.dtypes import i64
+
+
+def extent_divides(array: Array, axis: int, width: int) -> bool:
+    dim = array.dims[axis]
+    return (dim if isinstance(dim, int) else array.facts.multiples[axis]) % width == 0
 
 
 @dataclass(frozen=True)
@@ -71,17 +76,16 @@ class Box:
 
     def _by_vectors(self, width: int, access: Callable[[Groups], Sequence[SSAValue]]) -> Sequence[SSAValue]:
         """By vectors, but by single elements in a box where a vector could straddle the edge."""
-        builder, array, fast = self.builder, array_of(self.array), self.fast
-        width = min(width, 1 << len(leading(axis_bases(self.shape, fast), self.layout.registers)))
-        dim = array.dims[fast]
-        if fast in self.inside or (dim if isinstance(dim, int) else array.facts.multiples[fast]) % width == 0:
+        width = min(width, 1 << len(leading(axis_bases(self.shape, self.fast), self.layout.registers)))
+        if self.fast in self.inside or extent_divides(array_of(self.array), self.fast, width):
             return access(self.groups(width))
-        extent = builder.extent(self.array, fast)
-        ends_inside = builder.apply("le", self.origin[fast], builder.apply("sub", extent, self.shape[fast]))
-        whole = builder.apply(
-            "or", ends_inside, builder.apply("eq", builder.apply("and", extent, width - 1), 0)
-        )
-        return builder.branch(whole, lambda: access(self.groups(width)), lambda: access(self.groups(1)))
+        whole = self.has_whole_vectors(width)
+        return self.builder.branch(whole, lambda: access(self.groups(width)), lambda: access(self.groups(1)))
+
+    def has_whole_vectors(self, width: int) -> SSAValue:
+        apply, extent = self.builder.apply, self.builder.extent(self.array, self.fast)
+        ends_inside = apply("le", self.origin[self.fast], apply("sub", extent, self.shape[self.fast]))
+        return apply("or", ends_inside, apply("eq", apply("and", extent, width - 1), 0))
 
     def _for_groups(self, groups: Groups, mask: SSAValue | None) -> SSAValue | None:
         """Whether the mask lets any element of each group through."""
@@ -114,14 +118,13 @@ class Box:
 
         return self._by_vectors(width, access)[0]
 
-    def store(self, width: int, mask: SSAValue | None, values: SSAValue) -> None:
-        """The mask must not vary within `width` elements."""
+    def store(self, width: int, mask: SSAValue | None, values: SSAValue, by_all: bool = False) -> None:
+        """The mask must not vary within `width` elements. With `by_all`, each thread has a box of its own."""
         builder = self.builder
+        writer = None if by_all else builder.is_writer(self.layout)
 
         def access(groups: Groups) -> list[SSAValue]:
-            wanted = builder.all_of(
-                groups.inside, self._for_groups(groups, mask), builder.is_writer(self.layout)
-            )
+            wanted = builder.all_of(groups.inside, self._for_groups(groups, mask), writer)
             ordered = builder.registers(Held(values, self.layout), groups.order.registers)
             builder.insert(memory.WriteOp(self.array, groups.offsets, ordered, groups.width, wanted))
             return []

@@ -14,10 +14,8 @@ from tilecc.compiler.analysis.mma_layouts import Product
 from tilecc.compiler.dialects import hardware, memory, simt, staging, tc, tile
 from tilecc.compiler.dialects.layout import (
     WARP_SIZE,
-    Placement,
     axis_bases,
     coordinate,
-    log2,
     renaming,
 )
 from tilecc.compiler.dialects.types import (
@@ -35,14 +33,14 @@ from tilecc.compiler.dialects.types import (
     size_of,
 )
 from tilecc.compiler.passes.base import TilePass
-from tilecc.compiler.passes.lower_tiles import combine, exchange, products, roles, shared_memory
+from tilecc.compiler.passes.lower_tiles import combine, exchange, printing, products, roles, shared_memory
 from tilecc.compiler.passes.lower_tiles.bulk_stores import BulkStore
 from tilecc.compiler.passes.lower_tiles.global_memory import Box
 from tilecc.compiler.passes.lower_tiles.prefetches import prefetch
 from tilecc.compiler.passes.lower_tiles.products import Buffer
 from tilecc.compiler.passes.lower_tiles.rings import Ring, TmaRing
 from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder
-from tilecc.core.dtypes import i32, i64
+from tilecc.core.dtypes import i64
 
 
 @dataclass(frozen=True)
@@ -169,25 +167,16 @@ class _Lowering:
     def _convert(self, op: staging.ConvertOp) -> SSAValue:
         return exchange.convert(self.builder, self.held(op.input), layout_of(op.result)).fragment
 
-    def _in_row_major_scratch(self, value: SSAValue) -> tuple[SSAValue, SSAValue]:
-        builder, stored = self.builder, exchange.storable(self.builder, self.values[value])
-        itemsize, bases = dtype_of(stored).itemsize, [1 << bit for bit in range(log2(size_of(value)))]
-        space = builder.scratch("tile", size_of(value) * itemsize)
-        place = shared_memory.Shared(space, Placement.dense(bases, itemsize).addresses())
-        shared_memory.write(builder, place, Held(stored, layout_of(value)))
-        builder.barrier()
-        return space, stored
+    def _spilled(self, value: SSAValue) -> SSAValue:
+        return exchange.spill(self.builder, self.held(value), size_of(value))
 
     @lower.register
     def _slice(self, op: tile.SliceOp) -> SSAValue:
         builder, held, names, start = self.builder, self.held(op.input), slice_names(op), slice_start(op)
         if result_layout(op, held.layout) is None:
-            space, stored = self._in_row_major_scratch(op.input)
-            offsets = builder.apply(
-                "add", builder.image(layout_of(op.result), {new: old for old, new in names.items()}), start
-            )
-            return builder.cast(
-                builder.value(memory.ReadOp(space, offsets, dtype_of(stored))), dtype_of(op.result)
+            places = builder.image(layout_of(op.result), {new: old for old, new in names.items()})
+            return exchange.unspill(
+                builder, self._spilled(op.input), builder.apply("add", places, start), dtype_of(op.result)
             )
         for base in filter(None, held.layout.registers + held.layout.lanes):
             if base not in names:
@@ -278,44 +267,11 @@ class _Lowering:
 
     @lower.register
     def _print(self, op: tc.PrintOp) -> None:
-        builder = self.builder
-        spaces = {value: self._in_row_major_scratch(value) for value in op.values if is_tile(value)}
-
-        def print_tile(value: SSAValue) -> None:
-            (space, stored), shape = spaces[value], shape_of(value)
-
-            def print_axis(axis: int, first: SSAValue) -> None:
-                if axis == len(shape):
-                    element = builder.value(memory.ReadOp(space, first, dtype_of(stored)))
-                    builder.insert(tc.PrintOp(["", ""], [builder.cast(element, dtype_of(value))]))
-                    return
-
-                def print_item(index: SSAValue, _: object) -> None:
-                    builder.branch(
-                        builder.apply("gt", index, 0), lambda: builder.insert(tc.PrintOp([", "], [])).results
-                    )
-                    print_axis(
-                        axis + 1, builder.apply("add", builder.apply("mul", first, shape[axis]), index)
-                    )
-
-                builder.insert(tc.PrintOp(["["], []))
-                builder.loop((builder.word(0), builder.word(shape[axis]), builder.word(1)), [], print_item)
-                builder.insert(tc.PrintOp(["]"], []))
-
-            print_axis(0, builder.constant(0, i32))
-
-        def print_all() -> None:
-            texts, values = [op.texts.data[0].data], []
-            for value, text in zip(op.values, op.texts.data[1:], strict=True):
-                if is_tile(value):
-                    builder.insert(tc.PrintOp(texts, values))
-                    print_tile(value)
-                    texts, values = [text.data], []
-                else:
-                    texts, values = [*texts, text.data], [*values, self.values[value]]
-            builder.insert(tc.PrintOp(texts, values))
-
-        builder.branch(builder.apply("eq", builder.thread, 0), print_all)
+        items = [
+            printing.Spilled(self._spilled(v), shape_of(v), dtype_of(v)) if is_tile(v) else self.values[v]
+            for v in op.values
+        ]
+        printing.print_once(self.builder, [text.data for text in op.texts], items)
 
     # Products and their operands.
 
@@ -384,7 +340,9 @@ class _Lowering:
     @lower.register
     def _bulk_store(self, op: staging.BulkStoreOp) -> None:
         assert self.store_space is not None
-        store = BulkStore(self.builder, self.store_space, self.values[op.array], shape_of(op.value), layout_of(op.value))
+        store = BulkStore(
+            self.builder, self.store_space, self.values[op.array], shape_of(op.value), layout_of(op.value)
+        )
         store.run(self.many(op.indices), self.values[op.value])
 
     @lower.register

@@ -1,19 +1,19 @@
-"""Rings of shared-memory slots, and the copy engines that fill and drain them."""
+"""Rings of shared-memory slots, and the copy engines that fill them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from xdsl.ir import SSAValue
 
-from tilecc.compiler.analysis.boxes import WarpChunk, coalesced, fast_axis, swizzled, tma_copies, warp_chunk
+from tilecc.compiler.analysis.boxes import coalesced, fast_axis, tma_copies
 from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, buffer_bytes
 from tilecc.compiler.dialects import hardware, memory, simt, staging
 from tilecc.compiler.dialects.layout import WARP_SIZE, Shape, combinations, coordinate
 from tilecc.compiler.dialects.types import array_of, bytes_of, dtype_of, placement_of, scratch_type, shape_of
 from tilecc.compiler.passes.lower_tiles.global_memory import Box
 from tilecc.compiler.passes.lower_tiles.products import Buffer
-from tilecc.compiler.passes.lower_tiles.shared_memory import Shared, thread_offsets, write
-from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder
+from tilecc.compiler.passes.lower_tiles.shared_memory import thread_offsets
+from tilecc.compiler.passes.lower_tiles.threads import ThreadBuilder
 from tilecc.core.dtypes import i32
 from tilecc.core.limits import MAX_TILE_ELEMENTS, VECTOR_BYTES
 
@@ -54,7 +54,7 @@ class _Cursor:
         return slot, phase
 
 
-def _coordinates(builder: ThreadBuilder, indices: Sequence[SSAValue]) -> list[SSAValue]:
+def tma_coordinates(builder: ThreadBuilder, indices: Sequence[SSAValue]) -> list[SSAValue]:
     clamped = (
         builder.apply("min", builder.apply("max", at, -2 * MAX_TILE_ELEMENTS), FURTHEST_COORDINATE)
         for at in indices
@@ -62,7 +62,7 @@ def _coordinates(builder: ThreadBuilder, indices: Sequence[SSAValue]) -> list[SS
     return [builder.cast(at, i32) for at in clamped]
 
 
-def _shifted(
+def shifted(
     builder: ThreadBuilder, origin: Sequence[SSAValue], shape: Shape, index: int, axes: Sequence[int]
 ) -> list[SSAValue]:
     return [builder.apply("add", origin[axis], coordinate(shape, axis, index)) for axis in axes]
@@ -112,7 +112,7 @@ class Ring:
 
 
 class TmaRing(Ring):
-    """Each slot has a full barrier, which TMA completes, and an empty one, at which each consumer warp arrives."""
+    """Each slot has a full barrier, which TMA completes, and an empty one, where each warp arrives."""
 
     def __init__(self, builder: ThreadBuilder, op: staging.RingOp) -> None:
         super().__init__(builder, op)
@@ -140,7 +140,7 @@ class TmaRing(Ring):
 
     def fill(self, array: SSAValue, indices: Sequence[SSAValue]) -> None:
         builder, apply, placement = self.builder, self.builder.apply, self.buffer.placement
-        copies, origin = tma_copies(self.shape, placement, self.sharers), _coordinates(builder, indices)
+        copies, origin = tma_copies(self.shape, placement, self.sharers), tma_coordinates(builder, indices)
         tensor_map = builder.value(hardware.TensorMapOp(array, copies.axes, copies.box, placement.swizzle))
         slot, phase = self.filled.take()
         full, start = self._mbarrier(slot, empty=False), apply("mul", slot, self.stride)
@@ -152,7 +152,7 @@ class TmaRing(Ring):
             origin: list[SSAValue], start: SSAValue, repeats: Sequence[int], multicast: int | None = None
         ) -> None:
             for index in combinations(repeats):
-                at = _shifted(builder, origin, self.shape, index, copies.axes)
+                at = shifted(builder, origin, self.shape, index, copies.axes)
                 destination = self.buffer.memory, apply("add", start, placement.plain(index))
                 builder.insert(hardware.TmaLoadOp(tensor_map, at, destination, full, multicast))
 
@@ -172,9 +172,10 @@ class TmaRing(Ring):
 
     def acquire(self) -> Buffer:
         slot, phase = self.acquired.take()
-        self.builder.insert(hardware.MbarrierOp("wait", self._mbarrier(slot, empty=False), phase))
+        filled = self._mbarrier(slot, empty=False), phase
+        self.builder.insert(hardware.MbarrierOp("wait", *filled))
         self.held.set(self.builder.apply("add", self.held.get(), 1))
-        return self.slot(slot)
+        return replace(self.slot(slot), filled=filled)
 
     def release(self, keep: int) -> None:
         builder, held = self.builder, self.held.get()
@@ -189,52 +190,3 @@ class TmaRing(Ring):
             builder.insert(hardware.MbarrierOp(kind, empty, lane, builder.apply("lt", lane, self.sharers)))
 
         builder.branch(builder.apply("gt", held, keep), arrive)
-
-
-def bulk_store(
-    builder: ThreadBuilder,
-    space: SSAValue,
-    array: SSAValue,
-    indices: Sequence[SSAValue],
-    held: Held,
-    shape: Shape,
-) -> None:
-    """Each warp fills its two buffers of `space` in turn, so that it needs no other warp and rarely waits."""
-    layout, itemsize = held.layout, dtype_of(array).itemsize
-    chunk = warp_chunk(array_of(array), shape, layout)
-    assert chunk is not None
-    placement = swizzled(chunk.shape, fast_axis(array_of(array), shape), itemsize)
-    copies = tma_copies(chunk.shape, placement)
-    tensor_map = builder.value(hardware.TensorMapOp(array, copies.axes, copies.box, placement.swizzle))
-    addresses = dict(zip(chunk.bases, placement.addresses().values(), strict=True))
-    origin = [
-        builder.apply(
-            "add", at, builder.linear(builder.warp, [coordinate(shape, axis, base) for base in layout.warps])
-        )
-        for axis, at in enumerate(_coordinates(builder, indices))
-    ]
-    outside = [base for base in layout.registers if base not in chunk.bases]
-    share = layout.with_registers(base for base in layout.registers if base in chunk.bases)
-    own = builder.apply("mul", builder.warp, WarpChunk.BUFFERS * WarpChunk.BYTES)
-    # Every store ends in the second buffer, so the next can start in the first.
-    for turn, index in enumerate(combinations(outside), 0 if outside else 1):
-        start = builder.apply("add", own, turn % 2 * WarpChunk.BYTES)
-        builder.instruction("bulk_wait_read", 1 if outside else 0)
-        builder.insert(simt.WarpBarrierOp())
-        write(
-            builder,
-            Shared(space, addresses, start),
-            Held(builder.registers(held, share.registers, index), share),
-        )
-        builder.instruction("fence_async_shared")
-        builder.insert(simt.WarpBarrierOp())
-
-        def send(index: int = index, start: SSAValue = start) -> None:
-            builder.insert(
-                hardware.TmaStoreOp(
-                    tensor_map, _shifted(builder, origin, shape, index, copies.axes), (space, start)
-                )
-            )
-            builder.instruction("bulk_commit")
-
-        builder.branch(builder.is_first_lane(), send)

@@ -14,7 +14,7 @@ PRODUCER_REGISTERS, CONSUMER_REGISTERS = 40, 232
 
 
 def hands_over_registers(warps: int) -> bool:
-    """Only two consumer groups are short of registers; a producer can give its own away only as a whole group."""
+    """Only two consumer groups are short of registers; only a whole group can give its own away."""
     return warps == 2 * WARP_GROUP
 
 

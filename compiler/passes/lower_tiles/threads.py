@@ -29,7 +29,7 @@ class ThreadBuilder(Builder):
         self.thread = self.cast(self.position("thread"), i32)
         self.warp = self.apply("shr", self.thread, LANE_BITS)
         if has_producer:
-            # Through a shuffle, ptxas sees that a warp's lanes agree, and keeps descriptors in uniform registers.
+            # A shuffle shows ptxas that the lanes agree, so it keeps descriptors in uniform registers.
             self.warp = self.value(simt.ShuffleOp("index", self.warp, self.word(0)))
 
     def word(self, number: int) -> SSAValue:

@@ -1,0 +1,57 @@
+"""`print` in a tile kernel: one thread prints, and a tile reads as nested lists."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import SSAValue
+
+from tilecc.compiler.dialects import tc
+from tilecc.compiler.dialects.layout import Shape
+from tilecc.compiler.passes.lower_tiles.exchange import unspill
+from tilecc.compiler.passes.lower_tiles.threads import ThreadBuilder
+from tilecc.core.dtypes import DType
+
+
+@dataclass(frozen=True)
+class Spilled:
+    space: SSAValue
+    shape: Shape
+    dtype: DType
+
+
+def print_once(builder: ThreadBuilder, texts: Sequence[str], items: Sequence[SSAValue | Spilled]) -> None:
+    def print_all() -> None:
+        # Scalars go out in one call, so that lines of different blocks do not mix.
+        pending, values = [texts[0]], list[SSAValue]()
+        for item, text in zip(items, texts[1:], strict=True):
+            if isinstance(item, Spilled):
+                builder.insert(tc.PrintOp(pending, values))
+                _print_axis(builder, item, 0, builder.word(0))
+                pending, values = [text], []
+            else:
+                pending, values = [*pending, text], [*values, item]
+        builder.insert(tc.PrintOp(pending, values))
+
+    builder.branch(builder.apply("eq", builder.thread, 0), print_all)
+
+
+def _print_axis(builder: ThreadBuilder, tile: Spilled, axis: int, outer: SSAValue) -> None:
+    if axis == len(tile.shape):
+        builder.insert(tc.PrintOp(["", ""], [unspill(builder, tile.space, outer, tile.dtype)]))
+        return
+
+    def say(text: str) -> None:
+        builder.insert(tc.PrintOp([text], []))
+
+    def print_item(index: SSAValue, _: object) -> None:
+        builder.branch(builder.apply("gt", index, 0), lambda: say(", "))
+        _print_axis(
+            builder,
+            tile,
+            axis + 1,
+            builder.apply("add", builder.apply("mul", outer, tile.shape[axis]), index),
+        )
+
+    say("[")
+    builder.loop((builder.word(0), builder.word(tile.shape[axis]), builder.word(1)), [], print_item)
+    say("]")
