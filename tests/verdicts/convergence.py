@@ -253,3 +253,12 @@ def assertions_prove_nothing(x: Tensor[f32, N]):
     assert len(x) % 64 == 0
     if simt.index() < len(x):
         simt.barrier()  # error: E0501
+
+
+@simt.kernel(block=64)
+def a_dead_barrier_excuses_no_other(n: int):
+    t = simt.thread_idx.x
+    if t < n:
+        if t > n:
+            simt.barrier()
+        simt.barrier()  # error: E0501

@@ -350,3 +350,86 @@ def binary_search(out: DisjointSlice[i64, M], table: Tensor[f32, N], keys: Tenso
             else:
                 high = middle
         out[i] = low
+
+
+@simt.kernel(block=128)
+def toggle_waits_with_the_turn(o: DisjointSlice[f32, N], x: Tensor[i32, M]):
+    s = simt.shared((2, 128), f32)
+    t = simt.thread_idx.x
+    p = 0
+    for k in range(len(x)):
+        if x[k] == 0:
+            continue
+        s[p, t] = 1.0
+        simt.barrier()
+        print(s[p, 127 - t])
+        p ^= 1
+
+
+@simt.kernel(block=128)
+def toggle_runs_on_across_loops(o: DisjointSlice[f32, N], m: int, n: int):
+    s = simt.shared((2, 128), f32)
+    t = simt.thread_idx.x
+    p = 0
+    for _ in range(m):
+        for _ in range(n):
+            s[p, t] = 1.0
+            simt.barrier()
+            print(s[p, 127 - t])
+            p = 1 - p
+
+
+@simt.kernel(block=128)
+def arrays_swap_roles(o: DisjointSlice[f32, N], n: int):
+    a = simt.shared(130, f32)
+    b = simt.shared(130, f32)
+    t = simt.thread_idx.x
+    for _ in range(n):
+        b[t + 1] = a[t] + a[t + 2]
+        simt.barrier()
+        a, b = b, a
+
+
+@simt.kernel(block=32)
+def wavefront(a: DisjointSlice[f32, N]):
+    s = simt.shared((33, 33), f32)
+    t = simt.thread_idx.x
+    for d in range(63):
+        j = d - t
+        if 0 <= j < 32:
+            s[t + 1, j + 1] = max(s[t, j], s[t + 1, j], s[t, j + 1])
+        simt.barrier()
+
+
+@simt.kernel(block=256)
+def odd_even_sort(a: DisjointSlice[f32, N], n: int):
+    s = simt.shared(512, f32)
+    t = simt.thread_idx.x
+    for ph in range(n):
+        i = 2 * t + ph % 2
+        if i + 1 < 512 and s[i] > s[i + 1]:
+            s[i], s[i + 1] = s[i + 1], s[i]
+        simt.barrier()
+
+
+@simt.kernel(block=128)
+def tree_up_to_an_extent(o: DisjointSlice[f32, N]):
+    s = simt.shared(256, f32)
+    t = simt.thread_idx.x
+    d = 1
+    while d < len(o):
+        if t % (2 * d) == 0 and t + d < 128:
+            s[t] += s[t + d]
+        simt.barrier()
+        d *= 2
+
+
+@simt.kernel(block=128)
+def warps_stride_over_rows(o: DisjointSlice[f32, M], x: Tensor[f32, M, N]):
+    for row in range(simt.index() // 32, len(o), simt.grid_size() // 32):
+        v = 0.0
+        for c in range(simt.lane_idx, x.shape[1], 32):
+            v += x[row, c]
+        v = simt.warp_sum(v)
+        if simt.lane_idx == 0:
+            o[row] = v

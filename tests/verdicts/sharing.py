@@ -249,3 +249,31 @@ def either_array(out: DisjointSlice[f32, N], flag: bool):
 @simt.kernel(block=64)
 def failed_checks_are_skipped(out: DisjointSlice[f32, 1]):
     out[simt.index() * -1] = 1.0  # error: E0601
+
+
+@simt.kernel(block=256)
+def butterflies(a: DisjointSlice[f32, N], s: int):
+    tc.require(0 <= s < 30)
+    t = simt.index()
+    h = 1 << s
+    i = ((t >> s) << (s + 1)) + (t & (h - 1))
+    if i + h < len(a):
+        a[i], a[i + h] = a[i] + a[i + h], a[i] - a[i + h]
+
+
+@simt.kernel(block=256)
+def power_of_two_partners(a: DisjointSlice[f32, N], j: int):
+    tc.require(j > 0 and j & (j - 1) == 0)
+    t = simt.index()
+    i = 2 * t - (t & (j - 1))
+    if i + j < len(a):
+        a[i], a[i + j] = a[i + j], a[i]
+
+
+@simt.kernel(block=256)
+def bit_reversal(a: DisjointSlice[f32, N]):
+    t = simt.thread_idx.x
+    r = 0
+    for b in range(8):
+        r = (r << 1) | ((t >> b) & 1)
+    a[simt.block_idx.x * 256 + r] = 1.0  # checked

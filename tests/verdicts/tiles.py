@@ -135,3 +135,8 @@ def past_the_piece(z: Partition[f32, N]):
 @tile.kernel(tile=64)
 def perhaps_past_the_piece(z: Partition[f32, N], k: int):
     z.store_tile((k,), tile.zeros((32,), f32))  # checked
+
+
+@tile.kernel(tile=(1, None))
+def whole_axis_may_be_empty(z: Partition[f32, M, N]):
+    z.store(z.load() + z[0, 0])  # checked

@@ -1,6 +1,7 @@
 """Looks for a barrier or a collective that one thread reaches and another of its group does not."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from xdsl.ir import Operation
 
@@ -11,7 +12,7 @@ from tilecc.compiler.analysis.prover.pairs import Renaming, variables_of
 from tilecc.compiler.analysis.prover.paths import Condition
 from tilecc.compiler.analysis.prover.relevance import COLLECTIVES
 from tilecc.compiler.analysis.prover.smt import Solver
-from tilecc.compiler.analysis.prover.terms import eq, negate
+from tilecc.compiler.analysis.prover.terms import Term, eq, negate
 from tilecc.compiler.dialects import simt
 
 
@@ -35,32 +36,34 @@ def group_of(op: Operation) -> Uniformity:
 
 def find_divergences(model: Model, solver: Solver) -> list[Divergence]:
     """Each test on the way to such an op must come out alike for any two of its group, in the same turns."""
+    launch = model.launch
+
+    @cache
+    def is_uniform(group: Uniformity, conditions: tuple[Condition, ...]) -> bool:
+        return solver.refutes(_parting(model, group, conditions))
+
     found: dict[Operation, Divergence] = {}
-    settled: set[tuple[Uniformity, tuple[Condition, ...]]] = set()
-    for event in model.events:
-        if not isinstance(event.op, COLLECTIVES) or event.op in found:
-            continue
+    for event in (event for event in model.events if isinstance(event.op, COLLECTIVES)):
         group, conditions = group_of(event.op), event.path.conditions
-        for position, condition in enumerate(conditions):
-            if condition.origin is None or model.launch.uniformity(condition.formula) <= group:
+        for count, test in enumerate(conditions, 1):
+            if event.op in found or test.origin is None or launch.uniformity(test.formula) <= group:
                 continue
-            if (key := (group, conditions[: position + 1])) in settled:
-                continue
-            if (divergence := _split(model, solver, event, position)) is not None:
-                found[event.op] = divergence
-                break
-            settled.add(key)
+            if not is_uniform(group, conditions[:count]):
+                # Threads may part, but it matters only if one of them goes on to reach the op.
+                point = solver.solve([*_parting(model, group, conditions[:count]), *event.path.formulas])
+                if point != "impossible":
+                    example = None if isinstance(point, str) else point
+                    found[event.op] = Divergence(event, test, _other_thread(model), example)
     return list(found.values())
 
 
-def _split(model: Model, solver: Solver, event: Event, position: int) -> Divergence | None:
-    launch, conditions = model.launch, event.path.conditions
-    rename = Renaming(launch, "threads", variables_of(launch.threads))
-    before = [rename(condition.formula) for condition in conditions[:position]]
-    query = [negate(rename(conditions[position].formula)), *event.path.formulas, *before, *model.facts]
-    if group_of(event.op) is Uniformity.WARP:
-        query.append(eq(launch.warp, rename(launch.warp)))
-    point = solver.solve(query)
-    if point == "impossible":
-        return None
-    return Divergence(event, conditions[position], rename, None if isinstance(point, str) else point)
+def _other_thread(model: Model) -> Renaming:
+    return Renaming(model.launch, "threads", variables_of(model.launch.threads))
+
+
+def _parting(model: Model, group: Uniformity, conditions: tuple[Condition, ...]) -> list[Term]:
+    """Two threads of a group meet all but the last of the conditions, and only the first meets that."""
+    rename, warp = _other_thread(model), model.launch.warp
+    *before, last = (condition.formula for condition in conditions)
+    together = [eq(warp, rename(warp))] if group is Uniformity.WARP else []
+    return [last, negate(rename(last)), *before, *map(rename, before), *together, *model.facts]

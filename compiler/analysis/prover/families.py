@@ -18,7 +18,7 @@ from tilecc.compiler.analysis.prover.terms import Term
 
 @dataclass(eq=False)
 class Family:
-    """Accesses of one kind, each at `base` plus its constant offsets, and all in `phases` if any are given."""
+    """Accesses of one kind, each at `base` plus constant offsets, and all in `phases` if any are given."""
 
     effect: Effect
     base: tuple[Term, ...]

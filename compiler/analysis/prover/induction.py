@@ -217,7 +217,9 @@ def _periodic(loop: "Loop", probe: Probe, at: int) -> Term | None:
 def _guesses(loop: "Loop", init: Term) -> Iterator[Guess]:
     for low in dict.fromkeys((init, constant(init.low), ZERO, ONE)):
         yield partial(_at_least, low)
-    for high in dict.fromkeys((init, constant(init.high), *([loop.range.stop - 1] if loop.range else ()))):
+    for high in dict.fromkeys(
+        (init, constant(init.high), ONE, *([loop.range.stop - 1] if loop.range else ()))
+    ):
         yield partial(_at_most, high)
     if loop.range:
         yield lambda value, turn: le(value, init + turn)

@@ -122,11 +122,12 @@ class Launch:
         for partition in self.partitions:
             array = array_of(partition)
             for axis, size in enumerate(array.piece or ()):
-                if size is not None:
-                    extent, count = self.extent(partition, axis), self.position("blocks", axis)
+                extent, count = self.extent(partition, axis), self.position("blocks", axis)
+                if size is not None and axis in array.whole_axes:
+                    # It has its one piece even if it is empty.
+                    facts += [le(extent, size), eq(count, 1)]
+                elif size is not None:
                     facts.append(within(extent, count * size - size + 1, count * size))
-                    if axis in array.whole_axes:
-                        facts += [le(extent, size), eq(count, 1)]
         return facts
 
     @cached_property

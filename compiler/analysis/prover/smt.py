@@ -15,7 +15,9 @@ from tilecc.compiler.analysis.prover.evaluation import Assignment
 from tilecc.compiler.analysis.prover.terms import FALSE, Term, conjuncts, eq, subterms, within
 
 QUERY_LIMIT = 1_000_000
-KERNEL_LIMIT = 3_000_000
+KERNEL_LIMIT = 6_000_000
+_SEARCH_LIMIT = 2_000_000
+"""For all the queries that go into one counter-example."""
 _CALL_COST = 4_000
 """Charged for each call on top of z3's own count, which leaves setting up out."""
 _REFINEMENTS = 5
@@ -39,17 +41,24 @@ class Solver:
 
     def solve(self, formulas: Sequence[Term]) -> Assignment | Verdict:
         """A point where all the formulas hold, small if possible, or why there is none."""
+        allowance = min(self.work_left, _SEARCH_LIMIT)
+        search = Solver(allowance, self.query_limit)
+        found = search._search(formulas)
+        self.work_left -= allowance - search.work_left
+        return found
+
+    def _search(self, formulas: Sequence[Term]) -> Assignment | Verdict:
         known = _with_lemmas(formulas)
-        if isinstance(first := self._check(known), str):
-            return first
-        if (tiny := self._with_tiny_pivots(formulas, known)) is not None:
-            return tiny
+        if (first := self._check(known)) == "impossible":
+            return "impossible"
+        if (tiny := self._with_tiny_pivots(formulas)) is not None or first == "unknown":
+            return tiny or "unknown"
         for limits in _SMALL_LAUNCHES:
             if not isinstance(found := self._refine(formulas, known, _small(formulas, *limits)), str):
                 return found
         return self._refine(formulas, known, [])
 
-    def _with_tiny_pivots(self, formulas: Sequence[Term], known: list[Term]) -> Assignment | None:
+    def _with_tiny_pivots(self, formulas: Sequence[Term]) -> Assignment | None:
         """With so few values for their pivots, the nonlinear atoms can be spelled out in full."""
         spelled: list[Term] = []
         for atom in filter(theory.is_nonlinear, subterms(_defined(formulas))):
@@ -60,9 +69,7 @@ class Solver:
                 return None
             spelled += [within(pivot, values[0], values[-1]) for pivot, values in choices.items()]
             spelled += [theory.case(atom, values) for values in product(*choices.values())]
-        values = (
-            self._check([*known, *spelled, *_small(formulas, *_SMALL_LAUNCHES[0])]) if spelled else "unknown"
-        )
+        values = self._check([*formulas, *spelled, *_small(formulas, *_SMALL_LAUNCHES[0])])
         return (
             point if not isinstance(values, str) and all(map(point := Assignment(values), formulas)) else None
         )

@@ -1,0 +1,17 @@
+"""A quick run of tests/prover_fuzz.py."""
+
+import pytest
+from prover_fuzz import tally
+
+from tilecc.compiler.passes import verify_races
+
+
+def test_verdicts_agree_with_the_simulator():
+    outcomes = tally(range(40))
+    assert outcomes["accepted, and ran clean"] >= 10 and outcomes["certain race, reproduced"] >= 4
+
+
+def test_a_prover_that_finds_no_race_is_caught(monkeypatch):
+    monkeypatch.setattr(verify_races, "find_races", lambda model, solver: [])
+    with pytest.raises(AssertionError, match="was accepted, but"):
+        tally(range(40))

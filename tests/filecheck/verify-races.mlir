@@ -1,0 +1,35 @@
+// RUN: tilecc opt %s -p verify-races | filecheck %s
+// RUN: sed '/^ *simt.barrier/d' %s | not tilecc opt - -p verify-races 2>&1 | filecheck %s --check-prefix=RACE
+
+// RACE: error[E0301]: data race on `s[{{[0-9]+}}]`
+// RACE: reads it
+// CHECK-LABEL: tc.kernel mirror
+// CHECK-NOT: tc.require
+tc.kernel mirror <simt, block = [64, 1, 1]> {
+  %s = simt.alloc s align 16 : !tc.array<shared, f32, [64]>
+  %t = tc.position thread 0
+  %last = tc.constant 63 : si64
+  %one = tc.constant 1.0 : f32
+  tc.store %s[%t : si64] = %one : f32 in !tc.array<shared, f32, [64]>
+  simt.barrier
+  %other = tc.apply sub %last, %t : si64, si64 -> si64
+  %v = tc.load %s[%other : si64] in !tc.array<shared, f32, [64]> -> f32
+  tc.return
+}
+
+// Blocks 0 and 4 would meet at a stride of 2**62, so the launch has to rule that out.
+// CHECK-LABEL: tc.kernel strided
+// CHECK: tc.position blocks 0
+// CHECK: tc.require {{.*}}overflow
+// CHECK: tc.require %positive
+tc.kernel strided <simt, parameters = [out, stride]> {
+^entry(%out: !tc.array<disjoint, f32, [N]>, %stride: si64):
+  %zero = tc.constant 0 : si64
+  %positive = tc.apply gt %stride, %zero : si64, si64 -> i1
+  tc.require %positive positive : i1
+  %block = tc.position block 0
+  %i = tc.apply mul %block, %stride : si64, si64 -> si64
+  %one = tc.constant 1.0 : f32
+  tc.store %out[%i : si64] = %one : f32 in !tc.array<disjoint, f32, [N]>
+  tc.return
+}
