@@ -50,7 +50,7 @@ def _flatten(branch: tc.IfOp) -> None:
         *ops, end = arm.block.ops
         for op in ops:
             builder.location = op.location
-            op.detach()
+            arm.block.detach_op(op)
             _guard(builder.insert(op), taken)
         choices.append(end.operands)
     builder.location = branch.location
