@@ -74,13 +74,30 @@ def rsqrt(code: Code, x: Value) -> Value:
     return code.call(F32, "llvm.nvvm.rsqrt.approx.f", x)
 
 
+def _scaled(code: Code, a: Value, b: Value) -> tuple[Value, Value]:
+    """The same ratio, with a divisor whose reciprocal is a normal number."""
+    size = _abs(code, b)
+    scale = _where(code, size, "ogt", 2.0**126, 0.25, 1.0)
+    scale = _where(code, size, "olt", SMALLEST_NORMAL, 2.0**24, scale)
+    return _mul(code, a, scale), _mul(code, b, scale)
+
+
 def divide(code: Code, a: Value, b: Value) -> Value:
     """All but two multiplications depend on `b` alone, so registers that share a divisor share them."""
-    size = _abs(code, b)
-    scale = _where(
-        code, size, "olt", SMALLEST_NORMAL, 2.0**24, _where(code, size, "ogt", 2.0**126, 0.25, 1.0)
+    a, b = _scaled(code, a, b)
+    return _mul(code, a, _reciprocal(code, b))
+
+
+def divide_and_refine(code: Code, a: Value, b: Value) -> Value:
+    """One Newton step, which finds a quotient that can be held exactly."""
+    rough, (a, b) = divide(code, a, b), _scaled(code, a, b)
+    residue = _fma(code, code.pure(F32, f"fneg {rough}"), b, a)
+    # Where the residue is tiny it may have been rounded, and where it is not finite the quotient is right.
+    size = _abs(code, residue)
+    refined = _where(
+        code, size, "oge", SMALLEST_NORMAL, _fma(code, residue, _reciprocal(code, b), rough), rough
     )
-    return _mul(code, _mul(code, a, scale), _reciprocal(code, _mul(code, b, scale)))
+    return _where(code, size, "olt", math.inf, refined, rough)
 
 
 def tanh(code: Code, x: Value) -> Value:

@@ -62,11 +62,11 @@ def _parameter(e: Emitter, slot: Slot, argument: SSAValue | None) -> str:
         type = I8 if slot.dtype is bool_ else llvm_type(slot.dtype)
     value: Value = e.code.fresh(type)
     e.parameters[slot] = value
-    if slot.kind == "extent":
+    if slot.kind == "extent" and argument is not None:
+        value.ones = (1 << largest.bit_length()) - array_of(argument).facts.multiples[slot.index]
         if e.kernel.settings.compact:
             value.low = e.code.opaque_low_half(value, f"range(i32 0, {largest + 1}) ")
-            value.low.ones = (1 << largest.bit_length()) - 1
-        value.ones = (1 << largest.bit_length()) - 1
+            value.low.ones = value.ones
     elif slot.kind == "pointer" and argument is not None:
         e.pointers[argument] = value
     elif slot.kind == "scalar" and argument is not None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from tilecc.compiler.backend import approximations, casts, integers
 from tilecc.compiler.backend.llvm import F32, FALSE, I32, WIDTHS, Code, Value, integer, real, zero
 from tilecc.compiler.backend.packing import Element, Lane, pack, scalar, unpack
+from tilecc.core.definition import Track
 from tilecc.core.dtypes import DType, bool_
 from tilecc.core.elementwise import Function
 from tilecc.core.targets import Target
@@ -84,6 +85,8 @@ _SINGLE = _FLOAT | {
     for name in ("exp", "exp2", "log", "log2", "log1p", "rsqrt", "tanh", "erf", "sigmoid")
 }
 _SINGLE_FRAGMENT = _SINGLE | {"div": approximations.divide}
+# IEEE division calls a subroutine, across which ptxas moves nothing.
+_SINGLE_IN_TILE_KERNEL = _SINGLE | {"div": approximations.divide_and_refine}
 # On two 16-bit floats at once, these give what computing in f32 and rounding would.
 _PAIRED = {name: _FLOAT[name] for name in ("min", "max", "neg", "abs")} | {
     name: _instruction(f"f{name}") for name in ("add", "sub", "mul")
@@ -95,6 +98,17 @@ def _high_product(code: Code, a: Value, b: Value, extension: str) -> Value:
     wide = f"i{2 * width}"
     product = code.binary("mul", code.convert(extension, a, wide), code.convert(extension, b, wide))
     return code.convert("trunc", code.binary("lshr", product, Value(wide, str(width))), a.type)
+
+
+def _either(rule: Rule) -> Rule:
+    """For a function that gives one of its operands."""
+
+    def emit(code: Code, a: Value, b: Value) -> Value:
+        result = rule(code, a, b)
+        result.ones &= a.ones | b.ones
+        return result
+
+    return emit
 
 
 def _integer_rules(is_signed: bool) -> dict[str, Rule]:
@@ -116,9 +130,12 @@ def _integer_rules(is_signed: bool) -> dict[str, Rule]:
         "popcount": _intrinsic("ctpop"),
         "clz": _intrinsic("ctlz", FALSE),
         "mulhi": lambda code, a, b: _high_product(code, a, b, "sext" if is_signed else "zext"),
-        **{name: _intrinsic(sign + name) for name in ("min", "max")},
+        **{name: _either(_intrinsic(sign + name)) for name in ("min", "max")},
         **{name: _comparison(name) for name in ("eq", "ne")},
-        **{name: _comparison(sign + name) for name in ("lt", "le", "gt", "ge")},
+        "lt": lambda code, a, b: integers.less(code, a, b, is_signed),
+        "le": lambda code, a, b: integers.less(code, a, b, is_signed, or_equal=True),
+        "gt": lambda code, a, b: integers.less(code, b, a, is_signed),
+        "ge": lambda code, a, b: integers.less(code, b, a, is_signed, or_equal=True),
     }
 
 
@@ -127,7 +144,12 @@ _BOOL = _UNSIGNED | {"min": integers.and_, "max": integers.or_}
 
 
 def apply(
-    code: Code, target: Target, function: Function, dtype: DType, operands: Sequence[Sequence[Element]]
+    code: Code,
+    target: Target,
+    function: Function,
+    dtype: DType,
+    operands: Sequence[Sequence[Element]],
+    track: Track = "simt",
 ) -> Sequence[Element]:
     """The function over operands of one length."""
     name = function.name
@@ -136,7 +158,8 @@ def apply(
     if not dtype.is_float:
         rule = (_BOOL if dtype is bool_ else _SIGNED if dtype.is_signed else _UNSIGNED)[name]
     else:
-        rules = _FLOAT if dtype.bits == 64 else _SINGLE if len(operands[0]) == 1 else _SINGLE_FRAGMENT
+        scalars = _SINGLE if track == "simt" else _SINGLE_IN_TILE_KERNEL
+        rules = _FLOAT if dtype.bits == 64 else _SINGLE_FRAGMENT if len(operands[0]) > 1 else scalars
         rule = rules.get(name) or libdevice(name)
     if not dtype.is_float or dtype.bits >= 32:
         return [rule(code, *(scalar(code, e, dtype) for e in row)) for row in zip(*operands, strict=True)]

@@ -57,9 +57,23 @@ def sub(code: Code, a: Value, b: Value) -> Value:
     (left, x), (right, y) = split(a), split(b)
     if left is right:
         return integer(a.type, x - y)
-    return _offset(
-        code, a.type, code.binary("sub", left or integer(a.type, 0), right) if right else left, x - y
-    )
+    if right:
+        left = left or integer(a.type, 0)
+        left = _within(
+            code.binary("sub", left, right), _all(a.type), min(map(_trailing_zeros, (left, right)))
+        )
+    return _offset(code, a.type, left, x - y)
+
+
+def less(code: Code, a: Value, b: Value, is_signed: bool, or_equal: bool = False) -> Value:
+    """Where both bases are multiples of a power of two, the constants' low bits are compared here. That way
+    neighbouring registers share one comparison."""
+    (left, x), (right, y) = split(a), split(b)
+    if bases := [base for base in (left, right) if base]:
+        low = (1 << min(*map(_trailing_zeros, bases), WIDTHS[a.type] - 1)) - 1
+        or_equal = x & low < (y & low) + or_equal
+        a, b = _offset(code, a.type, left, x & ~low), _offset(code, a.type, right, y & ~low)
+    return code.compare(f"{'s' if is_signed else 'u'}l{'e' if or_equal else 't'}", a, b)
 
 
 def mul(code: Code, a: Value, b: Value) -> Value:

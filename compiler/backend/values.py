@@ -44,7 +44,7 @@ def _number(number: Number, dtype: DType) -> Value:
 def _apply(e: Emitter, op: tc.ApplyOp) -> Sequence[Element]:
     size = size_of(op.result)
     operands = [e.elements(value, size) for value in op.inputs]
-    return functions.apply(e.code, e.target, op.function, op.operand_dtype, operands)
+    return functions.apply(e.code, e.target, op.function, op.operand_dtype, operands, e.kernel.settings.track)
 
 
 @emits(tc.CastOp)

@@ -14,7 +14,7 @@ from operands import operands
 
 import tilecc as tc
 from tilecc.compiler.backend import approximations, casts
-from tilecc.compiler.backend.llvm import F32, I32, Code, Value
+from tilecc.compiler.backend.llvm import F32, I32, Code, Value, real
 from tilecc.core.targets import TARGETS
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -66,6 +66,19 @@ def test_approximations(name):
     actual, numbers = on_host(getattr(approximations, name), x), ~np.isnan(exact)
     assert_array_equal(np.isnan(actual), ~numbers)
     assert_array_max_ulp(actual[numbers], exact[numbers], 2)
+
+
+@pytest.mark.parametrize("divisor", [7.0, -49.0, 0.0, math.inf, 3e38, 1e-42])
+def test_division(divisor):
+    multiples = np.arange(1000, dtype=np.float32) * np.float32(49 * 7)
+    x = np.concatenate([multiples, operands(tc.f32, 10_000)[0]])
+    exact = x / np.float32(divisor)
+    for divide in (approximations.divide, approximations.divide_and_refine):
+        actual = on_host(lambda code, value, divide=divide: divide(code, value, real(F32, divisor)), x)
+        assert_array_equal(np.isnan(actual), np.isnan(exact))
+        assert_array_max_ulp(actual[~np.isnan(exact)], exact[~np.isnan(exact)], 1)
+    if divisor in (7, -49):
+        assert_array_equal(actual[:1000], exact[:1000])
 
 
 @pytest.mark.parametrize("dtype", [tc.f8e4m3, tc.f8e5m2], ids=str)

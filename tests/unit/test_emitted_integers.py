@@ -16,6 +16,7 @@ from tilecc.core.targets import TARGETS
 
 TARGET = TARGETS["sm_80"]
 NAMES = ["add", "sub", "mul", "and", "or", "xor", "shl", "shr"] * 3 + ["floordiv", "mod", "min", "neg", "not"]
+NAMES += ["lt", "le", "gt", "ge"]
 INTEGERS = [dtype for dtype in dtypes.DTYPES.values() if dtype.is_integer]
 CONSTANTS = [0, 1, 2, 3, 5, 7, 8, 16, 31, 32, 48, 64, 0x70, 255, 1024, -1, -2, -16, 2**31, 2**63]
 INPUTS = np.array([*CONSTANTS, 2**31 - 1, 2**63 - 1, 0x123456789ABCDEF, -77], object) % 2**64
@@ -38,7 +39,12 @@ def random_step(rng, code, pool):
     )
     operands = operands[: function.arity]
     (result,) = functions.apply(code, TARGET, function, dtype, [[entry[0]] for entry in operands])
-    return result, dtype, np.resize(function.evaluate(dtype, *(entry[2] for entry in operands)), len(numbers))
+    numbers = np.resize(function.evaluate(dtype, *(entry[2] for entry in operands)), len(numbers))
+    return (
+        casts.cast(code, TARGET, [result], function.result_dtype(dtype), dtype)[0],
+        dtype,
+        numbers.astype(dtype.numpy),
+    )
 
 
 def run_on_host(code, count):
