@@ -41,6 +41,7 @@ def main(settings, prompt, new_tokens):
     for options, _ in MODES.values():
         # A static cache's size is compiled in, so that mode warms up at full length.
         rates(new_tokens if options else 4, options)
+    print("transformers has warmed up", file=sys.stderr, flush=True)
     sys.stdin.read()
     for mode, (options, runs) in MODES.items():
         prefill, decode = map(
