@@ -97,10 +97,13 @@ def rows(kind, example=False):
 
 
 def matmul(
-    m, n, k, target, ours=lambda c, a, b: kernels.matmul(a, b, out=c), b_by_rows=False, with_triton=False
+    m, n, k, target, sweep=(lambda c, a, b: kernels.matmul(a, b, out=c),), b_by_rows=False, with_triton=False
 ):
     a, b, out = normal(m, k), normal(k, n) if b_by_rows else normal(n, k).T, Output(m, n)
-    contenders = {"tilecc": partial(ours, out.tensor, a, b), "cublas": lambda: torch.mm(a, b, out=out.tensor)}
+    contenders = {
+        "tilecc": [partial(ours, out.tensor, a, b) for ours in sweep],
+        "cublas": lambda: torch.mm(a, b, out=out.tensor),
+    }
     if with_triton:
         contenders["triton"] = triton_peers.matmul(out.tensor, a, b.T)
     return out.job(
@@ -109,13 +112,22 @@ def matmul(
 
 
 def matmul_for_sm80():
-    kernel = tile.kernel(tile=(128, 256))(example_matmul.definition.function)
+    def config(depth, **options):
+        kernel = tile.kernel(**options)(example_matmul.definition.function)
 
-    def ours(c, a, b):
-        with mock.patch.dict(os.environ, TILECC_ARCH="sm_80"):
-            kernel(c, a, b)
+        def run(c, a, b):
+            with mock.patch.dict(os.environ, TILECC_ARCH="sm_80"):
+                kernel(c, a, b, depth)
 
-    return matmul(4096, 4096, 4096, 0.55, ours)
+        return run
+
+    sweep = [
+        config(64, tile=(128, 256)),
+        config(64, tile=(128, 128), warps=4, stages=3),
+        config(64, tile=(128, 128), warps=8, stages=3),
+        config(32, tile=(128, 128), warps=4, stages=4),
+    ]
+    return matmul(4096, 4096, 4096, 0.55, sweep)
 
 
 def linear_gelu():
@@ -180,7 +192,7 @@ JOBS = {
     "example rms_norm": partial(rows, "rms_norm", example=True),
     **{
         f"example matmul {size} B={order}": partial(
-            matmul, size, size, size, 0.9, example_matmul, order == "KxN"
+            matmul, size, size, size, 0.9, [example_matmul], order == "KxN"
         )
         for size in (4096, 8192)
         for order in ("KxN", "NxK")

@@ -1,0 +1,39 @@
+"""Runs every example and library kernel once at a small, ragged size, for a sanitizer to watch."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+
+import tilecc as tc
+from tilecc import kernels
+
+
+def normal(*shape, dtype=np.float16):
+    return tc.array(np.random.default_rng(0).standard_normal(shape).astype(dtype))
+
+
+def tour():
+    x, w, long = normal(37, 1000), normal(1000), normal(2, 20_000, dtype=np.float32)
+    kernels.add(x, w)
+    kernels.transpose(x)
+    kernels.rms_norm(x, w)
+    kernels.layer_norm(x, w, w)
+    for function in (kernels.sum, kernels.cumsum, kernels.argmax, kernels.softmax):
+        function(x)
+        function(long)
+    kernels.matmul(x, normal(1000, 200), normal(200), "gelu")
+    kernels.matmul(x[:, :333], normal(333, 77))
+    kernels.embedding(x, tc.array(np.int32([36, 0])))
+    q, keys = normal(1, 4, 300, 128), normal(1, 2, 300, 128)
+    kernels.attention(q, keys, keys, causal=True)
+    kernels.rope(q, normal(300, 64), normal(300, 64))
+    for example in sorted((Path(__file__).parent.parent / "examples").glob("*.py")):
+        if "import torch" not in example.read_text():
+            runpy.run_path(str(example), run_name="__main__")
+    tc.synchronize()
+
+
+if __name__ == "__main__":
+    tour()
+    print("toured")
