@@ -73,6 +73,10 @@ class KernelOp(IRDLOperation):
 
     def verify_(self) -> None:
         expect(self.settings.arch in TARGETS, f"unknown arch `{self.settings.arch}`")
+        block, rank = self.settings.block, self.settings.grid_rank
+        is_block = isinstance(block, tuple) and len(block) == 3 and all(size > 0 for size in block)
+        expect(is_block, f"`block` is three thread counts, not {block}")
+        expect(isinstance(rank, int) and rank >= 0, f"`grid_rank` is a count, not {rank}")
         expect(len(self.settings.parameters) == len(self.body.block.args), "every argument needs a name")
 
 

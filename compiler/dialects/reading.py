@@ -30,7 +30,13 @@ class _LocatingParser(Parser):
 
     def parse_operation(self) -> Operation:
         span = self.span_at(self.pos)
-        op = super().parse_operation()
+        start = self.pos
+        try:
+            op = super().parse_operation()
+        except ParseError as error:
+            if error.msg.endswith("is not registered"):  # xDSL points at whatever follows the name.
+                self.raise_error(error.msg.replace("is not registered", "does not exist"), start)
+            raise
         if isinstance(op.location, UnknownLoc):
             op.location = location_of(span)
         return op
@@ -38,6 +44,8 @@ class _LocatingParser(Parser):
 
 def read_modules(text: str, file: str) -> list[ModuleOp]:
     """The verified modules of a file. Raises `InvalidIR`."""
+    if not text.strip():
+        raise InvalidIR(f"{file} holds no kernel")
     parser = None
     try:
         parser = _LocatingParser(text, file)

@@ -8,8 +8,9 @@ from tilecc.compiler.interpreter.batch import Launch
 from tilecc.core.elementwise import Values
 
 
-def _bits(values: Values) -> Values:
-    return values.view(f"u{values.itemsize}")
+def _compare_exchange(old: Values, expected: Values, new: Values) -> Values:
+    bits = f"u{old.itemsize}"
+    return np.where(old.view(bits) == expected.view(bits), new, old)
 
 
 _UPDATES: dict[str, Callable[..., Values]] = {
@@ -21,7 +22,7 @@ _UPDATES: dict[str, Callable[..., Values]] = {
     "xor": np.bitwise_xor,
     "exchange": lambda old, new: new,
     "store": lambda old, new: new,
-    "compare_exchange": lambda old, expected, new: np.where(_bits(old) == _bits(expected), new, old),
+    "compare_exchange": _compare_exchange,
 }
 
 

@@ -156,7 +156,8 @@ class Batch:
         if extent == 1:
             return np.zeros(1, np.int64)
         block = self.blocks.start + (self.block if len(self.blocks) > 1 else self.block[:1])
-        return (self.thread if kind == "thread" else block) // prod(extents[:axis]) % extent
+        number: Values = self.thread if kind == "thread" else block
+        return number // prod(extents[:axis]) % extent
 
     def who(self, lane: int) -> str:
         return f"thread {self.thread[lane]} of block {self.blocks[self.block[lane]]}"

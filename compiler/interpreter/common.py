@@ -90,7 +90,7 @@ def _check(op: tc.CheckOp, program: Program) -> None:
 def _text(value: Any) -> str:
     """As the GPU's `printf` is asked to."""
     if isinstance(value, np.ndarray):
-        return " ".join(map(_text, value.ravel()))
+        return f"[{', '.join(map(_text, value))}]"
     if value.dtype.kind in "biu":
         return str(value.item())
     number = float(value)

@@ -8,7 +8,7 @@ from pygments.lexer import Lexer, RegexLexer
 from pygments.lexers import get_lexer_by_name
 
 
-class _IrLexer(RegexLexer):
+class _IrLexer(RegexLexer):  # type: ignore[misc]
     """Serves MLIR, LLVM IR and PTX alike."""
 
     tokens: ClassVar[dict[str, Any]] = {
@@ -30,9 +30,9 @@ def _lexer(stage: str) -> Lexer:
 
 
 def for_terminal(text: str, stage: str) -> str:
-    return highlight(text, _lexer(stage), TerminalFormatter())
+    return str(highlight(text, _lexer(stage), TerminalFormatter()))
 
 
 def html_lines(text: str, stage: str) -> list[str]:
     """Escaped markup, one entry for each line of the text."""
-    return highlight(text, _lexer(stage), HtmlFormatter(nowrap=True)).removesuffix("\n").split("\n")
+    return str(highlight(text, _lexer(stage), HtmlFormatter(nowrap=True))).removesuffix("\n").split("\n")

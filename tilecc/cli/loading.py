@@ -11,6 +11,8 @@ from tilecc.cli.terminal import Failure
 from tilecc.core.errors import CompileError
 from tilecc.jit.kernel import Kernel
 
+_LONGEST_QUOTE = 200
+
 
 def load_kernels(target: str) -> dict[str, Kernel]:
     """The named kernel, or else every kernel that the file defines, by its name there."""
@@ -84,4 +86,5 @@ def _empty_module(path: Path) -> ModuleType:
 def _syntax_message(path: Path, error: SyntaxError) -> str:
     place = "".join(f":{number}" for number in (error.lineno, error.offset) if number)
     message = f"{path}{place}: syntax error: {error.msg}"
-    return f"{message}\n    {error.text.strip()}" if error.text and error.text.strip() else message
+    line = "".join(character if character.isprintable() else " " for character in error.text or "").strip()
+    return f"{message}\n    {line[:_LONGEST_QUOTE]}" if line else message

@@ -172,4 +172,5 @@ class CommitGroups:
 
     def finished(self, lanes: Values, outstanding: int) -> Values:
         """The time up to which operations are over, once at most `outstanding` groups are not."""
-        return self._times[lanes, np.maximum(self._counts[lanes] - outstanding, 0) % self._DEPTH]
+        latest = np.maximum(self._counts[lanes] - outstanding, 0)
+        return np.asarray(self._times[lanes, latest % self._DEPTH])

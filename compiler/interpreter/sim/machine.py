@@ -140,7 +140,7 @@ class Machine(Batch):
         outside = (offsets < region.low) | (offsets > region.high - size)
         if region.elements is not None and not outside.any():
             cells = region.space.cells(offsets - region.low, size)
-            outside = ~region.elements[cells].reshape(len(offsets), -1).all(axis=1)
+            outside = np.asarray(~region.elements[cells].reshape(len(offsets), -1).all(axis=1))
         misaligned = (offsets + region.pointer) & (alignment or size) - 1
         if outside.any() or misaligned.any():
             first = (outside if outside.any() else misaligned != 0).argmax()
@@ -186,7 +186,7 @@ class Machine(Batch):
                 raise self._race(element, int(lanes[entry]), effect, race) from None
         if space.written is not None:
             if effect is not Effect.WRITE and not (known := space.written[cells]).all():
-                entry = known.argmin() // each
+                entry = int(known.argmin()) // each
                 what = f"{self.who(lanes[entry])} reads `{region.name}[{offsets[entry] // region.itemsize}]`"
                 self.simulation.unwritten_reads.setdefault(self.op, what)
             if effect >= Effect.ATOMIC_WRITE:

@@ -8,6 +8,7 @@ from math import prod
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
 
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.attributes import Settings
@@ -53,7 +54,7 @@ def run_lowered(module: ModuleOp, arguments: Sequence[Any], grid: tuple[int, ...
     (kernel,) = kernels_of(module)
     program, survey = _translate(kernel)
     settings, threads = kernel.settings, prod(kernel.settings.block)
-    given = dict(zip(kernel.body.block.args, arguments, strict=True))
+    given: dict[SSAValue, Any] = dict(zip(kernel.body.block.args, arguments, strict=True))
     blocks = _hardware_grid(settings, grid)
     if prod(blocks) % settings.cluster:
         raise SimulationError(

@@ -33,7 +33,7 @@ class Space:
 
     def load(self, addresses: Values, size: int, dtype: Any) -> Values:
         """`size` bytes at each address, along a new last axis."""
-        found = self.items(_opaque(size))[addresses.ravel()].view(dtype)
+        found: Values = self.items(_opaque(size))[addresses.ravel()].view(dtype)
         return found.reshape(*addresses.shape, size // found.itemsize)
 
     def store(self, addresses: Values, size: int, values: Values) -> None:
@@ -88,4 +88,4 @@ def global_region(name: str, array: Values, is_tracked: bool) -> Region:
 
 def swizzled(addresses: Values, width: int) -> Values:
     """The 16-byte chunks of each `width` bytes trade places, by the address bits from 7 up."""
-    return addresses ^ (addresses >> 7 & max(width // 16 - 1, 0)) << 4
+    return np.asarray(addresses ^ (addresses >> 7 & max(width // 16 - 1, 0)) << 4)

@@ -1,0 +1,72 @@
+"""Fuzzes the compiler. From tests/: python -m fuzz.campaign --programs 2500 [--gpu] [--seed 1]
+
+A failure is shrunk to a small kernel and printed.
+"""
+
+import time
+from collections import Counter
+
+import click
+from fuzz.differential import WITH_GPU, WITHOUT_GPU, compare
+from fuzz.simt_programs import simt_programs
+from fuzz.tile_programs import tile_programs
+from hypothesis import HealthCheck, Phase, given, seed, settings
+
+TRACKS = {"tile": tile_programs(), "simt": simt_programs()}
+
+
+class Finished(KeyboardInterrupt):
+    """Hypothesis lets this one through."""
+
+
+def fuzz(track, programs, first_seed, check, shrinks=True, seconds=float("inf")):
+    """Calls `check` on that many different programs, and adds up the counters that it gives."""
+    tally, openings, deadline = Counter(), set(), time.monotonic() + seconds
+    has_failed = False
+
+    @seed(first_seed)
+    @settings(
+        max_examples=100 * programs,
+        phases=[Phase.generate, *[Phase.shrink] * shrinks],
+        database=None,
+        deadline=None,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(TRACKS[track])
+    def run(program):
+        nonlocal has_failed
+        # Hypothesis follows each program with near copies, which cost as much to compile and find less.
+        opening = repr((program.options, program.arrays[0]))
+        if not has_failed:
+            if tally["programs"] >= programs or time.monotonic() > deadline:
+                raise Finished
+            if opening in openings:
+                return
+        openings.add(opening)
+        try:
+            tally.update(check(program), programs=1)
+        except Exception:
+            has_failed = True
+            raise
+
+    try:
+        run()
+    except Finished:
+        return tally
+    raise AssertionError(f"only {tally['programs']} different programs were found")
+
+
+@click.command()
+@click.option("--programs", default=200, help="How many of each track.")
+@click.option("--track", "tracks", type=click.Choice(list(TRACKS)), multiple=True, default=list(TRACKS))
+@click.option("--seed", "first_seed", default=0)
+@click.option("--gpu", is_flag=True, help="Compare the cuda device too.")
+def main(programs, tracks, first_seed, gpu):
+    devices = WITHOUT_GPU + WITH_GPU * gpu
+    for track in tracks:
+        print(track, dict(fuzz(track, programs, first_seed, lambda program: compare(program, devices))))
+
+
+if __name__ == "__main__":
+    main()

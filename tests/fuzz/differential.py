@@ -1,0 +1,65 @@
+"""Runs a program with plain NumPy and on each device, and compares the results exactly."""
+
+import linecache
+from collections import Counter
+from itertools import count
+
+import numpy as np
+import pytest
+from fuzz import reference
+
+import tilecc as tc
+from tilecc.compiler.interpreter import SimulationError
+from tilecc.core.dtypes import DTYPES
+
+WITHOUT_GPU = (("cpu", "sm_90a"), ("sim", "sm_80"), ("sim", "sm_90a"))
+WITH_GPU = (("cuda", "sm_90a"), ("cuda", "sm_80"))
+_files = count()
+
+
+def define(program):
+    file, source = f"<fuzz {next(_files)}>", program.source
+    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+    names = {**vars(tc), **DTYPES, "tc": tc, "__name__": "fuzzed"}
+    exec(compile(source, file, "exec"), names)
+    return names["kernel"] if program.track == "tile" else names["kernel"][program.grid]
+
+
+def _launch(program, arrays):
+    try:
+        define(program)(*arrays, program.scalar).sync()
+    except SimulationError:
+        raise
+    except tc.KernelError:
+        return True
+    return False
+
+
+def _outcome(program, run):
+    arrays, buffers = zip(*(array.make() for array in program.arrays), strict=True)
+    is_faulty = run(program, arrays)
+    return is_faulty, [
+        buffer if buffer.dtype.kind in "iu" else buffer.astype(np.float64) for buffer in buffers
+    ]
+
+
+def compare(program, devices):
+    """Raises where a device disagrees with NumPy. Counts the runs, and those that the target cannot hold."""
+    should_fault, expected = _outcome(program, reference.run)
+    tally = Counter()
+    for device, arch in devices:
+        with pytest.MonkeyPatch.context() as patch:
+            for name, value in {"DEVICE": device, "ARCH": arch, "CACHE_MB": "0"}.items():
+                patch.setenv(f"TILECC_{name}", value)
+            try:
+                faults, found = _outcome(program, _launch)
+            except tc.CompileError as error:
+                if error.kind != "limit":
+                    raise
+                tally[f"past a limit of {device} {arch}"] += 1
+                continue
+        assert faults == should_fault, f"{device} {arch} reports a fault: {faults}"
+        for array, mine, theirs in zip(program.arrays, found, expected, strict=True):
+            np.testing.assert_array_equal(mine, theirs, f"`{array.name}` on {device} {arch}")
+        tally[f"agreed on {device} {arch}"] += 1
+    return tally

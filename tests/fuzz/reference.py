@@ -1,0 +1,225 @@
+"""Runs a generated kernel as ordinary Python on NumPy values, with no part of the compiler.
+
+Every float is an f64 here, which is exact for what the programs compute.
+"""
+
+import re
+from functools import partial
+from itertools import accumulate
+from types import SimpleNamespace
+
+import numpy as np
+from fuzz.programs import EXACT, INTEGERS
+
+
+class Cast:
+    def __init__(self, dtype):
+        self.dtype = np.dtype(dtype)
+
+    def __call__(self, value):
+        return np.asarray(value).astype(self.dtype)[()]
+
+
+def _loaded(values):
+    return values if values.dtype.kind in "iu" else values.astype(np.float64)
+
+
+def _widened(values):
+    values = np.asarray(values)
+    return values.astype(np.int32) if values.itemsize < 4 else values
+
+
+def _sum(function, values, *arguments, **options):
+    values = _widened(values)
+    return function(values, *arguments, dtype=values.dtype, **options)
+
+
+def _mma(a, b, accumulator=0, precision=None):
+    return _widened(a) @ _widened(b) + accumulator
+
+
+def _scan(values, axis, function):
+    return np.stack(list(accumulate(np.moveaxis(values, axis, 0), function)), axis)
+
+
+def _reduce(values, function, identity, axis, keepdims):
+    return _scan(values, axis, function).take([-1], axis)
+
+
+class Memory:
+    """An array as a kernel sees it. A partition also has a piece, from which its indices count."""
+
+    def __init__(self, values, faults):
+        self.values, self.faults = values, faults
+        self.shape = tuple(map(np.int64, values.shape))
+        self.index, self.piece = (0,) * values.ndim, (0,) * values.ndim
+
+    def __len__(self):
+        return len(self.values)
+
+    def _inside(self, indices, mask):
+        *indices, inside = np.broadcast_arrays(*indices, True if mask is None else mask)
+        for index, extent in zip(indices, self.shape, strict=True):
+            inside = inside & (index >= 0) & (index < extent)
+        return tuple(index[inside] for index in indices), inside
+
+    def _box(self, offsets, shape):
+        origins = np.multiply(self.index, self.piece)
+        return [
+            o + start + steps for o, start, steps in zip(origins, offsets, np.indices(shape), strict=True)
+        ]
+
+    def gather(self, indices, pad=0, mask=None):
+        where, inside = self._inside(indices, mask)
+        found = _loaded(self.values[where])
+        result = np.full(inside.shape, pad, found.dtype)
+        result[inside] = found
+        return result
+
+    def load_at(self, offsets, shape, **options):
+        return self.gather(self._box(offsets, shape), **options)
+
+    def load_tile(self, index, shape, **options):
+        return self.load_at(np.multiply(index, shape), shape, **options)
+
+    def load(self):
+        return self.load_at((0, 0), self.piece)
+
+    def scatter(self, indices, value, mask=None):
+        origins = np.multiply(self.index, self.piece)
+        where, inside = self._inside([o + index for o, index in zip(origins, indices, strict=True)], mask)
+        self.values[where] = value[inside]
+
+    def store_at(self, offsets, value, mask=None):
+        steps = np.indices(value.shape)
+        self.scatter([start + step for start, step in zip(offsets, steps, strict=True)], value, mask)
+
+    def store_tile(self, index, value, mask=None):
+        self.store_at(np.multiply(index, value.shape), value, mask)
+
+    def store(self, value, mask=None):
+        self.store_tile((0, 0), value, mask)
+
+    def __getitem__(self, index):
+        index = index if isinstance(index, tuple) else (index,)
+        if all(0 <= at < extent for at, extent in zip(index, self.shape, strict=True)):
+            return _loaded(self.values[index])
+        self.faults.append(index)
+        return _loaded(self.values.dtype.type(0))
+
+    def __setitem__(self, index, value):
+        self.values[index] = value
+
+    def __getattr__(self, atomic):
+        functions = {"add": np.add, "max": np.maximum, "min": np.minimum}
+        functions |= {"xor": np.bitwise_xor, "or_": np.bitwise_or, "and_": np.bitwise_and}
+        return partial(functions[atomic].at, self.values)
+
+
+TC = SimpleNamespace(
+    maximum=np.maximum, minimum=np.minimum, where=np.where, cdiv=lambda a, b: -(-a // b), unroll=iter
+)
+TILE = SimpleNamespace(
+    **{
+        name: getattr(np, name)
+        for name in ("max", "min", "argmax", "argmin", "any", "sort", "arange", "zeros")
+    },
+    broadcast_to=np.broadcast_to,
+    cat=np.concatenate,
+    sum=partial(_sum, np.sum),
+    cumsum=partial(_sum, np.cumsum),
+    mma=_mma,
+    scan=_scan,
+    reduce=_reduce,
+)
+
+
+def _warp(values, t):
+    return values[t // 32 * 32 :][:32]
+
+
+def _neighbour(values, t, lane):
+    return _warp(values, t)[lane] if 0 <= lane < 32 else values[t]
+
+
+# What thread `t` gets, from all threads' values.
+_COLLECTIVES = {
+    "barrier": lambda values, t: None,
+    "block_max": lambda values, t: values.max(),
+    "block_min": lambda values, t: values.min(),
+    "block_sum": lambda values, t: _sum(np.sum, values),
+    "block_scan": lambda values, t, exclusive: _sum(np.sum, values[: t + (not exclusive)]),
+    "warp_sum": lambda values, t: _sum(np.sum, _warp(values, t)),
+    "warp_max": lambda values, t: _warp(values, t).max(),
+    "shuffle": _neighbour,
+    "shuffle_xor": lambda values, t, mask: _neighbour(values, t, t % 32 ^ mask),
+    "shuffle_up": lambda values, t, delta: _neighbour(values, t, t % 32 - delta),
+    "shuffle_down": lambda values, t, delta: _neighbour(values, t, t % 32 + delta),
+    "ballot": lambda values, t: np.uint32(sum(int(bit) << lane for lane, bit in enumerate(_warp(values, t)))),
+}
+
+
+class Thread:
+    """Stands for `simt`. A thread is a generator, which yields at each collective."""
+
+    def __init__(self, block, thread, threads, shared):
+        self.block_idx, self.thread_idx = (SimpleNamespace(x=np.int64(at)) for at in (block, thread))
+        self.index = lambda: np.int64(block * threads + thread)
+        self._shared, self._made = shared, 0
+
+    def shared(self, size, dtype):
+        self._made += 1
+        return self._shared.setdefault(self._made, np.zeros(size, dtype))
+
+    def local(self, size, dtype):
+        return np.zeros(size, dtype)
+
+    def __getattr__(self, name):
+        return lambda value=0, *rest, **options: (
+            value,
+            lambda every, t: _COLLECTIVES[name](every, t, *rest, **options),
+        )
+
+
+def _run_block(threads):
+    answers = [None] * len(threads)
+    while True:
+        requests = []
+        for thread, answer in zip(threads, answers, strict=True):
+            try:
+                requests.append(thread.send(answer))
+            except StopIteration:
+                continue
+        if not requests:
+            return
+        assert len(requests) == len(threads), "the generated kernel diverges"
+        values = np.array([value for value, _ in requests])
+        answers = [answer(values, t) for t, (_, answer) in enumerate(requests)]
+
+
+def _function(program):
+    body = program.body.replace(".permute(", ".transpose(")
+    if program.track == "simt":
+        body = (
+            re.sub(rf"simt\.({'|'.join(_COLLECTIVES)})\(", r"yield \g<0>", body) + "    return\n    yield\n"
+        )
+    names = {"tc": TC, "tile": TILE, "range": lambda *bounds: map(np.int64, range(*bounds))}
+    names |= {name: Cast(np.float64) for name in EXACT}
+    names |= {name: Cast(f"{name[0]}{int(name[1:]) // 8}") for name in INTEGERS}
+    exec(f"def kernel(simt, {', '.join(array.name for array in program.arrays)}, n):\n{body}", names)
+    return names["kernel"]
+
+
+def run(program, arrays):
+    """Changes the arrays as the kernel should. Gives whether an index was out of bounds."""
+    kernel, faults, n = _function(program), [], np.int64(program.scalar)
+    memories = [Memory(array, faults) for array in arrays]
+    with np.errstate(all="ignore"):
+        for block in np.ndindex(program.grid):
+            if program.track == "tile":
+                memories[0].index, memories[0].piece = tuple(map(np.int64, block)), program.options["tile"]
+                kernel(None, *memories, n)
+            else:
+                size, shared = program.options["block"], {}
+                _run_block([kernel(Thread(block[0], t, size, shared), *memories, n) for t in range(size)])
+    return bool(faults)

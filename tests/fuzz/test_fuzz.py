@@ -1,0 +1,73 @@
+"""A quick run of the fuzzer, and proof that it notices a compiler that has been broken on purpose."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pytest
+from fuzz.campaign import TRACKS, fuzz
+from fuzz.differential import WITH_GPU, WITHOUT_GPU, compare
+
+from tilecc.compiler import pipeline
+from tilecc.compiler.dialects import hardware, memory, simt
+from tilecc.compiler.dialects.attributes import Int
+from tilecc.compiler.dialects.builder import Builder
+from tilecc.compiler.dialects.types import array_of
+from tilecc.compiler.interpreter import SimulationError
+from tilecc.compiler.passes.base import KernelPass
+
+PROGRAMS = 20
+
+
+@pytest.mark.parametrize(
+    "devices", [WITHOUT_GPU, pytest.param(WITH_GPU, marks=pytest.mark.gpu)], ids=["host", "gpu"]
+)
+@pytest.mark.parametrize("track", TRACKS)
+def test_every_device_agrees_with_numpy(track, devices):
+    tally = fuzz(track, PROGRAMS, 0, lambda program: compare(program, devices))
+    assert all(tally[f"agreed on {device} {arch}"] >= 0.9 * PROGRAMS for device, arch in devices)
+
+
+@dataclass(frozen=True)
+class Sabotage(KernelPass):
+    """Damages the first op that `damage` accepts."""
+
+    name = "sabotage"
+    damage: Any
+
+    def run(self, kernel):
+        any(map(self.damage, list(kernel.walk())))
+
+
+def drop_barrier(op):
+    if is_barrier := isinstance(op, simt.BarrierOp):
+        op.parent.erase_op(op)
+    return is_barrier
+
+
+def drop_swizzle(op):
+    if is_swizzled := isinstance(op, hardware.TensorMapOp) and op.swizzle.data:
+        op.swizzle = Int(0)
+    return is_swizzled
+
+
+def drop_edge_mask(op):
+    if is_masked := isinstance(op, memory.ReadOp) and op.mask is not None and array_of(op.array).is_global:
+        op.operands = [
+            Builder.before(op).constant(True, value.type) if value is op.mask else value
+            for value in op.operands
+        ]
+    return is_masked
+
+
+@pytest.mark.parametrize(
+    ("damage", "error", "message"),
+    [
+        (drop_barrier, SimulationError, "data race|may not be initialised"),
+        (drop_swizzle, AssertionError, "Mismatched elements"),
+        (drop_edge_mask, SimulationError, "out of bounds"),
+    ],
+)
+def test_a_planted_fault_is_caught(damage, error, message, monkeypatch):
+    monkeypatch.setattr(pipeline, "TILE_LOWERING", (*pipeline.TILE_LOWERING, Sabotage(damage)))
+    with pytest.raises(error, match=message):
+        fuzz("tile", 200, 0, lambda program: compare(program, [("sim", "sm_90a")]), shrinks=False)
