@@ -14,13 +14,17 @@ _FEW_TURNS, _FEW_OPS = 16, 4096
 _MOST_OPS = 16384
 
 
-def hint_for(loop: tc.ForOp | tc.LoopOp, track: Track) -> Literal["disable", "full"] | None:
+def hint_for(
+    loop: tc.ForOp | tc.LoopOp, track: Track
+) -> Literal["disable", "runtime.disable", "full"] | None:
     """A short constant loop is unrolled, and so is a long one whose counter indexes a local array: that
     makes the indices constants, and so the array registers."""
     if any(isinstance(op, _PIPELINED) for op in loop.walk()):
         return "disable"
-    if track == "tile" or not isinstance(loop, tc.ForOp) or (turns := turns_of(loop)) is None:
+    if track == "tile":
         return None
+    if not isinstance(loop, tc.ForOp) or (turns := turns_of(loop)) is None:
+        return "runtime.disable"  # ptxas unrolls it, and doing so twice leaves two sets of leftover turns.
     size = _unrolled_size(loop)
     is_short = not turns[_FEW_TURNS:] and size <= _FEW_OPS
     return "full" if is_short or (size <= _MOST_OPS and _indexes_local_array(loop)) else None

@@ -1,6 +1,8 @@
 """Turns a long ladder of short branches, as unrolling a guarded access leaves, into masks and selects.
 
 ptxas predicates a few such branches well by itself, but LLVM's time grows with the square of their number.
+And LLVM sinks the work for a store into its branch, which then is too long for ptxas to predicate, so a few
+stores to global memory make a ladder too.
 """
 
 from dataclasses import dataclass
@@ -10,7 +12,7 @@ from xdsl.rewriter import Rewriter
 
 from tilecc.compiler.dialects import memory, tc
 from tilecc.compiler.dialects.builder import Builder
-from tilecc.compiler.dialects.types import dtype_of
+from tilecc.compiler.dialects.types import array_of, dtype_of
 from tilecc.compiler.dialects.values import ArrayQuery
 from tilecc.compiler.passes.base import KernelPass
 
@@ -25,13 +27,21 @@ class PredicateBranches(KernelPass):
 
     ladder: int = 32
     """How many short branches a block must hold."""
+    stores: int = 3
+    """Or how many that write global memory."""
 
     def run(self, kernel: tc.KernelOp) -> None:
         for block in [region.block for op in kernel.walk() for region in op.regions]:
             branches = [op for op in block.ops if isinstance(op, tc.IfOp) and _is_short(op)]
-            if len(branches) >= self.ladder:
+            if len(branches) < self.ladder:
+                branches = [op for op in branches if any(map(_writes_global, op.walk()))]
+            if len(branches) >= min(self.ladder, self.stores):
                 for branch in branches:
                     _flatten(branch)
+
+
+def _writes_global(op: Operation) -> bool:
+    return isinstance(op, memory.WriteOp) and array_of(op.array).is_global
 
 
 def _is_short(branch: tc.IfOp) -> bool:

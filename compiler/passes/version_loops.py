@@ -83,6 +83,12 @@ def _version(loop: tc.ForOp, checks: dict[tc.CheckOp, list[SSAValue]]) -> None:
     tests = []
     for check, addends in checks.items():
         first, extent = start, _outside(builder, check.details[1], loop)
+        if not addends:  # Cheaper, and it shows the range analysis that the counter cannot overflow.
+            tests += [
+                builder.apply("ge", start, 0),
+                builder.apply("le", builder.cast(loop.stop, i64), extent),
+            ]
+            continue
         for addend in addends:
             first = builder.apply("add", first, _outside(builder, addend, loop))
         room = builder.cast(builder.apply("sub", extent, first), u64)

@@ -27,3 +27,29 @@ tc.kernel guarded <simt, parameters = [x, i, inside, pad]> {
   }
   tc.return
 }
+
+// Three guarded stores to global memory are enough.
+// FEW-LABEL: tc.kernel stores
+// FEW-NOT:   tc.if
+tc.kernel stores <simt, parameters = [x, i, inside, v]> {
+^bb0(%x: !x, %i: si64, %inside: i1, %v: f32):
+  tc.if %inside : i1 {
+    simt.write %x[%i : si64] width 1 = %v : f32 in !x
+    tc.yield
+  } else {
+    tc.yield
+  }
+  tc.if %inside : i1 {
+    simt.write %x[%i : si64] width 1 = %v : f32 in !x
+    tc.yield
+  } else {
+    tc.yield
+  }
+  tc.if %inside : i1 {
+    simt.write %x[%i : si64] width 1 = %v : f32 in !x
+    tc.yield
+  } else {
+    tc.yield
+  }
+  tc.return
+}
