@@ -20,7 +20,7 @@ import tilecc as tc
 from tilecc import kernels
 
 HERE = Path(__file__).parent
-sys.path.append(str(HERE.parent / "examples" / "llm"))
+sys.path.insert(0, str(HERE.parent / "examples" / "llm"))
 from config import PRESETS, parse_config  # noqa: E402
 from engine import Engine  # noqa: E402
 from weights import read_random  # noqa: E402
