@@ -32,6 +32,7 @@ from tilecc.compiler.passes import insert_bounds_checks
 from tilecc.jit.bindings import specialize_from_bindings
 
 FAULTS = ("race", "divergence", "deadlock", "bounds")
+ESSENTIAL_LOWERING = ("lower-collectives", "flatten-accesses", "allocate-shared")
 LAUNCHES = 3
 MOST_BLOCKS = 64
 
@@ -58,11 +59,10 @@ def doubt_everything(models):
 
 def compile_unproved(module):
     """With no proof of convergence or race freedom, every bound checked, and no access optimised away."""
-    lowering = [step for step in pipeline.SIMT_LOWERING if step.name != "simplify"]
+    lowering = [step for step in pipeline.SIMT_LOWERING if step.name in ESSENTIAL_LOWERING]
     passes = [step for step in pipeline.VERIFICATION if not step.name.startswith("verify-")]
     with (
-        mock.patch.object(pipeline, "VERIFICATION", passes),
-        mock.patch.object(pipeline, "SIMT_LOWERING", lowering),
+        mock.patch.multiple(pipeline, VERIFICATION=passes, TILE_LOWERING=(), SIMT_LOWERING=lowering),
         mock.patch.object(insert_bounds_checks, "_doubts", doubt_everything),
     ):
         return Compilation(module, None, None).lowered

@@ -373,7 +373,7 @@ def toggle_runs_on_across_loops(o: DisjointSlice[f32, N], m: int, n: int):
     p = 0
     for _ in range(m):
         for _ in range(n):
-            s[p, t] = 1.0
+            s[p, t] = 1.0  # checked
             simt.barrier()
             print(s[p, 127 - t])
             p = 1 - p

@@ -23,6 +23,7 @@ from tilecc.core.limits import MAX_ELEMENTS
 Side = Literal["low", "high"]
 _WORK_LIMIT = 1_000_000
 _QUERY_LIMIT = 100_000
+_MAX_SPLITS = 2_000
 _MAX_FAILURES = 4
 """For one place in the source. Its other unrolled copies would only fail likewise."""
 _MAX_POINTS = 1 << 18
@@ -70,6 +71,7 @@ class _Prover:
         # A failed proof only leaves a check, which is not worth loading z3 for if nothing can race.
         owners = {array_of(access.op.array).ownership for access in model.accesses}
         self.may_use_z3 = model.launch.kernel.settings.track == "simt" or "disjoint" in owners
+        self.effort = linear.Effort(left=_MAX_SPLITS)
         self._failures: Counter[object] = Counter()
         self._answers: dict[tuple[Term, ...], bool] = {}
 
@@ -79,7 +81,9 @@ class _Prover:
         if (key := (goal, *guards)) not in self._answers:
             facts = [*reversed(guards), *self.facts]
             self._answers[key] = (
-                linear.proves(goal, facts) or _holds_throughout(goal, guards) or self._by_z3(op, goal, facts)
+                linear.proves(goal, facts, self.effort)
+                or _holds_throughout(goal, guards)
+                or self._by_z3(op, goal, facts)
             )
         return self._answers[key]
 

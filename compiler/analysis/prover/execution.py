@@ -84,6 +84,7 @@ class Execution:
         """Those taken whose destination has not been reached yet."""
         self.counters: tuple[tuple[str, Term], ...] = ()
         self.ops_run = 0
+        self.invariant_effort = linear.Effort(each=8, left=400)
         self._ops, self._wanted = relevance.ops, relevance.values
 
     @contextmanager

@@ -61,7 +61,6 @@ class Summary:
     exit_level: Uniformity
     facts: Term = TRUE
     magnitudes: Values = field(default_factory=dict)
-    is_exact: bool = False
     unsolved: list[int] = field(default_factory=list)
     """The integers and bools that have no closed form."""
 
@@ -89,16 +88,21 @@ def constant_turns(probe: Probe, inits: Values) -> int | None:
     return None
 
 
-def summarize(loop: "Loop", probe: Probe) -> Summary:
+def closed_forms(loop: "Loop", probe: Probe) -> tuple[Values, Values]:
+    """The carried values that have one, and the magnitudes of some of those."""
     closed: Values = {}
     magnitudes: Values = {}
     for at in probe.current:
         if (form := _affine(loop, probe, at, magnitudes) or _periodic(loop, probe, at)) is not None:
             closed[at] = form
+    return closed, magnitudes
+
+
+def summarize(loop: "Loop", probe: Probe, closed: Values, magnitudes: Values) -> Summary:
     in_turn = Substitution({loop.started: loop.turn})
     fill = Substitution({probe.current[at]: in_turn(form) for at, form in closed.items()})
     others = [at for at in probe.current if at not in closed]
-    invariants = _invariants(loop, probe, [at for at in others if _is_integer(loop, at)], fill)
+    invariants = _invariants(loop, probe, list(filter(loop.is_integer, others)), fill)
     ranges = narrowed(filter(_is_plain, invariants))
     values = closed | {
         at: loop.unknown_value(at, probe.levels[at], loop.started, ranges.get(probe.current[at]))
@@ -106,22 +110,17 @@ def summarize(loop: "Loop", probe: Probe) -> Summary:
     }
     again = Substitution({probe.current[at]: in_turn(value) for at, value in values.items()})(probe.again)
     level = loop.execution.launch.uniformity(again)
-    is_exact = not any(_is_integer(loop, at) for at in others)
     facts = all_of(*(guess(values[at], loop.started) for at, guess in invariants.values()))
     unsolved = [at for at in others if not dtype_of(loop.op.carried[at]).is_float]
     if loop.op in loop.execution.relevance.with_barriers:
         first = all_of(*(eq(values[at], loop.inits[at]) for at in unsolved))
         facts = all_of(facts, any_of(le(1, loop.started), first))
-    return Summary(values, _survival(loop, again, level), level, facts, magnitudes, is_exact, unsolved)
+    return Summary(values, _survival(loop, again, level), level, facts, magnitudes, unsolved)
 
 
 def _is_plain(fact: Term) -> bool:
     """Whether it compares one atom with a constant."""
     return fact.kind == "le" and len(list(fact.args[0].parts())) == 1
-
-
-def _is_integer(loop: "Loop", at: int) -> bool:
-    return dtype_of(loop.op.carried[at]).is_integer
 
 
 def _survival(loop: "Loop", again: Term, level: Uniformity) -> Callable[[Term], Term]:
@@ -167,7 +166,7 @@ def _affine(loop: "Loop", probe: Probe, at: int, magnitudes: Values) -> Term | N
     if (
         not may_wrap
         or (low <= exact.low and exact.high <= high)
-        or proves(within(current + stride, low, high), probe.facts)
+        or proves(within(current + stride, low, high), probe.facts, loop.execution.invariant_effort)
         or loop.execution.overflow.assume(magnitude, dtype, is_natural=exact.low >= 0)
     ):
         if magnitude is not None:
@@ -238,19 +237,18 @@ def _invariants(
 ) -> dict[Term, tuple[int, Guess]]:
     """The guesses that hold on entry and that every turn keeps, given each other, by what they say now."""
     entry, facts = loop.entry.formulas, conjuncts(map(fill, probe.facts)) if positions else []
+    effort = loop.execution.invariant_effort
     standing = {
         guess(probe.current[at], loop.turn): (at, guess)
         for at in positions
         for guess in _guesses(loop, loop.inits[at])
-        if proves(guess(loop.inits[at], ZERO), entry)
+        if proves(guess(loop.inits[at], ZERO), entry, effort)
     }
     standing.pop(TRUE, None)
     while True:
-        kept = {
-            now: (at, guess)
-            for now, (at, guess) in standing.items()
-            if proves(guess(fill(probe.following[at]), loop.turn + 1), [*standing, *facts])
-        }
-        if len(kept) == len(standing):
-            return kept
-        standing = kept
+        count = len(standing)
+        for now, (at, guess) in list(standing.items()):
+            if not proves(guess(fill(probe.following[at]), loop.turn + 1), [*standing, *facts], effort):
+                del standing[now]
+        if len(standing) == count:
+            return standing

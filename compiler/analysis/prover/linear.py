@@ -1,6 +1,7 @@
 """A small, incomplete solver that spares most kernels z3: Fourier-Motzkin elimination, with case splits."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from math import gcd
 
 from tilecc.compiler.analysis.prover.terms import FALSE, TRUE, Term, conjuncts, le, negate, subterms
@@ -40,16 +41,29 @@ def narrowed(facts: Iterable[Term]) -> Ranges:
     return ranges
 
 
-def proves(goal: Term, facts: Sequence[Term]) -> bool:
+@dataclass
+class Effort:
+    """Shares out case splits among proofs that are nice to have: so many for each, and so many in all."""
+
+    each: int = _MAX_SPLITS
+    left: int = _MAX_SPLITS
+
+
+def proves(goal: Term, facts: Sequence[Term], effort: Effort | None = None) -> bool:
     """True only if the goal follows from the facts."""
     known = conjuncts(facts)
-    return all(_follows(part, known) for part in conjuncts([goal]))
+    return all(_follows(part, known, effort or Effort()) for part in conjuncts([goal]))
 
 
-def _follows(goal: Term, facts: list[Term]) -> bool:
+def _follows(goal: Term, facts: list[Term], effort: Effort) -> bool:
     if goal in facts or (goal.kind == "le" and span(goal.args[0], facts)[1] <= 0):
         return True
-    return refutes(related(negate(goal), facts))
+    if effort.left <= 0:
+        return False
+    search = _Search(effort.each)
+    is_proved = search.refutes(related(negate(goal), facts), [], [], frozenset())
+    effort.left -= 1 + effort.each - search.splits_left
+    return is_proved
 
 
 def related(goal: Term, facts: Sequence[Term]) -> list[Term]:
@@ -70,12 +84,12 @@ def _leaves(formula: Term) -> frozenset[Term]:
 
 def refutes(formulas: Sequence[Term]) -> bool:
     """True only if the formulas cannot all hold. Cases are split in the order given."""
-    return _Search().refutes(formulas, [], [], frozenset())
+    return _Search(_MAX_SPLITS).refutes(formulas, [], [], frozenset())
 
 
 class _Search:
-    def __init__(self) -> None:
-        self.splits_left = _MAX_SPLITS
+    def __init__(self, splits: int) -> None:
+        self.splits_left = splits
 
     def refutes(
         self, new: Sequence[Term], literals: list[Term], choices: list[Term], defined: frozenset[Term]

@@ -35,6 +35,7 @@ from tilecc.compiler.analysis.prover.terms import (
 )
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.builder import constant_of
+from tilecc.compiler.dialects.types import dtype_of
 
 if TYPE_CHECKING:
     from tilecc.compiler.analysis.prover.execution import Execution
@@ -102,10 +103,11 @@ class Loop:
         probe = self._probe()
         if turns is None and self.range is None:
             turns = induction.constant_turns(probe, self.inits)
-        summary = induction.summarize(self, probe)
-        if turns is not None and not summary.is_exact and self._fits(turns, induction.MAX_UNROLLED_TURNS):
+        closed, magnitudes = induction.closed_forms(self, probe)
+        is_open = any(self.is_integer(at) for at in self.inits if at not in closed)
+        if turns is not None and is_open and self._fits(turns, induction.MAX_UNROLLED_TURNS):
             return self._unrolled(turns)
-        return self._symbolic(summary)
+        return self._symbolic(induction.summarize(self, probe, closed, magnitudes))
 
     def _fits(self, turns: int, most: int) -> bool:
         return turns <= most and turns * len(self.inside) <= _MAX_UNROLLED_OPS
@@ -160,6 +162,9 @@ class Loop:
     def _results(self, last: Arrival) -> Arrival:
         wanted = self.execution.relevance.values
         return Arrival(last.path, {at: v for at, v in last.values.items() if self.op.outputs[at] in wanted})
+
+    def is_integer(self, at: int) -> bool:
+        return dtype_of(self.op.carried[at]).is_integer
 
     def reaches(self, turn: Term) -> Term:
         return self.range.reaches(turn) if self.range else TRUE

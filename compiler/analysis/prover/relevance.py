@@ -10,7 +10,7 @@ from tilecc.compiler.dialects import simt, tc, tile
 from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of
 
 COLLECTIVES = (simt.BarrierOp, simt.WarpBarrierOp, simt.ShuffleOp, simt.BallotOp, simt.CollectiveOp)
-_ALWAYS = (*COLLECTIVES, tc.CheckOp, tc.LabelledExit, tc.ReturnOp)
+_ALWAYS = (*COLLECTIVES, tc.CheckOp, tc.ReturnOp)
 _UNMODELLED = (tile.Combination, tile.MmaOp, tile.SortOp, simt.PtxOp, simt.BallotOp, tc.AtomicOp)
 _SCRAMBLING = ("xor", "mulhi", "popcount", "clz")
 
@@ -41,19 +41,26 @@ class Relevance:
         self.has_warp_barriers = any(isinstance(op, simt.WarpBarrierOp) for op in every)
         self.ops = _with_parents(filter(is_event, every))
         self.with_barriers = _with_parents(op for op in every if isinstance(op, COLLECTIVES[:2]))
-        roots = [value for op in (*self.ops, *self.requirements) for value in _controls(op)]
-        self.values = self._closure(roots, lambda _: True)
+        self.ops.update(self.requirements)
+        self.values: set[SSAValue] = set()
+        exits = [op for op in every if isinstance(op, tc.LabelledExit)]
+        while True:
+            roots = [value for op in self.ops for value in _controls(op)]
+            self.values = self._closure(roots, lambda _: True)
+            self.ops |= _with_parents(value.op for value in self.values if isinstance(value, OpResult))
+            # A break matters once its loop does.
+            if not (more := [op for op in exits if op not in self.ops and op.destination in self.ops]):
+                break
+            self.ops |= _with_parents(more)
         self.indices = self._closure(roots, _is_index_arithmetic)
         """Values that feed an index or a condition directly, unlike a hash or a seed."""
-        self.ops |= _with_parents(value.op for value in self.values if isinstance(value, OpResult))
-        self.ops.update(self.requirements)
 
     @cached_property
     def steering(self) -> tuple[set[Operation], set[SSAValue]]:
         """The part of `ops` and `values` that it takes to follow control flow, leaving out indices."""
         flow = [op for op in self.ops if op.regions and not isinstance(op, tile.Combination)]
         roots = [*(value for op in flow for value in _controls(op)), *(self.values & self._sources.keys())]
-        effects = (op for op in self.ops if isinstance(op, _ALWAYS) or _writes(op))
+        effects = (op for op in self.ops if isinstance(op, (*_ALWAYS, tc.LabelledExit)) or _writes(op))
         values = self._closure(roots, lambda _: True)
         return {value.op for value in values if isinstance(value, OpResult)}.union(flow, effects), values
 
