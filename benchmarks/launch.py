@@ -148,7 +148,9 @@ def start_up_costs(rounds):
             name: f"{folder}/{name}" for name in ("TILECC_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH")
         }
         command = [sys.executable, __file__, "--child", who]
-        return json.loads(subprocess.check_output(command, env=os.environ | caches))
+        times = json.loads(subprocess.check_output(command, env=os.environ | caches))
+        print(who, times, file=sys.stderr)
+        return times
 
     samples = {}
     for _ in range(rounds):
@@ -193,11 +195,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--json", type=Path, help="write every sample, in seconds")
     parser.add_argument("--processes", type=int, default=3, help="rounds of new processes; 0 skips them")
+    parser.add_argument("--start-up-only", action="store_true", help="skip launches and graphs")
     parser.add_argument("--child", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:
         return child(options.child)
-    samples = launch_costs() | graph_costs() | start_up_costs(options.processes)
+    samples = {} if options.start_up_only else launch_costs() | graph_costs()
+    samples |= start_up_costs(options.processes)
     report(samples)
     if options.json:
         options.json.write_text(json.dumps(samples, indent=1))
