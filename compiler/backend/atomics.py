@@ -7,7 +7,7 @@ from tilecc.compiler.backend.accesses import from_memory, stored_dtype, to_memor
 from tilecc.compiler.backend.addresses import Address, address
 from tilecc.compiler.backend.casts import ptx_type
 from tilecc.compiler.backend.emitter import Emitter, emits
-from tilecc.compiler.backend.llvm import I16, zero
+from tilecc.compiler.backend.llvm import I16, WIDTHS
 from tilecc.compiler.backend.packing import Element, llvm_type, scalar
 from tilecc.compiler.dialects import memory, tc
 from tilecc.compiler.dialects.locations import span_of
@@ -35,7 +35,8 @@ def _update(e: Emitter, op: memory.UpdateOp) -> Sequence[Element]:
         text = _instruction(e, op, dtype, place)
         if mask.constant == 1:
             text = text.replace("@$2 ", "").replace("@!$2 bra done; ", "")
-        (old,) = code.assembly(text, [place.base, mask, *values], [zero(type)])
+        # Not a tied zero, which LLVM may put in the register of an operand that is zero too.
+        (old,) = code.assembly(f"mov.b{WIDTHS[type]} $0, 0; {text}", [place.base, mask, *values], [type])
         results.append(integers.resize(code, old, llvm_type(dtype)))
     return from_memory(e, results, dtype_of(op.result))
 

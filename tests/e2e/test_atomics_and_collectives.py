@@ -18,6 +18,7 @@ from numpy.testing import assert_array_equal
 from operands import operands
 
 import tilecc as tc
+from tilecc import Atomic, simt
 from tilecc.core.dtypes import DTYPES
 
 pytestmark = pytest.mark.usefixtures("assembling")
@@ -60,6 +61,16 @@ def test_a_nan_of_either_sign_wins_atomic_min_and_max(device, dtype):
     x = small_numbers(dtype, 128)
     x[[1, 2]] = np.nan, -np.nan
     check_contention(contend[2], dtype, "relaxed", x)
+
+
+def test_a_constant_zero_operand(device):
+    @simt.kernel(block=2, domain="cells")
+    def rectify(cells: Atomic[tc.f32, 2]):
+        cells.max(simt.index(), 0.0)
+
+    cells = np.float32([-3, 4])
+    rectify(cells).sync()
+    assert cells.tolist() == [0, 4]
 
 
 def test_bf16_add_without_the_instruction(device, monkeypatch):
