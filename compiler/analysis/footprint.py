@@ -26,7 +26,7 @@ def rings(kernel: tc.KernelOp, engine: str | None = None) -> list[staging.RingOp
 
 def cycles(ring: staging.RingOp) -> bool:
     """Whether one tile of the output fetches into the ring again and again."""
-    return any(in_loop(use.operation) for use in ring.result.uses)
+    return ring.result.has_more_than_one_use() or any(in_loop(use.operation) for use in ring.result.uses)
 
 
 def bulk_store_bytes(kernel: tc.KernelOp) -> int:

@@ -94,6 +94,8 @@ def _place_waits(block: Block, anchor: bool) -> None:
             op is block.last_op or may_exit(op) or (op.regions and any(map(_is_wgmma, op.walk())))
         ):
             count = len(flight)
+        if isinstance(op, staging.FetchOp | staging.StageOp):
+            count = max(count, _in_the_way(op, flight))
         if count:
             done, flight = flight[:count], flight[count:]
             results = [product.result for product in done if not _is_chained(product, [*done, *flight])]
@@ -106,6 +108,19 @@ def _place_waits(block: Block, anchor: bool) -> None:
                 op.operands[2] = _pend(Builder.before(op), op.accumulator)
             _make_pending(op.result)
             flight.append(op)
+
+
+def _in_the_way(op: staging.FetchOp | staging.StageOp, flight: Sequence[tile.MmaOp]) -> int:
+    """How many products must finish to free the memory that the op is about to take."""
+    if isinstance(op, staging.StageOp):
+        return len(flight)
+    holders = [
+        position + 1
+        for position, product in enumerate(flight)
+        if any(isinstance(b.owner, staging.FetchOp) and b.owner.ring is op.ring for b in _buffers([product]))
+    ]
+    keeps_one = len(holders) > 0 and staging.ring_of(op.ring).slots.data > 1
+    return max(holders[: len(holders) - keeps_one], default=0)
 
 
 def _is_chained(product: tile.MmaOp, others: Sequence[tile.MmaOp]) -> bool:
@@ -144,7 +159,8 @@ def _carry_over(block: Block, flight: list[tile.MmaOp]) -> bool:
         if isinstance(op, staging.FetchOp) and staging.ring_of(op.ring).slots.data > 1
     ]
     chains = [_carried_slot(loop, product) for product in flight if not _is_chained(product, flight)]
-    if len(rings) < len(renewed) or None in chains:
+    fetched = [op.ring for op in loop.walk() if isinstance(op, staging.FetchOp)]
+    if len(rings) < len(renewed) or len(set(fetched)) < len(fetched) or None in chains:
         return False
     slots = [chain[0] for chain in chains if chain]
     for slot, pend in filter(None, chains):

@@ -103,7 +103,13 @@ def test_matmul_keeps_f32_and_integers_exact(device):
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize(
     ("rows", "length", "width", "arch"),
-    [(300, 300, 128, "sm_90a"), (60, 270, 64, "sm_90a"), (1, 130, 64, "sm_90a"), (130, 130, 64, "sm_80")],
+    [
+        (300, 300, 128, "sm_90a"),
+        (60, 270, 64, "sm_90a"),
+        (1, 130, 80, "sm_90a"),
+        (70, 130, 256, "sm_90a"),
+        (130, 130, 64, "sm_80"),
+    ],
 )
 def test_attention_with_grouped_queries(device, monkeypatch, rows, length, width, arch, causal):
     monkeypatch.setenv("TILECC_ARCH", arch)

@@ -207,3 +207,44 @@ def test_a_changed_body_keeps_the_fast_path(kernel):
     ):
         assert instruction in ptx
     assert "wgmma.wait_group.sync.aligned 0" in ptx and "mma.sync" not in ptx
+
+
+def test_many_loads_share_a_ring(arch):
+    @tile.kernel(tile=(128, 128))
+    def unrolled(c: Partition[f32, M, N], a: Tensor[T, M, K], b: Tensor[T, K, N]):
+        acc = tile.zeros((128, 128), f32)
+        for k in tc.unroll(range(9)):
+            acc = tile.mma(a.load_tile((0, k), (128, 64)), b.load_tile((k, 0), (64, 128)), acc)
+        c.store(acc)
+
+    check(unrolled, (100, 100, 9 * 64))
+
+
+def test_operands_and_old_accumulators_carried_round_the_loop(arch):
+    @tile.kernel(tile=(64, 64))
+    def carried(c: Partition[f32, 64, 64], a: Tensor[T, 64, K]):
+        left = a.load_tile((0, 0), (64, 64))
+        old = acc = tile.full((64, 64), 1.0, f32)
+        for k in range(3):
+            old, acc = acc, tile.mma(left, a.load_tile((0, k), (64, 64)), acc)
+            left = a.load_tile((0, k + 1), (64, 64))
+        c.store((acc - 2 * old).T)
+
+    a, c = small_integers((64, 192)), tc.zeros((64, 64), f32)
+    carried(c, stored(a, tc.f16))
+    first, second, third = (part @ part for part in np.split(a, 3, axis=1))
+    assert_array_equal(c.numpy().T, third - second - first - 1)
+
+
+def test_split_k_by_atomics(arch):
+    @tile.kernel(grid_rank=2)
+    def split(c: tc.Atomic[f32, M, 64], a: Tensor[T, M, K], b: Tensor[T, K, 64]):
+        i, acc = tile.block_idx.x, tile.zeros((64, 64), f32)
+        for k in range(tile.block_idx.y, tc.cdiv(a.shape[1], 32), tile.grid_dim.y):
+            acc += a.load_tile((i, k), (64, 32)) @ b.load_tile((k, 0), (32, 64))
+        rows = (i * 64 + tile.arange(64))[:, None]
+        c.add((rows, tile.arange(64)[None, :]), acc, mask=rows < len(c))
+
+    a, b, c = small_integers((100, 160)), small_integers((160, 64), 1), tc.zeros((100, 64), f32)
+    split[2, 3](c, stored(a, tc.f16), stored(b, tc.f16))
+    assert_array_equal(c.numpy(), a @ b)
