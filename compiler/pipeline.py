@@ -21,6 +21,7 @@ from tilecc.compiler.passes.plan_mma import PlanMma
 from tilecc.compiler.passes.predicate_branches import PredicateBranches
 from tilecc.compiler.passes.schedule_tiles import ScheduleTiles
 from tilecc.compiler.passes.simplify import Simplify
+from tilecc.compiler.passes.sink_copies import SinkCopies
 from tilecc.compiler.passes.size_rings import SizeRings
 from tilecc.compiler.passes.skip_full_masks import SkipFullMasks
 from tilecc.compiler.passes.specialize_warps import SpecializeWarps
@@ -64,6 +65,7 @@ TILE_LOWERING: tuple[KernelPass, ...] = (
     ScheduleTiles(),
     SpecializeWarps(),
     LowerTiles(),
+    SinkCopies(),
     PlaceScratch(),
 )
 

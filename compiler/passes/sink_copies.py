@@ -1,0 +1,39 @@
+"""Moves a turn's `cp.async` copies from its start to before its second step of `mma.sync`.
+
+Copies and operand reads share one queue. At the start of a turn the tensor cores would idle behind the
+copies; here they have a step to work on. The copies fill a slot that the turn does not read.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+from xdsl.ir import Block, Operation
+
+from tilecc.compiler.analysis.dataflow import holds
+from tilecc.compiler.dialects import hardware, tc
+from tilecc.compiler.passes.base import TilePass
+
+
+@dataclass(frozen=True)
+class SinkCopies(TilePass):
+    name = "sink-copies"
+
+    def run(self, kernel: tc.KernelOp) -> None:
+        for loop in [op for op in kernel.walk() if isinstance(op, tc.ForOp)]:
+            _sink(loop.body.block)
+
+
+def _is_instruction(op: Operation, kind: str) -> bool:
+    return isinstance(op, hardware.InstructionOp) and op.kind.data == kind
+
+
+def _sink(block: Block) -> None:
+    ops = list(block.ops)
+    for position, (copies, commit) in enumerate(pairwise(ops)):
+        if isinstance(copies, tc.IfOp) and _is_instruction(commit, "copy_commit"):
+            rest = ops[position + 2 :]
+            steps = [op for op in rest if isinstance(op, hardware.MmaSyncOp)]
+            if len(steps) > 1 and not any(holds(op, hardware.InstructionOp) for op in rest):
+                for op in (copies, commit):
+                    op.detach()
+                    block.insert_op_before(op, steps[1])
