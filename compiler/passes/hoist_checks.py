@@ -50,9 +50,8 @@ def _move_before(op: Operation, loop: tc.ForOp) -> None:
     for value in op.operands:
         if isinstance(value, OpResult) and not _is_outside(value, loop):
             _move_before(value.op, loop)
-    op.detach()
     assert loop.parent is not None
-    loop.parent.insert_op_before(op, loop)
+    loop.parent.insert_op_before(loop.body.block.detach_op(op), loop)
 
 
 def _has_turns(builder: Builder, loop: tc.ForOp) -> SSAValue:

@@ -7,13 +7,12 @@ from xdsl.ir import Operation
 from tilecc.compiler.analysis.prover.execution import Models
 from tilecc.compiler.analysis.prover.requirements import first_impossible
 from tilecc.compiler.dialects import tc
-from tilecc.compiler.dialects.control import OPS as CONTROL
 from tilecc.compiler.dialects.locations import span_of
 from tilecc.compiler.passes.base import KernelPass
 from tilecc.core.diagnostics import Diagnostic, Label
 from tilecc.core.errors import reject, rejection
 
-_ON_HOST = (tc.ConstantOp, tc.ApplyOp, tc.CastOp, tc.BitcastOp, tc.ExtentOp, *CONTROL)
+_ON_HOST = (tc.ConstantOp, tc.ApplyOp, tc.CastOp, tc.BitcastOp, tc.ExtentOp)
 
 
 @dataclass(frozen=True)

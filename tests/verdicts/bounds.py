@@ -103,3 +103,26 @@ def staged_tail(out: DisjointSlice[f32, N], x: Tensor[f32, N]):
     for first in range(0, len(x), 64):
         for j in range(min(64, len(x) - first)):
             print(s[j] + x[first + j])
+
+
+@simt.kernel(block=64)
+def loop_one_too_long(out: DisjointSlice[f32, M, N]):
+    row = simt.index()
+    if row < len(out):
+        for col in range(out.shape[1] + 1):
+            out[row, col] = 0.0  # error: E0601
+
+
+@simt.kernel(block=64)
+def overruns_whenever_the_loop_runs(steps: int):
+    s = simt.shared(64, f32)
+    for _ in range(steps):
+        s[simt.thread_idx.x + 1] = 0.0  # error: E0601
+
+
+@simt.kernel(block=64)
+def overruns_only_in_long_loops(steps: int):
+    tc.require(steps <= 100)
+    window = simt.local(8, f32)
+    for k in range(steps):
+        window[k] = 0.0  # checked

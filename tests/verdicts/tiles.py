@@ -140,3 +140,17 @@ def perhaps_past_the_piece(z: Partition[f32, N], k: int):
 @tile.kernel(tile=(1, None))
 def whole_axis_may_be_empty(z: Partition[f32, M, N]):
     z.store(z.load() + z[0, 0])  # checked
+
+
+@tile.kernel()
+def compacted_rows(out: DisjointSlice[f32, M, 64], x: Tensor[f32, M, 64]):
+    row = tile.block_idx.x
+    if row < len(x):
+        v = x.load_tile((row, 0), (1, 64))
+        out.scatter((row, tile.cumsum((v > 0).astype(i32), 1) - 1), v, mask=v > 0)
+
+
+@tile.kernel()
+def compacted_without_the_mask(out: DisjointSlice[f32, M, 64], x: Tensor[f32, M, 64]):
+    v = x.load_tile((tile.block_idx.x, 0), (1, 64))
+    out.scatter((tile.block_idx.x, tile.cumsum((v > 0).astype(i32), 1)), v)  # error: E0303

@@ -62,6 +62,8 @@ def mod(term: Term, divisor: Term | int) -> Term:
         return ZERO
     if divisor.is_constant:
         size = abs(divisor.low)
+        if term.kind in BITWISE and divisor.low > 0 and size.bit_count() == 1:
+            return bitwise(term.kind, *(mod(operand, size) for operand in term.args))
         return _divide(congruent(term, size), size)[1] if divisor.low > 0 else -mod(-term, size)
     high = max(divisor.high - 1, 0)
     if term.low >= 0 and divisor.low >= 0:

@@ -1,7 +1,10 @@
 """Loops: unrolled where constants steer them, and otherwise run once, for a symbolic turn."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
+
+from xdsl.ir import Operation
 
 from tilecc.compiler.analysis.prover import induction
 from tilecc.compiler.analysis.prover.arithmetic import Substitution, floordiv, maximum
@@ -133,7 +136,7 @@ class Loop:
             reach = self.values.magnitude(op.start) + self.values.magnitude(op.stop)
             execution.overflow.record(op.counter, counter, reach)
             named.insert(0, (op.counter.name_hint, counter))
-        execution.counters += tuple((name, term) for name, term in named if name)
+        execution.counters += tuple((name, term) for name, term in named if name and name.strip("_"))
         since = len(execution.exits)
         self.values.contents.clear()
         end = execution.block(op.body.block, path, op.carried)
@@ -162,6 +165,17 @@ class Loop:
     def _results(self, last: Arrival) -> Arrival:
         wanted = self.execution.relevance.values
         return Arrival(last.path, {at: v for at, v in last.values.items() if self.op.outputs[at] in wanted})
+
+    @cached_property
+    def _leaver(self) -> Operation:
+        """What a diagnostic blames for a thread that left early: the only such exit, or else the loop."""
+        exits = [
+            op
+            for op in self.inside
+            if isinstance(op, tc.ReturnOp)
+            or (isinstance(op, tc.BreakOp) and op.destination.is_ancestor(self.op))
+        ]
+        return exits[0] if len(exits) == 1 and self.range else self.op
 
     def is_integer(self, at: int) -> bool:
         return dtype_of(self.op.carried[at]).is_integer
@@ -203,7 +217,7 @@ class Loop:
         start = Path(self.entry.conditions, (at_head[0], at_head[1]))
         in_turn = Substitution({self.started: turn})
         carried = {at: in_turn(value) for at, value in summary.values.items()}
-        path = start.then(summary.alive(turn), self.op).then(self.reaches(turn), self.op)
+        path = start.then(summary.alive(turn), self._leaver).then(self.reaches(turn), self.op)
         path = path.then(in_turn(summary.facts))
         for at, magnitude in summary.magnitudes.items():
             execution.overflow.record(self.op.carried[at], carried[at], magnitude)
@@ -220,7 +234,7 @@ class Loop:
         if count is None or finishes is FALSE:
             return None
         at_end = Substitution({self.started: count})
-        end = start.then(finishes, self.op).then(at_end(summary.facts))
+        end = start.then(finishes, self._leaver).then(at_end(summary.facts))
         if resolve or summary.values:
             end = end.then(fact)
         last = {at: at_end(value) for at, value in summary.values.items()}

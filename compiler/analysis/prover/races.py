@@ -18,13 +18,15 @@ from tilecc.compiler.analysis.prover.model import Access, Model
 from tilecc.compiler.analysis.prover.pairs import Renaming, Rivals, variables_of
 from tilecc.compiler.analysis.prover.paths import Path
 from tilecc.compiler.analysis.prover.separation import Separation
-from tilecc.compiler.analysis.prover.smt import Solver
+from tilecc.compiler.analysis.prover.smt import KERNEL_LIMIT, QUERY_LIMIT, Solver
 from tilecc.compiler.analysis.prover.terms import FALSE, TRUE, Term, all_of, any_of, combine, constant, eq
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.locations import span_of
 from tilecc.compiler.dialects.types import array_of
 
 _MAX_REPORTS = 4
+_WORK_TO_GO_ON = KERNEL_LIMIT - QUERY_LIMIT
+"""Once the kernel is sure to be rejected, more or better reports are worth only so much time."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,9 @@ def find_races(model: Model, solver: Solver) -> list[Race]:
     found: list[Race] = []
     for race in search.races():
         found.append(race)
-        search.reported |= _lines(race.first, race.second)
-        if len(found) == _MAX_REPORTS or race.point is None:
+        if race.point is not None:
+            search.reported |= _lines(race.first, race.second)
+        if sum(each.point is not None for each in found) == _MAX_REPORTS or solver.work_left < _WORK_TO_GO_ON:
             break
     return [race for race in found if race.point is not None] or found[:1]
 
@@ -83,11 +86,12 @@ class _Search:
             if op.waiver is None and array_of(op.array).ownership in ("disjoint", "shared"):
                 arrays.setdefault(op.array, []).append(access)
         for array, accesses in arrays.items():
-            if self.launch.thread.variables:
-                yield from self._within_block(families_of(accesses, self.facts, by_phase=True))
+            # Blocks come first: a barrier cannot mend their races, so the advice would mislead.
             if array_of(array).is_global:
                 for left, right in _conflicting(families_of(accesses, self.facts, by_phase=False)):
                     yield from self._between(left, right, between_blocks(self.launch, right))
+            if self.launch.thread.variables:
+                yield from self._within_block(families_of(accesses, self.facts, by_phase=True))
 
     def _within_block(self, families: list[Family]) -> Iterator[Race]:
         by_barrier: dict[int, dict[Family, None]] = {}

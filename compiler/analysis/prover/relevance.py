@@ -11,7 +11,7 @@ from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of
 
 COLLECTIVES = (simt.BarrierOp, simt.WarpBarrierOp, simt.ShuffleOp, simt.BallotOp, simt.CollectiveOp)
 _ALWAYS = (*COLLECTIVES, tc.CheckOp, tc.ReturnOp)
-_UNMODELLED = (tile.Combination, tile.MmaOp, tile.SortOp, simt.PtxOp, simt.BallotOp, tc.AtomicOp)
+_UNMODELLED = (tile.ReduceOp, tile.MmaOp, tile.SortOp, simt.PtxOp, simt.BallotOp, tc.AtomicOp)
 _SCRAMBLING = ("xor", "mulhi", "popcount", "clz")
 
 
@@ -77,7 +77,8 @@ class Relevance:
                 found.add(value)
                 waiting += self._sources.get(value, ())
                 if isinstance(value, OpResult) and not isinstance(value.op, _UNMODELLED):
-                    waiting += _controls(value.op) if value.op.regions else value.op.operands
+                    is_flow = value.op.regions and not isinstance(value.op, tile.ScanOp)
+                    waiting += _controls(value.op) if is_flow else value.op.operands
                 block = value.op.parent if isinstance(value, OpResult) else value.owner
                 if isinstance(block, Block) and (around := block.parent_op()) is not None:
                     waiting += _controls(around)

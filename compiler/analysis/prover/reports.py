@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from xdsl.ir import Operation
 
 from tilecc.compiler.analysis.accesses import array_name, describe, effect_of, is_box, lanes_of
-from tilecc.compiler.analysis.prover.bounds import Overrun
 from tilecc.compiler.analysis.prover.convergence import Divergence, group_of
 from tilecc.compiler.analysis.prover.launch import Launch, Uniformity, is_symbol, lanes, symbol_name
 from tilecc.compiler.analysis.prover.model import Access, Event
+from tilecc.compiler.analysis.prover.overruns import Overrun
 from tilecc.compiler.analysis.prover.pairs import variables_of
 from tilecc.compiler.analysis.prover.races import Race
 from tilecc.compiler.analysis.prover.terms import Term, subterms
@@ -109,7 +109,8 @@ def _race_help(race: Race, launch: Launch, name: str) -> str:
     first, second = race.first, race.second
     is_global = array_of(first.op.array).is_global
     atomics = f"declare `{name}` an `Atomic`" if is_global else f"update it through `simt.atomic({name})`"
-    both_write = effect_of(first.op) == effect_of(second.op) == "write"
+    # With the same index on both sides, the writes collide as well.
+    both_write = first.element == second.element or effect_of(first.op) == effect_of(second.op) == "write"
     if both_write and _has_unknowns([*first.element, *second.element]):
         return f"the index comes from data; {atomics}, or say in `tc.unsafe` why no two indices are equal"
     if race.rivals == "lanes":
@@ -121,7 +122,7 @@ def _race_help(race: Race, launch: Launch, name: str) -> str:
     assert race.point is not None
     turns = [(race.point(a), race.point(race.rename(b))) for (_, a), (_, b) in _shared_loops(first, second)]
     in_one_turn = all(a == b for a, b in turns)
-    if first.op is second.op and in_one_turn:
+    if first.element == second.element and first.path == second.path and in_one_turn:
         return f"give each thread its own element, let only one thread write (`if t == 0:`), or {atomics}"
     start = (
         "a warp barrier orders only its own warp" if race.rivals == "warps" else "no barrier separates them"
@@ -177,12 +178,13 @@ def divergence_report(found: Divergence, launch: Launch) -> Diagnostic:
 
 def overrun_report(found: Overrun, launch: Launch) -> Diagnostic:
     access, bound, point = found.access, found.bound, found.point
-    index, last = access.limit(bound, launch)
+    _, last = access.limit(bound, launch)
     length = lanes_of(access.op)[bound.axis] if is_box(access.op) else 1
+    when = " in the last turn" if found.is_last_turn else _turn(access, point)
     place = describe(access.op, bound)
     extent = f", whose extent is {last.low + length}" if last.is_constant else ""
-    if index.is_constant or not any(map(is_symbol, index.variables)):
-        first = point(index)
+    if not any(map(is_symbol, found.index.variables)):
+        first = point(found.index)
         reached = f"index {first} is" if length == 1 else f"indices {first} to {first + length - 1} are"
     else:
         reached = "the index is"
@@ -190,10 +192,10 @@ def overrun_report(found: Overrun, launch: Launch) -> Diagnostic:
         "E0601",
         f"{reached} out of bounds for {place}{extent}",
         span_of(access.op),
-        f"{_who(launch, point, names_block=False)} gets here{_turn(access, point)}",
+        f"{_who(launch, point, names_block=False)} gets here{when}",
         help="on a `Partition`, indices count from the start of the block's own piece"
         if bound.within == "piece"
         else "a negative index does not count from the end; guard the access with an `if`"
-        if point(index) < 0
+        if found.index.high < 0
         else "guard the access with an `if`, or make the array larger",
     )

@@ -11,8 +11,9 @@ from itertools import product
 from typing import Literal
 
 from tilecc.compiler.analysis.prover import theory
+from tilecc.compiler.analysis.prover.arithmetic import BITWISE
 from tilecc.compiler.analysis.prover.evaluation import Assignment
-from tilecc.compiler.analysis.prover.terms import FALSE, Term, conjuncts, eq, subterms, within
+from tilecc.compiler.analysis.prover.terms import FALSE, Term, any_of, conjuncts, eq, subterms, within
 
 QUERY_LIMIT = 1_000_000
 KERNEL_LIMIT = 6_000_000
@@ -62,12 +63,10 @@ class Solver:
         """With so few values for their pivots, the nonlinear atoms can be spelled out in full."""
         spelled: list[Term] = []
         for atom in filter(theory.is_nonlinear, subterms(_defined(formulas))):
-            choices = {
-                p: range(first := max(p.low, min(0, p.high)), first + _TINY) for p in theory.pivots(atom)
-            }
+            choices = {pivot: _tiny_values(atom, pivot) for pivot in theory.pivots(atom)}
             if len(choices) > 2:
                 return None
-            spelled += [within(pivot, values[0], values[-1]) for pivot, values in choices.items()]
+            spelled += [any_of(*(eq(pivot, n) for n in values)) for pivot, values in choices.items()]
             spelled += [theory.case(atom, values) for values in product(*choices.values())]
         values = self._check([*formulas, *spelled, *_small(formulas, *_SMALL_LAUNCHES[0])])
         return (
@@ -112,6 +111,12 @@ class Solver:
         model = solver.model()
         leaves = script.leaves
         return {leaves[entry.name()]: model[entry].as_long() for entry in model if entry.name() in leaves}
+
+
+def _tiny_values(atom: Term, pivot: Term) -> list[int]:
+    first = max(pivot.low, min(0, pivot.high))
+    single_bits = [1 << n for n in range(3, 11)] if atom.kind in BITWISE else []
+    return [*range(first, first + _TINY), *single_bits]
 
 
 def _small(formulas: Sequence[Term], count: int, size: int) -> list[Term]:

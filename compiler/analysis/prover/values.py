@@ -112,6 +112,12 @@ class Environment:
             return self._shuffle(op)
         if isinstance(op, simt.CollectiveOp):
             return self._collective(op)
+        if isinstance(op, tile.ScanOp) and _is_sum(op):
+            here, axis = lanes(shape_of(result)), op.axis.data
+            others = (*self.launch.blocks, *here[:axis], *here[axis + 1 :])
+            before = self._sum_before(op.inputs[0], others, here[axis], shape_of(result)[axis])
+            if before is not None:
+                return before + self[op.inputs[0]]
         if (moved := self._rearranged(op, shape_of(result))) is not None:
             return moved
         return self.opaque(result, Uniformity.WARP if isinstance(op, simt.BallotOp) else Uniformity.THREAD)
@@ -213,14 +219,21 @@ class Environment:
         is_warp = op.scope.data == "warp"
         group = Uniformity.WARP if is_warp else Uniformity.BLOCK
         size = 1 if kind in ("min", "max") else WARP_SIZE if is_warp else prod(self.launch.block_shape)
-        limits = min(value.low * size, 0), max(value.high * size, 0)
-        if not dtype.is_integer or limits[0] < dtype.limits[0] or limits[1] > dtype.limits[1]:
-            return self.opaque(op.result, Uniformity.THREAD if "scan" in kind else group)
-        if "scan" not in kind or value.low < 0:
-            return self.opaque(op.result, Uniformity.THREAD if "scan" in kind else group, limits)
-        args = (*self.launch.identity(group), *self.turns, self.launch.thread, value)
-        before = unknown(f"{SCAN}{self.fresh()}", args, 0, limits[1] - value.high)
+        if "scan" not in kind:
+            return self.opaque(op.result, group, _sum_limits(value, size, dtype))
+        before = self._sum_before(op.value, self.launch.identity(group), self.launch.thread, size)
+        if before is None:
+            return self.opaque(op.result, Uniformity.THREAD, _sum_limits(value, size, dtype))
         return before + value if kind == "scan" else before
+
+    def _sum_before(self, addend: SSAValue, group: Sequence[Term], place: Term, size: int) -> Term | None:
+        """An exclusive scan, if it is sure to be monotonic."""
+        value = self[addend]
+        if value.low < 0 or _sum_limits(value, size, dtype_of(addend)) is None:
+            return None
+        return unknown(
+            f"{SCAN}{self.fresh()}", (*group, *self.turns, place, value), 0, value.high * (size - 1)
+        )
 
     def _rearranged(self, op: Operation, shape: tuple[int, ...]) -> Term | None:
         here = lanes(shape)
@@ -245,6 +258,18 @@ class Environment:
 
     def _at(self, value: SSAValue, place: Sequence[Term]) -> Term:
         return Substitution(dict(zip(lanes(shape_of(value)), place, strict=True)))(self[value])
+
+
+def _sum_limits(value: Term, count: int, dtype: DType) -> tuple[int, int] | None:
+    """The range of a sum of up to `count` such values, unless it may wrap."""
+    low, high = min(value.low * count, 0), max(value.high * count, 0)
+    return (low, high) if dtype.is_integer and dtype.limits[0] <= low and high <= dtype.limits[1] else None
+
+
+def _is_sum(op: tile.ScanOp) -> bool:
+    block = op.combiner.block
+    total = block.last_op.operands[0].owner if block.last_op else None
+    return isinstance(total, tc.ApplyOp) and total.function.name == "add" and {*total.inputs} == {*block.args}
 
 
 def _put(place: tuple[Term, ...], axis: int, term: Term) -> tuple[Term, ...]:
