@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from tilecc.compiler import pipeline
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.module import context, kernels_of, print_module, set_stage
+from tilecc.compiler.dialects.verification import verify_module
 from tilecc.compiler.manifests import lowered_manifest, source_manifest
 from tilecc.compiler.passes.base import KernelPass, collecting_notes
 from tilecc.core.definition import KernelDefinition
@@ -108,7 +109,7 @@ class Compilation:
         if self._observer:
             self._observer(name, module)
         if os.environ.get("TILECC_VERIFY_IR") == "1":
-            module.verify()
+            verify_module(module)
 
 
 @_without_collection()

@@ -60,22 +60,24 @@ def _check(selected: Selected, arch: str) -> list[Diagnostic]:
 
 def _diagnose(configuration: Configuration, arch: str) -> list[Diagnostic]:
     definition, defines = configuration.definition, configuration.defines
+    guesses: list[Diagnostic] = []
     try:
         for each in definition.parameters:
             if isinstance(each, ConstParameter) and defines.get(each.name, each.default) is REQUIRED:
                 raise _NeedsBinding(f"the Const `{each.name}` needs a value: -D {each.name}=VALUE")
         bindings = Bindings(definition, defines, arch, configuration.tile)
+        guesses = bindings.notes
         try:
             compilation = bindings.compile()
         except BindingError as error:
             raise _NeedsBinding(str(error)) from None
-        notes = [*bindings.notes, *compilation.notes]
+        notes = [*guesses, *compilation.notes]
         # Lowering finds what does not fit the GPU, which a guessed dtype or extent says nothing about.
-        if not bindings.notes:
+        if not guesses:
             _ = compilation.lowered
         return notes
     except CompileError as error:
-        return list(error.diagnostics)
+        return [*error.diagnostics, *guesses]
 
 
 def _with_callers(span: Span | None) -> Iterator[Span]:
