@@ -33,7 +33,7 @@ def test_it_compiles_and_runs_an_example(tmp_path, source):
     venv.create(home)
     python = home / "bin" / "python"
     run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", requirement, cwd=tmp_path)
-    # Only the dependencies are borrowed, to spare a download: a path file does not bring the editable install.
+    # The dependencies are borrowed to spare a download. A path file does not bring the editable install.
     (packages,) = home.glob("lib/*/site-packages")
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     shutil.copy(CHECKOUT / "examples" / "block_sums.py", tmp_path)
