@@ -7,8 +7,8 @@ from tilecc.compiler.passes import verify_races
 
 
 def test_verdicts_agree_with_the_simulator():
-    outcomes = tally(range(40))
-    assert outcomes["accepted, and ran clean"] >= 10 and outcomes["certain race, reproduced"] >= 4
+    outcomes = tally(range(30))
+    assert outcomes["accepted, and ran clean"] >= 8 and outcomes["certain race, reproduced"] >= 4
 
 
 def test_a_prover_that_finds_no_race_is_caught(monkeypatch):

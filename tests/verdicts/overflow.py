@@ -159,3 +159,14 @@ def impossible(out: DisjointSlice[f32, N], n: int):
 def impossible_parity(out: DisjointSlice[f32, N]):
     tc.require(len(out) % 4 == 1 and len(out) % 2 == 0)  # error: E0702
     out[0] = 1.0
+
+
+@simt.kernel(block=256)
+def hash_collides(out: DisjointSlice[f32, N]):
+    out[u32(simt.index()) * 2654435761 >> 26] = 1.0  # error: E0301
+
+
+@simt.kernel(block=256)
+def hash_too_hard(out: DisjointSlice[f32, N]):
+    h = u32(simt.index()) * 0x85EBCA6B
+    out[(h ^ h >> 13) * 0xC2B2AE35] = 1.0  # error: E0701

@@ -1,9 +1,13 @@
 """The prover: runs a kernel on symbols once, then asks questions of what it recorded.
 
-| Layer     | Modules                                                                       |
-|-----------|-------------------------------------------------------------------------------|
-| terms     | `terms`, `arithmetic`, `evaluation`: unbounded integers, with wrapping explicit |
-| solvers   | `linear`, `separation` and `footprints` are cheap; `smt` loads z3; `theory` feeds them |
-| the model | `model`, built by `execution`, `values`, `loops`, `induction` and `overflow`  |
-| questions | `convergence`, `races`, `bounds`, `requirements`                              |
+Terms are unbounded integers, with wrapping explicit: `terms`, `arithmetic`, `evaluation`.
+
+The `model` is built by `execution`, over the ops that `relevance` picks and the symbols of the `launch`.
+`values` and `overflow` model single ops; `paths`, `loops`, `induction` and `phases` model control flow.
+
+The questions are `requirements`, `convergence`, `races` (with `families`, `pitches`, `meetings` and `pairs`),
+`bounds` and `overruns`. `reports` words the answers, and `assumptions` hands to the launch what they rest on.
+
+The solvers, cheapest first, are `separation`, `footprints`, `linear`, `guessing` and `smt`, which alone loads
+z3. `theory` tells them what nonlinear terms mean.
 """

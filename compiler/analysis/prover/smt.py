@@ -13,6 +13,7 @@ from typing import Literal
 from tilecc.compiler.analysis.prover import theory
 from tilecc.compiler.analysis.prover.arithmetic import BITWISE
 from tilecc.compiler.analysis.prover.evaluation import Assignment
+from tilecc.compiler.analysis.prover.guessing import guess
 from tilecc.compiler.analysis.prover.terms import FALSE, Term, any_of, conjuncts, eq, subterms, within
 
 QUERY_LIMIT = 1_000_000
@@ -21,6 +22,8 @@ _SEARCH_LIMIT = 2_000_000
 """For all the queries that go into one counter-example."""
 _CALL_COST = 4_000
 """Charged for each call on top of z3's own count, which leaves setting up out."""
+_PLAIN_BITS, _HEAVY_WEIGHT = 20, 8
+_GUESSING = 200_000
 _REFINEMENTS = 5
 _TINY = 5
 _SMALL_LAUNCHES = ((2, 1 << 10), (16, 1 << 16))
@@ -46,6 +49,8 @@ class Solver:
         search = Solver(allowance, self.query_limit)
         found = search._search(formulas)
         self.work_left -= allowance - search.work_left
+        if found == "unknown" and (lucky := guess(formulas, _GUESSING)) is not None:
+            return lucky
         return found
 
     def _search(self, formulas: Sequence[Term]) -> Assignment | Verdict:
@@ -100,12 +105,11 @@ class Solver:
 
         script = _Script(_defined(formulas))
         solver = z3.SimpleSolver(ctx=z3.Context())
-        solver.set(rlimit=min(self.query_limit, self.work_left))
+        solver.set(rlimit=max(min(self.query_limit, self.work_left) // script.weight, 1))
         solver.from_string(script.text)
         answer = solver.check()
-        self.work_left -= (
-            _CALL_COST + len(script.text) // 2 + solver.statistics().get_key_value("rlimit count")
-        )
+        steps = solver.statistics().get_key_value("rlimit count")
+        self.work_left -= _CALL_COST + len(script.text) // 2 + steps * script.weight
         if answer != z3.sat:
             return "impossible" if answer == z3.unsat else "unknown"
         model = solver.model()
@@ -156,6 +160,8 @@ class _Script:
 
     def __init__(self, formulas: Sequence[Term]) -> None:
         self.leaves: dict[str, Term] = {}
+        self.weight = 1
+        """z3 counts a step as one unit even on the huge fractions that a hash's multipliers lead to."""
         self._names: dict[Term, str] = {}
         self._functions: dict[object, str] = {}
         self._lines: list[str] = []
@@ -168,6 +174,8 @@ class _Script:
     def _declare(self, term: Term, args: list[str]) -> str:
         name = f"t{len(self._names)}"
         if term.kind == "sum":
+            if any(abs(c) // (c & -c) >> _PLAIN_BITS for c in term.data[0]):
+                self.weight = _HEAVY_WEIGHT
             parts = [f"(* {_number(c)} {arg})" for c, arg in zip(term.data[0], args, strict=True)]
             return f"(+ {' '.join(parts)} {_number(term.offset)})" if parts else _number(term.offset)
         if term.kind in _OPERATORS:

@@ -24,6 +24,8 @@ from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of, shape_
 from tilecc.core.dtypes import DType, bool_
 
 _MAX_DEPTH = 48
+_MAX_DEPTH_UNDER_FLOATS = 12
+"""Keeps the hash behind a random number out of the queries that mention it."""
 _MAX_PARTS = 48
 _MAX_DEGREE = 4
 
@@ -177,6 +179,8 @@ class Environment:
 
     def _convert(self, op: tc.CastOp | tc.BitcastOp, path: Path) -> Term:
         value, source, target = self[op.input], dtype_of(op.input), dtype_of(op.result)
+        if target.is_float and value.depth > _MAX_DEPTH_UNDER_FLOATS:
+            return self.opaque(op.result, self.launch.uniformity(value))
         if source.is_float or target.is_float:
             return unknown(f"{op.name} {source} {target}", [value], *limits_of(target))
         if target is bool_:
