@@ -1,4 +1,4 @@
-"""Fuzzes the compiler. From tests/: python -m fuzz.campaign --programs 2500 [--gpu] [--seed 1]
+"""Fuzzes the compiler. From tests/: python -m fuzz.campaign --programs 2500 [--gpu] [--assemble sm_90a] [--seed 1]
 
 A failure is shrunk to a small kernel and printed.
 """
@@ -7,9 +7,10 @@ import time
 from collections import Counter
 
 import click
-from fuzz.differential import WITH_GPU, WITHOUT_GPU, compare
+from fuzz.differential import WITH_GPU, WITHOUT_GPU, assemble, compare
 from fuzz.simt_programs import simt_programs
 from fuzz.tile_programs import tile_programs
+from tilecc.core.targets import TARGETS
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
 TRACKS = {"tile": tile_programs(), "simt": simt_programs()}
@@ -62,10 +63,13 @@ def fuzz(track, programs, first_seed, check, shrinks=True, seconds=float("inf"))
 @click.option("--track", "tracks", type=click.Choice(list(TRACKS)), multiple=True, default=list(TRACKS))
 @click.option("--seed", "first_seed", default=0)
 @click.option("--gpu", is_flag=True, help="Compare the cuda device too.")
-def main(programs, tracks, first_seed, gpu):
-    devices = WITHOUT_GPU + WITH_GPU * gpu
+@click.option("--assemble", "targets", type=click.Choice(list(TARGETS)), multiple=True, help="Run ptxas too.")
+def main(programs, tracks, first_seed, gpu, targets):
+    def check(program):
+        return compare(program, WITHOUT_GPU + WITH_GPU * gpu) + assemble(program, targets)
+
     for track in tracks:
-        print(track, dict(fuzz(track, programs, first_seed, lambda program: compare(program, devices))))
+        print(track, dict(fuzz(track, programs, first_seed, check)))
 
 
 if __name__ == "__main__":

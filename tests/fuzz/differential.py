@@ -22,12 +22,13 @@ def define(program):
     linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
     names = {**vars(tc), **DTYPES, "tc": tc, "__name__": "fuzzed"}
     exec(compile(source, file, "exec"), names)
-    return names["kernel"] if program.track == "tile" else names["kernel"][program.grid]
+    return names["kernel"]
 
 
 def _launch(program, arrays):
+    kernel = define(program)
     try:
-        define(program)(*arrays, program.scalar).sync()
+        (kernel if program.track == "tile" else kernel[program.grid])(*arrays, program.scalar).sync()
     except SimulationError:
         raise
     except tc.KernelError:
@@ -62,4 +63,17 @@ def compare(program, devices):
         for array, mine, theirs in zip(program.arrays, found, expected, strict=True):
             np.testing.assert_array_equal(mine, theirs, f"`{array.name}` on {device} {arch}")
         tally[f"agreed on {device} {arch}"] += 1
+    return tally
+
+
+def assemble(program, targets):
+    """Raises where LLVM or ptxas refuses the program, which no interpreter would notice."""
+    tally = Counter()
+    for arch in targets:
+        try:
+            tally[f"assembled for {arch}"] += define(program).compile(arch).cubin().startswith(b"\x7fELF")
+        except tc.CompileError as error:
+            if error.kind != "limit":
+                raise
+            tally[f"past a limit of {arch}"] += 1
     return tally

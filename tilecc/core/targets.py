@@ -32,7 +32,7 @@ TARGETS = {
         Target("sm_80", 80, 80, 163 * 1024),
         Target("sm_86", 86, 80, 99 * 1024, resident_warps=48, resident_blocks=16),
         Target("sm_89", 89, 84, 99 * 1024, resident_warps=48, resident_blocks=24),
-        Target("sm_90a", 90, 83, 227 * 1024, has_wgmma=True),
+        Target("sm_90a", 90, 84, 227 * 1024, has_wgmma=True),
         Target("sm_100", 100, 86, 227 * 1024),
         Target("sm_120", 120, 87, 99 * 1024, resident_warps=48, resident_blocks=24),
     )

@@ -1,0 +1,31 @@
+"""Programs on which the fuzzer found a fault, cut down."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from tilecc import DisjointSlice, Partition, Tensor, f8e4m3, f32, i32, simt, tile
+from tilecc.core.targets import TARGETS
+
+
+@pytest.mark.parametrize("arch", TARGETS)
+def test_an_f8_product_too_small_for_wgmma_assembles(arch):
+    @tile.kernel(tile=(16, 16))
+    def product(z: Partition[f32, 16, 16], x: Tensor[f8e4m3, 16, 32]):
+        rows = x.load_tile((0, 0), (16, 32))
+        z.store(rows @ rows.T)
+
+    assert product.compile(arch).cubin().startswith(b"\x7fELF")
+
+
+def test_block_collectives_need_no_whole_warps(device):
+    @simt.kernel(block=40)
+    def collect(out: DisjointSlice[i32, 40, 3], x: Tensor[i32, 40]):
+        t = simt.index()
+        out[t, 0] = simt.block_max(x[t])
+        out[t, 1] = simt.block_sum(x[t])
+        out[t, 2] = simt.block_scan(x[t], exclusive=True)
+
+    x, out = np.arange(-50, -10, dtype=np.int32), np.zeros((40, 3), np.int32)
+    collect[1](out, x).sync()
+    assert_array_equal(out.T, np.broadcast_arrays(x.max(), x.sum(), x.cumsum() - x))
