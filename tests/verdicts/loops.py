@@ -433,3 +433,14 @@ def warps_stride_over_rows(o: DisjointSlice[f32, M], x: Tensor[f32, M, N]):
         v = simt.warp_sum(v)
         if simt.lane_idx == 0:
             o[row] = v
+
+
+@simt.kernel(block=64)
+def last_turn_is_a_scalar(n: int):
+    tc.require(0 <= n < 100)
+    s = simt.shared(64, f32)
+    t = simt.thread_idx.x
+    for _ in range(n + 1):
+        s[t] = 1.0
+        simt.barrier()
+    print(s[63 - t])

@@ -50,6 +50,11 @@ def is_symbol(term: Term) -> bool:
     return term.kind == "var" and bool(term.data[0].startswith("$"))
 
 
+def is_turn(term: Term) -> bool:
+    """The variable that counts a loop's turns."""
+    return term.kind == "var" and bool(term.data[0].startswith("turn"))
+
+
 def symbol_name(symbol: Term) -> str:
     return str(symbol.data[0]).removeprefix("$").partition("#")[0]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tilecc.compiler.analysis.accesses import lanes_of
 from tilecc.compiler.analysis.prover.families import Family
-from tilecc.compiler.analysis.prover.launch import Launch, lanes
+from tilecc.compiler.analysis.prover.launch import Launch, is_turn, lanes
 from tilecc.compiler.analysis.prover.pairs import Renaming, Rivals, variables_of
 from tilecc.compiler.analysis.prover.paths import Phase
 from tilecc.compiler.analysis.prover.terms import Term, all_of, eq, within
@@ -56,7 +56,7 @@ def _in_phases(
     ties: dict[Term, Term] = {}
     turns = [both for mine, theirs in pairs for both in zip(mine.turns, theirs.turns, strict=True)]
     for mine, theirs in turns:
-        if (turn := theirs - theirs.offset).kind == "var":
+        if is_turn(turn := theirs - theirs.offset):
             ties.setdefault(turn, mine - theirs.offset)
     rename = Renaming(launch, rivals, variables_of(variables), ties)
     conditions = [within(tied, turn.low, turn.high) for turn, tied in ties.items()]

@@ -17,7 +17,7 @@ from tilecc.compiler.analysis.prover import footprints, linear
 from tilecc.compiler.analysis.prover.arithmetic import Substitution
 from tilecc.compiler.analysis.prover.bounds import Doubts
 from tilecc.compiler.analysis.prover.evaluation import Assignment, Grid, is_enumerable
-from tilecc.compiler.analysis.prover.launch import is_symbol
+from tilecc.compiler.analysis.prover.launch import is_symbol, is_turn
 from tilecc.compiler.analysis.prover.model import Access, Model
 from tilecc.compiler.analysis.prover.pairs import variables_of
 from tilecc.compiler.analysis.prover.paths import Path
@@ -47,10 +47,6 @@ def find_overruns(model: Model, doubts: Doubts) -> list[Overrun]:
             if access.op not in found and (overrun := next(search.overruns(access, bound), None)):
                 found[access.op] = overrun
     return list(found.values())
-
-
-def _is_turn(variable: Term) -> bool:
-    return bool(variable.data[0].startswith("turn"))
 
 
 class _Search:
@@ -96,13 +92,13 @@ class _Search:
         yield point
         for test in (test for test in tests if test.kind == "le"):
             for turn, coefficient in test.args[0].parts():
-                if coefficient == 1 and turn in outside.variables and _is_turn(turn):
+                if coefficient == 1 and turn in outside.variables and is_turn(turn):
                     yield point | {turn: Substitution(point)(turn - test.args[0])}
 
     def _starts_a_loop(self, test: Term, fill: Substitution) -> bool:
         """Whether it only asks, of a launch that may say yes, that a loop has a first turn."""
         inputs = [variable for variable in test.variables if not is_symbol(variable)]
-        is_first_turn = bool(inputs) and all(_is_turn(v) and fill(v) is ZERO for v in inputs)
+        is_first_turn = bool(inputs) and all(is_turn(v) and fill(v) is ZERO for v in inputs)
         is_over_symbols = test.kind == "le" and all(atom.kind == "var" for atom, _ in test.args[0].parts())
         return is_first_turn and is_over_symbols and not linear.proves(negate(fill(test)), self.facts)
 
