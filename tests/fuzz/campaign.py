@@ -1,6 +1,6 @@
-"""Fuzzes the compiler. From tests/: python -m fuzz.campaign --programs 2500 [--gpu] [--assemble sm_90a] [--seed 1]
+"""Fuzzes the compiler, and shrinks a failure to a small kernel. From tests/:
 
-A failure is shrunk to a small kernel and printed.
+python -m fuzz.campaign --programs 2500 [--gpu] [--assemble sm_90a] [--seed 1]
 """
 
 import time
@@ -10,8 +10,9 @@ import click
 from fuzz.differential import WITH_GPU, WITHOUT_GPU, assemble, compare
 from fuzz.simt_programs import simt_programs
 from fuzz.tile_programs import tile_programs
-from tilecc.core.targets import TARGETS
 from hypothesis import HealthCheck, Phase, given, seed, settings
+
+from tilecc.core.targets import TARGETS
 
 TRACKS = {"tile": tile_programs(), "simt": simt_programs()}
 

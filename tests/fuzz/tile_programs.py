@@ -360,6 +360,8 @@ def tile_programs(draw):
     rows = writer.choose(sizes)
     piece, dtype = (rows, writer.size((rows,), sizes)), writer.choose(NUMBERS)
     shape = tuple(writer.extent(size) * writer.choose([1, 1, 2]) for size in piece)
+    if is_whole := writer.chance(6):
+        shape = shape[0], writer.number(piece[1] // 2 + 1, piece[1])
     z = writer.array("Partition", dtype, shape, MOSTLY_ALIGNED[6:])
     writer.write(f"i, j = {z}.index")
     writer.store(z, piece, dtype, writer.choose([2, 3, 3, 4]))
@@ -367,7 +369,7 @@ def tile_programs(draw):
         with writer.nested(f"if {writer.condition()}:"):
             writer.write("return") if writer.chance(3) else writer.store(z, piece, dtype, 1)
         writer.store(z, piece, dtype, 1)
-    options = {"tile": piece, "warps": writer.choose([None] * 4 + [1, 2, 4, 8])}
+    options = {"tile": (rows, None) if is_whole else piece, "warps": writer.choose([None] * 4 + [1, 2, 4, 8])}
     options["stages"] = writer.choose([None] * 4 + [1, 2, 3])
     grid = tuple(-(-extent // size) for extent, size in zip(shape, piece, strict=True))
     return writer.program("tile", {name: value for name, value in options.items() if value}, grid)
