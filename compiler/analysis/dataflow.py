@@ -12,6 +12,7 @@ Exit = tc.LabelledExit | tc.ReturnOp
 
 def flows(op: Operation) -> Iterator[tuple[int, SSAValue]]:
     """For an op that passes values on: each one's position, and the block argument or result it becomes."""
+    owner: Structured
     if isinstance(op, tc.ForOp | tc.LoopOp):
         owner, first, continues = op, len(op.operands) - len(op.inits), True
     elif isinstance(op, tc.LabelledExit):

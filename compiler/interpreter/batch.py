@@ -157,7 +157,7 @@ class Batch:
             return np.zeros(1, np.int64)
         block = self.blocks.start + (self.block if len(self.blocks) > 1 else self.block[:1])
         number: Values = self.thread if kind == "thread" else block
-        return number // prod(extents[:axis]) % extent
+        return np.asarray(number // prod(extents[:axis]) % extent)
 
     def who(self, lane: int) -> str:
         return f"thread {self.thread[lane]} of block {self.blocks[self.block[lane]]}"

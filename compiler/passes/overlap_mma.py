@@ -47,7 +47,7 @@ def _may_move(op: Operation) -> bool:
 
 def _needed_by(op: Operation, ops: Sequence[Operation]) -> list[Operation]:
     """The op, and those of `ops` that it depends on, in order."""
-    wanted, found = set(op.results), []
+    wanted, found = set[SSAValue](op.results), []
     for earlier in reversed(ops):
         if wanted.intersection(earlier.results):
             wanted |= used_in(earlier)

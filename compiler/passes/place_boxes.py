@@ -56,7 +56,8 @@ def _stays_inside(array: Array, axis: int, offset: SSAValue, size: int, pieces: 
         return isinstance(dim, int) and 0 <= start <= dim - size
     block, scale = offset.owner, 1
     if isinstance(block, tc.ApplyOp) and block.function.name == "mul":
-        block, scale = block.inputs[0].owner, int(constant_of(block.inputs[1]) or 0)
+        index, factor = block.inputs
+        block, scale = index.owner, int(constant_of(factor) or 0)
     if not isinstance(block, tc.PositionOp) or block.kind.data != "block" or scale != size:
         return False
     # The box is a piece of a partition with this very extent, and no piece of it is ragged.

@@ -172,8 +172,7 @@ class _Scheduler:
         scope = Block()
         self.builder.insert(tc.ScopeOp([], scope, NEXT_TILE))
         for op in self.body:
-            op.detach()
-            scope.add_op(op)
+            scope.add_op(self.kernel.body.block.detach_op(op))
         for op in [op for op in scope.walk() if isinstance(op, tc.ReturnOp)]:
             Rewriter.replace_op(op, tc.YieldOp() if op.parent is scope else tc.BreakOp(NEXT_TILE))
 

@@ -35,5 +35,4 @@ def _sink(block: Block) -> None:
             steps = [op for op in rest if isinstance(op, hardware.MmaSyncOp)]
             if len(steps) > 1 and not any(holds(op, hardware.InstructionOp) for op in rest):
                 for op in (copies, commit):
-                    op.detach()
-                    block.insert_op_before(op, steps[1])
+                    block.insert_op_before(block.detach_op(op), steps[1])

@@ -27,8 +27,7 @@ class SpecializeWarps(TilePass):
         copier = _Copier(Slice(kernel).add([*fetches, *shares]))
         for op in body:
             copier.copy(op, producer)
-            op.detach()
-            consumer.add_op(op)
+            consumer.add_op(kernel.body.block.detach_op(op))
         for block in (producer, consumer):
             block.add_op(tc.YieldOp())
         Builder.before(end).insert(staging.SpecializeOp(producer, consumer))

@@ -23,12 +23,13 @@ class ArrayFacts:
     @staticmethod
     def row_major(dtype: DType, rank: int) -> "ArrayFacts":
         """What is assumed where no argument is at hand: row-major, with 16-byte-aligned rows."""
-        outer: tuple[Stride, ...] = ("aligned",) * (rank - 1)
-        return ArrayFacts(dtype, (*outer, "unit") if rank else (), (1,) * rank, aligned=True)
+        strides: list[Stride] = ["unit" if axis == rank - 1 else "aligned" for axis in range(rank)]
+        return ArrayFacts(dtype, tuple(strides), (1,) * rank, aligned=True)
 
     @staticmethod
     def unknown(dtype: DType, rank: int) -> "ArrayFacts":
-        return ArrayFacts(dtype, ("any",) * rank, (1,) * rank, aligned=False)
+        strides: list[Stride] = ["any"] * rank
+        return ArrayFacts(dtype, tuple(strides), (1,) * rank, aligned=False)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ ADD_PIECE_BYTES = 4096
 
 
 @tile.kernel
-def add_pieces(z: Partition[T, ...], x: Tensor[T, ...], y: Tensor[T, ...]) -> None:
+def add_pieces(z: Partition[T, ...], x: Tensor[T, ...], y: Tensor[T, ...]) -> None:  # type: ignore[misc]
     z.store(x.load_like(z) + y.load_like(z))
 
 

@@ -28,7 +28,7 @@ def attend(
     # The last query sees the last key.
     first_row = i * BM + length - q.shape[2]
     visible = min(first_row + BM, length) if causal else length
-    last_seen = (first_row + tile.arange(BM))[:, None] if causal else length - 1
+    last_seen = first_row + tile.arange(BM)[:, None] if causal else length - 1
     to_base_2 = f32(scale * math.log2(math.e))
 
     queries = q.load_like(out).reshape(BM, width)
@@ -37,7 +37,7 @@ def attend(
     acc = tile.zeros((BM, width), f32)
     for j in range(tc.cdiv(visible, BN)):
         keys = k.load_tile((batch, group, j, 0), (1, 1, BN, width)).reshape(BN, width)
-        scores = tc.where((j * BN + tile.arange(BN))[None, :] <= last_seen, queries @ keys.T, -math.inf)
+        scores = tc.where(j * BN + tile.arange(BN)[None, :] <= last_seen, queries @ keys.T, -math.inf)
         new_peak = tc.maximum(peak, tile.max(scores, axis=1, keepdims=True) * to_base_2)
         weights = tc.exp2(scores * to_base_2 - new_peak)
         decay = tc.exp2(peak - new_peak)

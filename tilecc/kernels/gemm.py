@@ -44,7 +44,7 @@ def matmul_pieces(
     c.store((acc if activation is None else activation(acc)).astype(c.dtype))
 
 
-def _piece(count: int, rows: int, columns: int, dtype: tc.DType) -> tuple[int, int]:
+def _piece(dtype: tc.DType, count: int, rows: int, columns: int) -> tuple[int, int]:
     # Wider types run on FMAs, which need their registers for operands.
     for height, width in PIECES if dtype.bits < 32 else ():
         fills_the_gpu = count * tc.cdiv(rows, height) * tc.cdiv(columns, width) >= ENOUGH_BLOCKS
@@ -80,6 +80,6 @@ def matmul(
         out, a, (*batch, left.shape[-2], right.shape[-1]), dtype if keeps_dtype else sum_dtype(dtype)
     )
     for c, *operands in batches(2, tc.asarray(out), left, right):
-        kernel = matmul_pieces.options(tile=(1, *_piece(*c.shape, dtype=dtype)))
+        kernel = matmul_pieces.options(tile=(1, *_piece(dtype, *c.shape)))
         kernel(c, *operands, bias, activation, sum_dtype(dtype), DEPTH_BYTES // dtype.itemsize)
     return out
