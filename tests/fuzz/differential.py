@@ -68,10 +68,12 @@ def compare(program, devices):
 
 def assemble(program, targets):
     """Raises where LLVM or ptxas refuses the program, which no interpreter would notice."""
-    tally = Counter()
+    tally, kernel = Counter(), define(program)
+    if program.track == "tile":
+        kernel = kernel.options(tile=program.piece)
     for arch in targets:
         try:
-            tally[f"assembled for {arch}"] += define(program).compile(arch).cubin().startswith(b"\x7fELF")
+            tally[f"assembled for {arch}"] += kernel.compile(arch).cubin().startswith(b"\x7fELF")
         except tc.CompileError as error:
             if error.kind != "limit":
                 raise

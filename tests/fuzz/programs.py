@@ -67,6 +67,12 @@ class Program:
     body: str
 
     @property
+    def piece(self):
+        """With a whole axis rounded up."""
+        sizes = zip(self.options["tile"], self.arrays[0].shape, strict=True)
+        return tuple(size or 1 << (extent - 1).bit_length() for size, extent in sizes)
+
+    @property
     def source(self):
         options = ", ".join(f"{name}={value}" for name, value in self.options.items())
         parameters = ", ".join([*(array.parameter for array in self.arrays), "n: int"])

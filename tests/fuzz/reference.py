@@ -210,11 +210,6 @@ def _function(program):
     return names["kernel"]
 
 
-def _piece(program):
-    sizes = zip(program.options["tile"], program.arrays[0].shape, strict=True)
-    return tuple(size or 1 << (extent - 1).bit_length() for size, extent in sizes)
-
-
 def run(program, arrays):
     """Changes the arrays as the kernel should. Gives whether an index was out of bounds."""
     kernel, faults, n = _function(program), [], np.int64(program.scalar)
@@ -222,7 +217,7 @@ def run(program, arrays):
     with np.errstate(all="ignore"):
         for block in np.ndindex(program.grid):
             if program.track == "tile":
-                memories[0].index, memories[0].piece = tuple(map(np.int64, block)), _piece(program)
+                memories[0].index, memories[0].piece = tuple(map(np.int64, block)), program.piece
                 kernel(None, *memories, n)
             else:
                 size, shared = program.options["block"], {}
