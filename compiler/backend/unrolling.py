@@ -26,8 +26,16 @@ def hint_for(
     if not isinstance(loop, tc.ForOp) or (turns := turns_of(loop)) is None:
         return "runtime.disable"  # ptxas unrolls it, and doing so twice leaves two sets of leftover turns.
     size = _unrolled_size(loop)
-    is_short = not turns[_FEW_TURNS:] and size <= _FEW_OPS
+    is_short = not turns[_FEW_TURNS:] and size <= _FEW_OPS and not _may_end_early(loop)
     return "full" if is_short or (size <= _MOST_OPS and _indexes_local_array(loop)) else None
+
+
+def _may_end_early(loop: tc.ForOp) -> bool:
+    """LLVM may fold such an exit into the turn count, and then warns that it cannot unroll."""
+    return any(
+        isinstance(op, tc.ReturnOp) or (isinstance(op, tc.BreakOp) and op.destination.is_ancestor(loop))
+        for op in loop.walk()
+    )
 
 
 def _unrolled_size(op: Operation) -> int:

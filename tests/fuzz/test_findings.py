@@ -29,3 +29,17 @@ def test_block_collectives_need_no_whole_warps(device):
     x, out = np.arange(-50, -10, dtype=np.int32), np.zeros((40, 3), np.int32)
     collect[1](out, x).sync()
     assert_array_equal(out.T, np.broadcast_arrays(x.max(), x.sum(), x.cumsum() - x))
+
+
+def test_a_short_loop_with_a_break_compiles_without_a_warning(capfd):
+    @simt.kernel(block=32)
+    def add_some(out: DisjointSlice[i32, 32], x: Tensor[i32, 32, 3], n: int):
+        t = simt.index()
+        for k in range(3):
+            if k > n:
+                break
+            out[t] += x[t, k]
+            simt.barrier()
+
+    add_some.compile()
+    assert capfd.readouterr().err == ""
