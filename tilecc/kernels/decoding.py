@@ -60,7 +60,7 @@ def attend_spans(
         assert 0 <= now < key_cache.shape[1], "the position lies outside the cache"
     if index * span > now:
         return
-    places = tile.arange(span) + index * span
+    places: Any = index * span + tile.arange(span)
     is_old, is_new = places[None, :, None] < now, places[None, :, None] == now
     keys, values = key_cache.load(mask=is_old), value_cache.load(mask=is_old)
     new_value = v.load_tile((group, 0, 0), (1, 1, width))
