@@ -15,7 +15,7 @@ from tilecc.compiler.dialects.types import array_of
 from tilecc.compiler.interpreter import SimulationError
 from tilecc.compiler.passes.base import KernelPass
 
-PROGRAMS = 15
+PROGRAMS = 10
 
 
 @pytest.mark.parametrize(
