@@ -51,12 +51,12 @@ def norm_rows(
     F: Const,
 ) -> None:
     rows, width = x.load_like(z).astype(F), z.tile_shape[1]
-    scale, shift = w.load_tile((0,), (width,)), None if b is None else b.load_tile((0,), (width,))
     if centre:
         mean = tile.sum(rows, axis=1, keepdims=True) / x.shape[1]
         rows = tc.where(tile.arange(width) < x.shape[1], rows - mean, 0.0)
-    rows = rows * tc.rsqrt(tile.sum(rows * rows, axis=1, keepdims=True) / x.shape[1] + eps) * scale
-    z.store(rows if b is None else rows + shift)
+    rows = rows * tc.rsqrt(tile.sum(rows * rows, axis=1, keepdims=True) / x.shape[1] + eps)
+    rows = rows * w.load_tile((0,), (width,))
+    z.store(rows if b is None else rows + b.load_tile((0,), (width,)))
 
 
 @tile.kernel(tile=(1, None))
