@@ -89,7 +89,9 @@ def wgmma(dtype, swizzle, transposed, from_registers=False):
         )
         if from_registers:
             a = code.read(code.x, 4 * 16 // dtype.itemsize, skip=100)
-        start = code.value(hardware.PendOp(code.cast(code.own(128), wide)))
+        # With f8 operands the hardware keeps only 14 bits of a sum, which sim does not model.
+        numbers = code.apply("and", code.own(128), 1023) if dtype is f8e5m2 else code.own(128)
+        start = code.value(hardware.PendOp(code.cast(numbers, wide)))
         pending = code.value(hardware.WgmmaOp(a, b, start, (dtype, dtype), 64, (2, 2, 2), transposed))
         code.write(code.out, code.value(hardware.WgmmaWaitOp(0, [pending])))
 
