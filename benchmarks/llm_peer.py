@@ -25,7 +25,7 @@ class Clock(transformers.generation.BaseStreamer):
         pass
 
 
-def main(settings, prompt, new_tokens):
+def main(settings, prompt, new_tokens, modes=tuple(MODES)):
     with torch.device("cuda"):
         config = transformers.AutoConfig.for_model(**settings)
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
@@ -38,12 +38,13 @@ def main(settings, prompt, new_tokens):
         assert len(rest) == count - 1
         return len(prompt) / (first - began), len(rest) / (rest[-1] - first)
 
-    for options, _ in MODES.values():
-        # A static cache's size is compiled in, so that mode warms up at full length.
-        rates(new_tokens if options else 4, options)
+    for mode in modes:
+        # At full length, so that work done once for each shape stays out of the rates.
+        rates(new_tokens, MODES[mode][0])
     print("transformers has warmed up", file=sys.stderr, flush=True)
     sys.stdin.read()
-    for mode, (options, runs) in MODES.items():
+    for mode in modes:
+        options, runs = MODES[mode]
         prefill, decode = map(
             statistics.median, zip(*(rates(new_tokens, options) for _ in range(runs)), strict=True)
         )

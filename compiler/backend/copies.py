@@ -92,13 +92,6 @@ def _copy_async(e: Emitter, op: hardware.CopyAsyncOp) -> None:
         e.code.assembly(f"{text}{', $2' * (length.constant != 16)};", [buffer.base, source.base, length])
 
 
-@emits(hardware.PrefetchOp)
-def _prefetch(e: Emitter, op: hardware.PrefetchOp) -> None:
-    source = address(e, op.array, e.scalar(op.offset), dtype_of(op.array).itemsize)
-    text = f"@$2 cp.async.bulk.prefetch.L2.global {source.operand(0)}, $1;"
-    e.code.assembly(text, [source.base, e.scalar(op.size), e.scalar(op.mask)])
-
-
 @emits(hardware.InstructionOp)
 def _instruction(e: Emitter, op: hardware.InstructionOp) -> None:
     text = hardware.INSTRUCTIONS[op.kind.data].format(*op.constants.data)

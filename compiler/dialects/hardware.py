@@ -367,23 +367,6 @@ class CopyAsyncOp(IRDLOperation):
         super().__init__(operands=[array, offsets, buffer, destinations, lengths])
 
 
-@irdl_op_definition
-class PrefetchOp(IRDLOperation):
-    """Where `mask` holds, starts bringing `size` bytes of a global array into L2. They lie inside the array,
-    and are whole, aligned 16-byte groups. L2 is coherent, so no later read can tell."""
-
-    name = "simt.prefetch"
-    array = operand_def()
-    offset = operand_def()
-    size = operand_def()
-    mask = operand_def()
-    traits = WRITES
-    assembly_format = "$array `[` $offset `]` `bytes` $size `mask` $mask `:` type(operands) attr-dict"
-
-    def __init__(self, array: SSAValue, offset: SSAValue, size: SSAValue, mask: SSAValue) -> None:
-        super().__init__(operands=[array, offset, size, mask])
-
-
 INSTRUCTIONS = {
     "barrier_arrive": "bar.arrive {0}, {1}",
     "cluster_barrier": "barrier.cluster.arrive.relaxed; barrier.cluster.wait",
@@ -422,5 +405,5 @@ class InstructionOp(IRDLOperation):
 
 OPS: list[type[Operation]] = [
     SharedAddressOp, LoadMatrixOp, StoreMatrixOp, MmaSyncOp, WgmmaOp, PendOp, WgmmaWaitOp, TensorMapOp,
-    TmaLoadOp, TmaStoreOp, MbarrierOp, CopyAsyncOp, PrefetchOp, InstructionOp,
+    TmaLoadOp, TmaStoreOp, MbarrierOp, CopyAsyncOp, InstructionOp,
 ]  # fmt: skip

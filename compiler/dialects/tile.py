@@ -23,7 +23,6 @@ from tilecc.compiler.dialects.base import PURE, READS, SIGNATURE, WRITES, expect
 from tilecc.compiler.dialects.effects import LOAD_FORMAT, SEGMENTS, STORE_FORMAT
 from tilecc.compiler.dialects.types import (
     TileType,
-    array_of,
     dtype_of,
     scalar_type,
     shape_of,
@@ -102,29 +101,6 @@ def _verify_box(op: tc.AccessOp, box: SSAValue, pad: SSAValue | None = None) -> 
     expect(len(shape_of(box)) == len(op.indices), "the tile has the array's rank")
     for offset in op.indices:
         expect_like(offset, dtypes.i64)
-
-
-@irdl_op_definition
-class PrefetchOp(IRDLOperation):
-    """A hint that a box of a `tensor`, placed as for `tile.load`, will be read soon. It accesses nothing."""
-
-    name = "tile.prefetch"
-    shape = prop_def(Ints)
-    array = operand_def()
-    offsets = var_operand_def()
-    traits = WRITES
-    assembly_format = "$array `[` $offsets `]` $shape `:` type(operands) attr-dict"
-
-    def __init__(self, array: SSAValue, offsets: Sequence[SSAValue], shape: tuple[int, ...]) -> None:
-        super().__init__(operands=[array, offsets], properties={"shape": Ints(shape)})
-
-    def verify_(self) -> None:
-        array, shape = array_of(self.array), self.shape.data
-        expect(array.ownership == "tensor", "only a tensor is prefetched")
-        expect(0 < len(shape) == len(self.offsets) == array.rank, "the box has the array's rank")
-        expect(min(shape) > 0, "the box's sizes are positive")
-        for offset in self.offsets:
-            expect_like(offset, dtypes.i64)
 
 
 @irdl_op_definition
@@ -387,5 +363,5 @@ class MmaOp(IRDLOperation):
 
 OPS: list[type[Operation]] = [
     LoadOp, StoreOp, ArangeOp, BroadcastOp, ReshapeOp, PermuteOp, SliceOp, CatOp, ReduceOp, ScanOp, SortOp,
-    MmaOp, PrefetchOp,
+    MmaOp,
 ]  # fmt: skip

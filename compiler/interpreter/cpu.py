@@ -8,7 +8,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from tilecc.compiler.dialects import simt, tc, tile
+from tilecc.compiler.dialects import simt, tc
 from tilecc.compiler.dialects.module import kernels_of
 from tilecc.compiler.interpreter import collectives, common, indexed, tiles
 from tilecc.compiler.interpreter.batch import Launch, run_batches
@@ -24,7 +24,6 @@ _RULES: Rules = {
     **tiles.RULES,
     **indexed.RULES,
     tc.FenceOp: common.ignore,
-    tile.PrefetchOp: common.ignore,
     simt.BarrierOp: lambda op, program: meet(op, program, BLOCK),
     simt.WarpBarrierOp: lambda op, program: meet(op, program, WARP),
 }

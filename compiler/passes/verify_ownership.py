@@ -98,7 +98,7 @@ def _is_source_position(kernel: tc.KernelOp, op: tc.PositionOp) -> bool:
 def _alias(kernel: tc.KernelOp, op: Operation) -> str | None:
     if isinstance(op, simt.AllocOp):
         return None if op.parent_op() is kernel else "is not at the kernel's top level"
-    own = 1 if isinstance(op, tc.AccessOp | tc.ExtentOp | tile.PrefetchOp) else 0
+    own = 1 if isinstance(op, tc.AccessOp | tc.ExtentOp) else 0
     arrays = [value for value in (*op.operands, *op.results) if isinstance(value.type, ArrayType)]
     return f"would give `{array_name(arrays[0])}` a second name" if len(arrays) > own else None
 

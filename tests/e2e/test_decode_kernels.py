@@ -7,7 +7,7 @@ from ml_dtypes import bfloat16
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tilecc as tc
-from tilecc import kernels
+from tilecc import kernels, tile
 
 
 def normals(dtype, *shapes):
@@ -36,6 +36,14 @@ def test_matvec_with_norm_and_gate(device):
     assert_allclose(
         out, silu(gate @ rms_norm(x, norm, 0.5)) * (w @ rms_norm(x, norm, 0.5)), rtol=1e-4, atol=1e-4
     )
+
+
+def test_a_tile_kernel_passes_its_register_budget_on():
+    @tile.kernel(tile=256, max_registers=72)
+    def clear(z: tc.Partition[tc.f32, int]):
+        z.store(0.0)
+
+    assert ".maxnreg 72" in clear.compile().ptx
 
 
 def test_swiglu(device):

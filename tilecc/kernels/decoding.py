@@ -8,7 +8,7 @@ from tilecc import Const, Partition, Tensor, f32, tile
 from tilecc.kernels.arguments import expect, result
 
 T, U, V, W, G, H, C, D, P, R, X = tc.symbols("T U V W G H C D P R X")
-SPAN = 64
+SPAN = 32
 """Cached positions that one block attends to."""
 SPANS_PER_TURN = 16
 WIDEST_HEAD = 256

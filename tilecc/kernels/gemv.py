@@ -9,12 +9,11 @@ from tilecc.kernels.arguments import expect, result
 S, T, U, V, N, K = tc.symbols("S T U V N K")
 WARP_BYTES = 512
 """What one warp reads with one load instruction."""
-ROWS = 8
-MOST_LOADS = 5
-LEAD = 2
+MOST_LOADS = 10
 
 
-@tile.kernel(tile=ROWS, warps=4, max_registers=128)
+# One row for each warp, and enough registers to keep a turn's loads in flight.
+@tile.kernel(tile=4, warps=4, max_registers=96)
 def matvec_rows(
     y: Partition[S, N],
     w: Tensor[T, N, K],
@@ -24,24 +23,12 @@ def matvec_rows(
     eps: float,
     accumulate: Const[bool],
     loads: Const[int],
-    lead: Const[int],
 ) -> None:
     (piece,), (rows,) = y.index, y.tile_shape
     width = WARP_BYTES // w.dtype.itemsize
-    step = loads * width
-
-    def prefetch(start: Any, count: Any) -> None:
-        if lead:
-            w.prefetch_at((piece * rows, start), (rows, count))
-            if gate is not None:
-                gate.prefetch_at((piece * rows, start), (rows, count))
-
-    # The weights do not depend on the kernel before this one, so they stream in while that finishes.
-    prefetch(0, lead * step)
     before = y.load() if accumulate else 0.0
     sums, gates, squares = tile.zeros((rows, width)), tile.zeros((rows, width)), tile.zeros((width,))
-    for turn in range(tc.cdiv(len(x), step)):
-        prefetch((turn + lead) * step, step)
+    for turn in range(tc.cdiv(len(x), loads * width)):
         # Memory sets the pace, so a whole turn's weights are asked for before any is used.
         parts = tuple(turn * loads + k for k in range(loads))
         weights = tuple(w.load_tile((piece, part), (rows, width)) for part in parts)
@@ -93,5 +80,5 @@ def matvec(
     expect(out is not None or not accumulate, "`accumulate` needs an `out` to add to")
     out = result(out, w, matrix.shape[:1], matrix.dtype)
     loads = _loads_per_turn(len(vector) * matrix.dtype.itemsize, MOST_LOADS // (1 if gate is None else 2))
-    matvec_rows(out, w, x, norm, gate, eps, bool(accumulate), loads, LEAD)
+    matvec_rows(out, w, x, norm, gate, eps, bool(accumulate), loads)
     return out

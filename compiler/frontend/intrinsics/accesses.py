@@ -15,13 +15,11 @@ from tilecc.compiler.frontend.values import (
     ArrayRef,
     Rejected,
     Value,
-    as_tuple,
-    constant_int,
     mismatch,
     shape_of,
 )
 from tilecc.core.dtypes import bool_, i64
-from tilecc.core.language.arrays import Atomic, Partition, Tensor
+from tilecc.core.language.arrays import Atomic, Partition
 
 _Offsets = Sequence[SSAValue]
 
@@ -129,23 +127,6 @@ def load_tile(cx: Context, array: ArrayRef, index: Any, shape: Any, *, pad: Any,
 def load_at(cx: Context, array: ArrayRef, offsets: Any, shape: Any, *, pad: Any, mask: Any) -> Value:
     shape = _box_shape(array, shapes.read_shape(shape))
     return _load(cx, array, _offsets(cx, array, offsets, "offsets"), shape, pad, mask)
-
-
-@intrinsic(Tensor.prefetch_at, track="tile")
-def prefetch_at(cx: Context, array: ArrayRef, offsets: Any, shape: Any) -> None:
-    if set(array.ownerships) != {"tensor"}:
-        raise Rejected("E0401", "only a `Tensor` can be prefetched")
-    sizes = tuple(constant_int(size, "a box's size") for size in as_tuple(shape))
-    if min(sizes, default=0) <= 0:
-        raise Rejected("E0205", f"a box needs positive sizes, not {sizes}")
-    shapes.checked(tuple(1 << (size - 1).bit_length() for size in sizes))
-    origin = [*(item.ssa for item in array.prefix), *_offsets(cx, array, offsets, "offsets")]
-    box = (1,) * len(array.prefix) + _box_shape(array, sizes)
-
-    def hint(candidate: SSAValue) -> None:
-        cx.insert(tile.PrefetchOp(candidate, origin, box))
-
-    arrays.on_each(cx, array, hint)
 
 
 @intrinsic(Partition.store_tile, track="tile")

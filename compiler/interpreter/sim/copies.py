@@ -65,20 +65,6 @@ def _copy_async(op: hardware.CopyAsyncOp, program: Program) -> None:
     program.perform(op, copy, op.offsets, op.destinations, op.lengths)
 
 
-def _prefetch(op: hardware.PrefetchOp, program: Program) -> None:
-    """It moves nothing that a thread can see, but must name whole chunks inside the array."""
-
-    def check(machine: Machine, lanes: Lanes, offset: Values, size: Values, mask: Values) -> None:
-        groups = Groups(lanes, 1, mask)
-        starts, sizes = groups.offsets(offset, dtype_of(op.array).itemsize), groups.offsets(size, 1)
-        if ((sizes <= 0) | (sizes % CHUNK != 0)).any():
-            raise machine.error("protocol", f"a prefetch takes a positive multiple of {CHUNK} bytes")
-        for chunks in (starts, starts + sizes - CHUNK):
-            machine.check(machine.regions[op.array], groups.lanes, chunks, CHUNK)
-
-    program.perform(op, check, op.offset, op.size, op.mask)
-
-
 def wait_for_copies(machine: Machine, lanes: Values, outstanding: int) -> None:
     if machine.simulation.survey.has_copies:
         times = machine.groups["copy"].finished(lanes, outstanding)
@@ -216,7 +202,6 @@ def _tma_store(op: hardware.TmaStoreOp, program: Program) -> None:
 
 RULES: Rules = {
     hardware.CopyAsyncOp: _copy_async,
-    hardware.PrefetchOp: _prefetch,
     hardware.TensorMapOp: ignore,
     hardware.TmaLoadOp: _tma_load,
     hardware.TmaStoreOp: _tma_store,

@@ -36,7 +36,6 @@ from tilecc.compiler.passes.base import TilePass
 from tilecc.compiler.passes.lower_tiles import combine, exchange, printing, products, roles, shared_memory
 from tilecc.compiler.passes.lower_tiles.bulk_stores import BulkStore
 from tilecc.compiler.passes.lower_tiles.global_memory import Box
-from tilecc.compiler.passes.lower_tiles.prefetches import prefetch
 from tilecc.compiler.passes.lower_tiles.products import Buffer
 from tilecc.compiler.passes.lower_tiles.rings import Ring, TmaRing
 from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder
@@ -124,11 +123,6 @@ class _Lowering:
         for region, block in zip(op.regions, blocks, strict=True):
             self.block(region.block, block)
         return new.results
-
-    @lower.register
-    def _prefetch(self, op: tile.PrefetchOp) -> None:
-        if self.kernel.target.capability >= 90:
-            prefetch(self.builder, self.values[op.array], self.many(op.offsets), op.shape.data)
 
     # Elements in place.
 

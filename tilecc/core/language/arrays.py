@@ -105,13 +105,6 @@ class Writable(Readable):
 class Tensor(Readable):
     """An array that everyone reads and nobody writes."""
 
-    def prefetch_at(self, offsets: Any, shape: Shape) -> None:
-        """A hint that starts a box of any constant size on its way to L2, from sm_90 on, if rows are aligned.
-
-        Ahead of a kernel's first access, it runs while the previous kernel is still finishing.
-        """
-        raise kernel_only("prefetch_at")
-
 
 class DisjointSlice(Writable):
     """An array read and written at any index, if the compiler proves that no two threads conflict."""
