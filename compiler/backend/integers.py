@@ -4,7 +4,7 @@ Each value is kept as a base plus a constant, and with the bits that it may have
 unrolled fragment share one base, even through a swizzle's XOR, and the constants end up in the addresses.
 """
 
-from tilecc.compiler.backend.llvm import WIDTHS, Code, Value, integer, signed
+from tilecc.compiler.backend.llvm import I32, PURE, WIDTHS, Code, Value, integer, signed
 
 
 def _all(type: str) -> int:
@@ -164,10 +164,16 @@ def shr(code: Code, a: Value, count: Value, is_signed: bool = False) -> Value:
 
 
 def _shift(code: Code, opcode: str, a: Value, count: Value) -> Value:
-    shifted, width = code.binary(opcode, a, count), WIDTHS[a.type]
+    width = WIDTHS[a.type]
     if _ones(count) < width:
-        return shifted
-    return code.select(code.compare("ult", count, integer(a.type, width)), shifted, integer(a.type, 0))
+        return code.binary(opcode, a, count)
+    fits = code.compare("ult", count, integer(a.type, width))
+    if width < 64:
+        return code.select(fits, code.binary(opcode, a, count), integer(a.type, 0))
+    # LLVM would turn that select into PTX's clamping shift, which sees only the count's low 32 bits.
+    clamped = code.select(fits, resize(code, count, I32), integer(I32, width))
+    instruction = "shl.b64" if opcode == "shl" else "shr.u64"
+    return code.assembly(f"{instruction} $0, $1, $2;", [a, clamped], [a.type], PURE)[0]
 
 
 def may_be_negative(value: Value) -> bool:

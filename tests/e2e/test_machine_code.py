@@ -1,6 +1,7 @@
 """Where generated code could part from the IR: overflow, huge arrays, text and launch order."""
 
 import ctypes
+import re
 
 import numpy as np
 import pytest
@@ -189,3 +190,12 @@ def test_overlapped_launches_see_what_the_one_before_wrote(cuda, size):
             successor(z, x)
     graph.replay()
     assert_array_equal(z.numpy(), 401)
+
+
+def test_a_wide_shift_compares_its_whole_count():
+    @simt.kernel(block=32, domain="out")
+    def shifted(out: DisjointSlice[tc.u64, 32], count: Tensor[tc.u64, 32]):
+        out[simt.index()] <<= count[simt.index()]
+
+    ptx = shifted.compile().ptx
+    assert "shl.b64" in ptx and re.search(r"(setp\.\w+|min)\.u64 .*, 6[34];", ptx)

@@ -97,11 +97,20 @@ def test_functions_meet_their_bounds(count, kernel, dtype):
     assert len(BOUNDS) > 20 and not failures
 
 
+def larger_by_choice(a, b):
+    return tc.where(a < b, b, a)
+
+
+def doubled_plus(a, b):
+    """With one rounding: doubling is exact, unless it overflows."""
+    return np.where(np.isfinite(a * 2), a * 2 + b, (a + b / 2) * 2)
+
+
 COMPARISONS = [operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge]
 SHARED = {
     tc.minimum: np.minimum,
     tc.maximum: np.maximum,
-    (lambda a, b: tc.where(a < b, b, a)): lambda a, b: np.where(a < b, b, a),
+    larger_by_choice: lambda a, b: np.where(a < b, b, a),
     **{function: function for function in COMPARISONS},
 }
 ARITHMETIC = SHARED | {
@@ -118,7 +127,7 @@ ON_FLOATS = ARITHMETIC | {
     (lambda a, b: math.copysign(a, tc.where(tc.isnan(b), 1, b))): lambda a, b: np.copysign(
         a, np.nan_to_num(b, nan=1)
     ),
-    (lambda a, b: tc.fma(a, 2, b)): lambda a, b: (a.astype(np.longdouble) * 2 + b).astype(a.dtype),
+    (lambda a, b: tc.fma(a, 2, b)): doubled_plus,
 }
 
 
@@ -128,10 +137,12 @@ def test_exact_float_operations(count, kernel, dtype):
     x, y = operands(dtype, count)
     wide = [values.astype(np.float64 if dtype is tc.f64 else np.float32) for values in (x, y)]
     results = apply_all(kernel, ON_FLOATS, x, y, dtype)
-    for row, (actual, reference) in enumerate(zip(results, ON_FLOATS.values(), strict=True)):
-        assert_array_equal(
-            actual.astype(np.float64), dtype(reference(*wide)).astype(np.float64), f"row {row}"
-        )
+    # A choice rounds nothing, so it keeps an f8 infinity that a cast would saturate.
+    expected = [
+        reference(*wide) if function is larger_by_choice else dtype(reference(*wide))
+        for function, reference in ON_FLOATS.items()
+    ]
+    assert_array_equal(np.array(results).astype(np.float64), [row.astype(np.float64) for row in expected])
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)

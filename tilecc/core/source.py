@@ -135,7 +135,17 @@ def _encloses(node: ast.Lambda, code: CodeType) -> bool:
         for instruction in dis.get_instructions(code)
         if (at := instruction.positions) and at.end_col_offset and instruction.opname != "RETURN_VALUE"
     ]
-    return bool(places) and all(start <= first and last <= end for first, last in places)
+    if not places:
+        # Python 3.12 gives a lambda that only returns a constant no positions.
+        module = compile(ast.Expression(node), "", "eval")
+        return any(
+            repr(fresh.co_consts) == repr(code.co_consts)
+            and fresh.co_code == code.co_code
+            and fresh.co_varnames == code.co_varnames
+            for fresh in module.co_consts
+            if isinstance(fresh, CodeType)
+        )
+    return all(start <= first and last <= end for first, last in places)
 
 
 def _same_meaning(loaded: CodeType, fresh: CodeType, node: FunctionNode) -> bool:
