@@ -3,6 +3,7 @@
 from tilecc.compiler.passes.allocate_shared import AllocateShared
 from tilecc.compiler.passes.base import KernelPass
 from tilecc.compiler.passes.copy_ahead import CopyAhead
+from tilecc.compiler.passes.defer_last_step import DeferLastStep
 from tilecc.compiler.passes.flatten_accesses import FlattenAccesses
 from tilecc.compiler.passes.hoist_checks import HoistChecks
 from tilecc.compiler.passes.infer_layouts import InferLayouts
@@ -66,6 +67,7 @@ TILE_LOWERING: tuple[KernelPass, ...] = (
     SpecializeWarps(),
     LowerTiles(),
     SinkCopies(),
+    DeferLastStep(),
     PlaceScratch(),
 )
 
