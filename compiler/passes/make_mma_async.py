@@ -7,7 +7,6 @@ value, and reads no registers and no buffer that the next turn would overwrite.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
@@ -22,12 +21,10 @@ from tilecc.compiler.passes.base import TilePass
 @dataclass(frozen=True)
 class MakeMmaAsync(TilePass):
     name = "make-mma-async"
-    anchor: bool = True
-    """Whether a wait that ends an overlap is kept behind the arithmetic that it overlaps."""
 
     def run(self, kernel: tc.KernelOp) -> None:
         for block in list(kernel.body.block.walk_blocks()):
-            _place_waits(block, self.anchor)
+            _place_waits(block)
         for fetch in [op for op in kernel.walk() if isinstance(op, staging.FetchOp)]:
             assert fetch.parent is not None
             if not any(
@@ -70,16 +67,14 @@ def _buffers(products: Sequence[tile.MmaOp]) -> list[SSAValue]:
 
 def _wait(
     builder: Builder, outstanding: int, values: Sequence[SSAValue], buffers: Sequence[SSAValue]
-) -> Operation:
+) -> None:
     wait = hardware.WgmmaWaitOp(outstanding, values, buffers, [_retyped(value, TileType) for value in values])
     builder.insert(wait)
     for value, finished in zip(values, wait.outputs, strict=True):
         value.replace_uses_with_if(finished, lambda use: use.operation is not wait)
-    return wait
 
 
-def _place_waits(block: Block, anchor: bool) -> None:
-    overlapping = False
+def _place_waits(block: Block) -> None:
     flight: list[tile.MmaOp] = []
     for op in list(block.ops):
         if op is block.last_op and flight and _carry_over(block, flight):
@@ -99,10 +94,7 @@ def _place_waits(block: Block, anchor: bool) -> None:
         if count:
             done, flight = flight[:count], flight[count:]
             results = [product.result for product in done if not _is_chained(product, [*done, *flight])]
-            wait = _wait(Builder.before(op), len(flight), results, _buffers(done))
-            if overlapping and anchor:
-                wait.attributes["anchored"] = UnitAttr()
-            overlapping = bool(flight)
+            _wait(Builder.before(op), len(flight), results, _buffers(done))
         if isinstance(op, tile.MmaOp) and _is_wgmma(op):
             if is_tile(op.accumulator) and constant_of(op.accumulator) != 0:
                 op.operands[2] = _pend(Builder.before(op), op.accumulator)

@@ -299,10 +299,6 @@ class _Lowering:
     @lower.register
     def _wait(self, op: hardware.WgmmaWaitOp) -> Sequence[SSAValue]:
         buffers = [self.buffers[value].memory for value in op.buffers]
-        filled = [found for value in op.buffers if (found := self.buffers[value].filled)]
-        if "anchored" in op.attributes and filled:
-            # ptxas hoists a wait above the arithmetic before it, but not above a loop. This one ends at once.
-            self.builder.insert(hardware.MbarrierOp("wait", *filled[0]))
         return self.builder.insert(
             hardware.WgmmaWaitOp(op.outstanding.data, self.many(op.values), buffers)
         ).outputs

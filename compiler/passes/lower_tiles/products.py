@@ -26,8 +26,6 @@ class Buffer:
     placement: Placement
     dtype: DType
     start: SSAValue | None = None
-    filled: tuple[tuple[SSAValue, SSAValue], SSAValue] | None = None
-    """The mbarrier, and its phase, that said a ring's slot was ready."""
 
     def shared(self, flip: SSAValue | None = None) -> Shared:
         return Shared(self.memory, self.placement.addresses(), self.start, flip)

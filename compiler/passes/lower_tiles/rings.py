@@ -172,10 +172,9 @@ class TmaRing(Ring):
 
     def acquire(self) -> Buffer:
         slot, phase = self.acquired.take()
-        filled = self._mbarrier(slot, empty=False), phase
-        self.builder.insert(hardware.MbarrierOp("wait", *filled))
+        self.builder.insert(hardware.MbarrierOp("wait", self._mbarrier(slot, empty=False), phase))
         self.held.set(self.builder.apply("add", self.held.get(), 1))
-        return replace(self.slot(slot), filled=filled)
+        return self.slot(slot)
 
     def release(self, keep: int) -> None:
         builder, held = self.builder, self.held.get()
