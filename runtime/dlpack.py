@@ -81,7 +81,9 @@ def read(value: Any) -> ArrayRecord:
         raise ContractError(f"has a dtype that kernels cannot hold (DLPack code {tensor.code})")
     layout = Layout.row_major(tuple(tensor.shape[: tensor.ndim]), dtype)
     if tensor.strides:
-        layout = layout._replace(steps=tuple(n * dtype.itemsize for n in tensor.strides[: tensor.ndim]))
+        # CuPy divides a negative step as unsigned, so its stride is only right modulo 2**64 bytes.
+        steps = (ctypes.c_int64(n * dtype.itemsize).value for n in tensor.strides[: tensor.ndim])
+        layout = layout._replace(steps=tuple(steps))
     return ArrayRecord(
         (tensor.data or 0) + tensor.byte_offset,
         layout,

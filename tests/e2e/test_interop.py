@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 import tilecc as tc
 from tilecc import Const, DisjointSlice, Partition, Tensor, f32, simt, tile
+from tilecc.runtime import dlpack
 
 T, N = tc.symbols("T N")
 SLOW = 2_000_000
@@ -62,6 +63,21 @@ def test_dlpack_in_both_directions(device, dtype):
     z, x = tc.zeros(16, dtype), tc.array(np.arange(16), dtype)
     add(OnlyDLPack(z[::2]), OnlyDLPack(x[8:])).sync()
     assert z.numpy().astype(int)[:4].tolist() == [8, 0, 9, 0]
+
+
+def test_dlpack_takes_a_negative_stride_that_was_divided_as_unsigned():
+    class LikeCuPy:
+        def __dlpack_device__(self):
+            return x.__dlpack_device__()
+
+        def __dlpack__(self, **options):
+            capsule = x.__dlpack__(**options)
+            dlpack._open(capsule)[0].strides[0] = (2**64 - x.itemsize) // x.itemsize
+            return capsule
+
+    z, x = np.zeros(8, np.float32), np.arange(8, dtype=np.float32)[::-1]
+    add(z, LikeCuPy()).sync()
+    assert_array_equal(z, x)
 
 
 def test_numpy_shares_a_host_array_and_keeps_it_alive():
