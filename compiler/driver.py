@@ -1,9 +1,7 @@
 """Runs the pipeline on one kernel. Only verification is eager; each later stage is made when asked for."""
 
-import gc
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from xdsl.dialects.builtin import ModuleOp
@@ -14,6 +12,7 @@ from tilecc.compiler.dialects.module import context, kernels_of, print_module, s
 from tilecc.compiler.dialects.verification import verify_module
 from tilecc.compiler.manifests import lowered_manifest, source_manifest
 from tilecc.compiler.passes.base import KernelPass, collecting_notes
+from tilecc.core.collection import without_collection
 from tilecc.core.definition import KernelDefinition
 from tilecc.core.dependencies import Dependencies
 from tilecc.core.diagnostics import Diagnostic
@@ -24,18 +23,6 @@ Observer = Callable[[str, ModuleOp], None]
 """Called after the frontend and after each pass, with its name and the module, which goes on changing."""
 
 STAGES = ("tile", "simt", "llvm", "ptx")
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Building IR sets off full collections, each of which can take longer than the whole compile."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class Compilation:
@@ -55,7 +42,7 @@ class Compilation:
         return source_manifest(_kernel(self.source))
 
     @cached_property
-    @_without_collection()
+    @without_collection()
     def lowered(self) -> ModuleOp:
         module = self.source.clone()
         set_stage(module, "lowering")
@@ -70,7 +57,7 @@ class Compilation:
         return lowered_manifest(self.source_manifest, _kernel(self.lowered))
 
     @cached_property
-    @_without_collection()
+    @without_collection()
     def llvm(self) -> str:
         from tilecc.compiler.backend.entry import emit_llvm
 
@@ -112,7 +99,7 @@ class Compilation:
             verify_module(module)
 
 
-@_without_collection()
+@without_collection()
 def compile_kernel(
     definition: KernelDefinition, specialization: Specialization, observer: Observer | None = None
 ) -> Compilation:

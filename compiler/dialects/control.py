@@ -7,7 +7,6 @@ from typing import Any
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -26,6 +25,7 @@ from xdsl.traits import (
 
 from tilecc.compiler.dialects.attributes import Settings, SettingsAttr, Word
 from tilecc.compiler.dialects.base import expect, expect_like, optional_word
+from tilecc.compiler.dialects.definition import irdl_op_definition
 from tilecc.compiler.dialects.types import ArrayType, dtype_of
 from tilecc.core.dtypes import bool_
 from tilecc.core.targets import TARGETS, Target

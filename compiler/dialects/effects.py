@@ -11,7 +11,6 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -30,6 +29,7 @@ from tilecc.compiler.dialects.base import (
     optional_word,
     typed,
 )
+from tilecc.compiler.dialects.definition import irdl_op_definition
 from tilecc.compiler.dialects.types import array_of, common_type, dtype_of, shape_of
 from tilecc.core.dtypes import bool_, i64
 

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -21,6 +20,7 @@ from xdsl.irdl import (
 
 from tilecc.compiler.dialects.attributes import Int, Ints, Word
 from tilecc.compiler.dialects.base import PURE, READS, SIGNATURE, WRITES, expect, expect_word, typed
+from tilecc.compiler.dialects.definition import irdl_op_definition
 from tilecc.compiler.dialects.effects import SEGMENTS
 from tilecc.compiler.dialects.tile import accumulator_dtype
 from tilecc.compiler.dialects.types import (

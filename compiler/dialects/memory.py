@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     prop_def,
@@ -29,6 +28,7 @@ from tilecc.compiler.dialects.base import (
     expect_word,
     typed,
 )
+from tilecc.compiler.dialects.definition import irdl_op_definition
 from tilecc.compiler.dialects.effects import ATOMICS, ORDERS, SEGMENTS
 from tilecc.compiler.dialects.types import dtype_of, fragment_type, shape_of, size_of
 from tilecc.compiler.dialects.values import ArrayQuery

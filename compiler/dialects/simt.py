@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -22,6 +21,7 @@ from xdsl.traits import MemoryAllocEffect
 
 from tilecc.compiler.dialects.attributes import Int, Ints, Word
 from tilecc.compiler.dialects.base import SIGNATURE, WRITES, expect, expect_like, expect_word
+from tilecc.compiler.dialects.definition import irdl_op_definition
 from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of, scalar_type, shape_of
 from tilecc.core.dtypes import bool_, u32
 

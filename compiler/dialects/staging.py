@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     prop_def,
     region_def,
@@ -15,6 +14,7 @@ from xdsl.irdl import (
 
 from tilecc.compiler.dialects.attributes import Int, Word
 from tilecc.compiler.dialects.base import PURE, SIGNATURE, WRITES, expect, expect_word
+from tilecc.compiler.dialects.definition import irdl_op_definition
 from tilecc.compiler.dialects.layout import Layout, Placement, Shape
 from tilecc.compiler.dialects.types import (
     BufferType,

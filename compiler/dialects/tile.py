@@ -6,7 +6,6 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -20,6 +19,7 @@ from xdsl.irdl import (
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.attributes import Int, Ints, Word
 from tilecc.compiler.dialects.base import PURE, READS, SIGNATURE, WRITES, expect, expect_like, optional_word
+from tilecc.compiler.dialects.definition import irdl_op_definition
 from tilecc.compiler.dialects.effects import LOAD_FORMAT, SEGMENTS, STORE_FORMAT
 from tilecc.compiler.dialects.types import (
     TileType,

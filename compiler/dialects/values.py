@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, result_def, var_operand_def
+from xdsl.irdl import IRDLOperation, operand_def, prop_def, result_def, var_operand_def
 
 from tilecc.compiler.dialects.attributes import Int, Number, Numbers, Word
 from tilecc.compiler.dialects.base import PURE, expect, expect_like, expect_word
+from tilecc.compiler.dialects.definition import irdl_op_definition
 from tilecc.compiler.dialects.types import (
     FragmentType,
     array_of,

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from tilecc.core.collection import without_collection
 from tilecc.core.definition import KernelDefinition
 from tilecc.core.dependencies import Dependencies, fingerprint, still_valid
 from tilecc.core.specialization import Specialization, WholeAxisNeeded
@@ -118,6 +119,7 @@ class Variants:
                         artifact, entry["whole_axes"], dependencies, _constants_token(specialization)
                     )
 
+    @without_collection()
     def _compile(
         self, key: str, device: DeviceKind, specialization: Specialization, extent_of: ExtentOf
     ) -> Variant:
