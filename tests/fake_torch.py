@@ -12,6 +12,7 @@ class Tensor:
     """A vector of f32."""
 
     dtype, layout, is_nested, is_cuda = "float32", "strided", False, True
+    step = 1
 
     def __init__(self, storage, length):
         self.storage, self.shape = storage, (length,)
@@ -20,7 +21,10 @@ class Tensor:
         return self.storage.pointer
 
     def stride(self):
-        return (1,)
+        return (self.step,)
+
+    def is_contiguous(self):
+        return self.step == 1
 
     def get_device(self):
         return 0

@@ -439,6 +439,15 @@ def test_a_prepared_launch_notices_a_changed_tensor(driver, torch, shift):
         launch()
 
 
+def test_a_prepared_launch_notices_new_strides(driver, torch, shift):
+    z, x = torch.tensor([0] * 8), torch.tensor([1] * 8)
+    launch = shift.prepare(z, x)
+    launch().sync()
+    z.step = 0
+    with pytest.raises(tc.ContractError):
+        launch()
+
+
 def test_a_graph_refuses_a_tensor_whose_memory_has_moved(driver, torch, shift):
     z, x = torch.tensor([0] * 8), torch.tensor([1] * 8)
     warm(shift, z, x)

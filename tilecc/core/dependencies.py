@@ -179,6 +179,11 @@ class Dependencies:
             elif isinstance(owner, type):
                 self._reach(tuple(getattr(owner, "_field_defaults", {}).values()))
 
+    @property
+    def watched(self) -> tuple[tuple[Callable[[], Any], Any], ...]:
+        """Readers and values. While each reader gives its very value, `unchanged` holds."""
+        return tuple(self._watched)
+
     def unchanged(self) -> bool:
         """Whether every name still means what it did."""
         for read, value in self._watched:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from tilecc.core.definition import ArrayParameter, ConstParameter, ScalarParameter
+from tilecc.core.dependencies import Dependencies
 from tilecc.jit.bound import Bound
 from tilecc.jit.recent import SETTINGS, read_setting
 from tilecc.jit.requests import token
@@ -190,6 +191,17 @@ def _launch_body(signature: Signature) -> list[str]:
     ]
 
 
+def _unchanged_guard(unchanged: Callable[[], bool], namespace: dict[str, Any]) -> str:
+    """Spells out the usual case of `unchanged()`, which saves a frame and a loop."""
+    if not isinstance(dependencies := getattr(unchanged, "__self__", None), Dependencies):
+        return "unchanged()"
+    same = []
+    for index, (read, value) in enumerate(dependencies.watched):
+        namespace |= {f"read{index}": read, f"value{index}": value}
+        same.append(f"read{index}() is value{index}")
+    return f"({' and '.join(same) or True} or unchanged())"
+
+
 def generate_repeat(bound: Bound, otherwise: Callable[[], Launch]) -> Callable[[], Launch] | None:
     """Repeats an eligible launch while its tensors and stream stay as they are now."""
     plan, request = _TorchPlan(bound), bound.request
@@ -202,13 +214,16 @@ def generate_repeat(bound: Bound, otherwise: Callable[[], Launch]) -> Callable[[
     namespace |= {"call": call, "launch": call.launch, "handle": call.handle}
     namespace |= {"fault": plan.fault, "unchanged": plan.unchanged, "otherwise": otherwise}
     namespace["written"] = tuple(request.arguments[name] for name in request.writable)
-    guards = [f"_tc_stream({plan.ordinal}) == {stream}", "not fault.value", "unchanged()"]
+    guards = [f"_tc_stream({plan.ordinal}) == {stream}", "not fault.value"]
+    guards.append(_unchanged_guard(plan.unchanged, namespace))
     guards += ["_tc_recording() is None", "not _tc_entered()"]
     for index, (tensor, record) in enumerate(zip(tensors, request.records.values(), strict=True)):
         name = f"tensor{index}"
-        namespace[name] = tensor
-        guards += [f"{name}.data_ptr() == {record.pointer}", f"{name}.shape == {record.layout.shape}"]
-        guards.append(f"{name}.stride() == {record.layout.strides}")
+        namespace |= {name: tensor, f"{name}_at": tensor.data_ptr, f"{name}_is_dense": tensor.is_contiguous}
+        guards += [f"{name}_at() == {record.pointer}", f"{name}.shape == {record.layout.shape}"]
+        # Where every extent is above 1, being contiguous fixes the strides, and is cheaper to ask.
+        is_dense = tensor.is_contiguous() and all(extent > 1 for extent in record.layout.shape)
+        guards.append(f"{name}_is_dense()" if is_dense else f"{name}.stride() == {record.layout.strides}")
     lines = [
         "def repeat():",
         f"    if {' and '.join(guards)} and not launch()[0]:",
