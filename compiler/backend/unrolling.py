@@ -24,6 +24,8 @@ def hint_for(
     if track == "tile":
         return None
     if not isinstance(loop, tc.ForOp) or (turns := turns_of(loop)) is None:
+        if "cold" in loop.attributes:
+            return "disable"
         return "runtime.disable"  # ptxas unrolls it, and doing so twice leaves two sets of leftover turns.
     size = _unrolled_size(loop)
     is_short = not turns[_FEW_TURNS:] and size <= _FEW_OPS and not _may_end_early(loop)

@@ -9,10 +9,14 @@
    positive constant.
 2. The loop is short and innermost, since it is compiled twice.
 3. It holds no barrier or collective: threads may take different copies.
+
+If every turn makes such a check, the second copy is all but sure to fail. It is marked `cold` and stays
+rolled, so that it does not set the kernel's register count.
 """
 
 from dataclasses import dataclass
 
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
@@ -110,6 +114,8 @@ def _version(loop: tc.ForOp, checks: dict[tc.CheckOp, list[SSAValue]]) -> None:
             for original, op in zip(ops_in(loop), ops_in(copy), strict=True):
                 if original in checks and isinstance(op, tc.CheckOp):
                     _drop(op, true)
+        elif any(check.parent is loop.body.block for check in checks):
+            copy.attributes["cold"] = UnitAttr()
     Rewriter.replace_op(loop, [], branch.results)
 
 

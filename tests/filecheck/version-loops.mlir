@@ -8,6 +8,7 @@
 // CHECK: } else {
 // CHECK-NEXT: tc.for
 // CHECK: tc.check bounds
+// CHECK: } {cold}
 tc.kernel sweep <simt, parameters = [x, start, stop]> {
 ^entry(%x: !tc.array<tensor, f32, [M]>, %start: si64, %stop: si64):
   %one = tc.constant 1 : si64
