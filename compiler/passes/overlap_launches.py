@@ -19,13 +19,15 @@ class OverlapLaunches(KernelPass):
     never finishes ahead of its predecessor. Then it lets the next one start, which waits in the same way.
 
     Such a kernel cannot use non-coherent loads, the only ones that ptxas moves above stores. A SIMT kernel
-    whose inner loop both reads and writes global memory gains more from those, and is left alone.
+    whose inner loop both reads and writes global memory gains more from those, and is left alone. So is one
+    whose only loops step through barriers on chip: its blocks are bound by latency, which the pair adds to.
     """
 
     name = "overlap-launches"
 
     def run(self, kernel: tc.KernelOp) -> None:
-        if kernel.target.capability < 90 or (kernel.settings.track == "simt" and _streams(kernel)):
+        is_better_alone = kernel.settings.track == "simt" and (_streams(kernel) or _is_latency_bound(kernel))
+        if kernel.target.capability < 90 or is_better_alone:
             return
         first = next((op for op in kernel.body.block.ops if any(map(_reaches_outside, op.walk()))), None)
         if first is not None:
@@ -43,6 +45,17 @@ def _streams(kernel: tc.KernelOp) -> bool:
             if writes and any(array.ownership == "tensor" for _, array in arrays):
                 return True
     return False
+
+
+def _is_latency_bound(kernel: tc.KernelOp) -> bool:
+    loops = [op for op in kernel.walk() if isinstance(op, tc.ForOp | tc.LoopOp)]
+    return bool(loops) and all(map(_is_barrier_ladder, loops))
+
+
+def _is_barrier_ladder(loop: Operation) -> bool:
+    inside = list(loop.walk())
+    touches_global = any(isinstance(op, memory.FlatAccessOp) and _reaches_outside(op) for op in inside)
+    return not touches_global and any(isinstance(op, simt.BarrierOp) for op in inside)
 
 
 def _reaches_outside(op: Operation) -> bool:

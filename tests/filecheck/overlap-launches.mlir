@@ -28,6 +28,19 @@ tc.kernel streams <simt, parameters = [out, x, n]> {
   tc.return
 }
 
+// CHECK-LABEL: tc.kernel ladder
+// CHECK-NOT:   simt.instruction
+tc.kernel ladder <simt, parameters = [x, n]> {
+^bb0(%x: !x, %n: si64):
+  %v = simt.read %x[%n : si64] width 1 in !x -> f32
+  tc.for %n to %n step %n : si64, si64, si64 {
+  ^bb1(%i: si64):
+    simt.barrier
+    tc.yield
+  }
+  tc.return
+}
+
 // CHECK-LABEL: tc.kernel ampere
 // CHECK-NOT:   simt.instruction
 tc.kernel ampere <simt, arch = sm_80> {
