@@ -124,7 +124,6 @@ def matmul_for_sm80():
     sweep = [
         config(64, tile=(128, 256)),
         config(64, tile=(128, 128), warps=4, stages=3),
-        config(64, tile=(128, 128), warps=8, stages=3),
         config(32, tile=(128, 128), warps=4, stages=4),
     ]
     return matmul(4096, 4096, 4096, 0.55, sweep)

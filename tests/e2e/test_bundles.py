@@ -41,12 +41,12 @@ def build(source, output, *options):
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundle")
-    (folder / "kernels.py").write_text(SOURCE)
+    (folder / "shipped.py").write_text(SOURCE)
     result = build(
-        folder / "kernels.py", folder / "k.tcb", "-DT=f32", "-DBY=3", "--arch=sm_80", "--arch=sm_90a"
+        folder / "shipped.py", folder / "k.tcb", "-DT=f32", "-DBY=3", "--arch=sm_80", "--arch=sm_90a"
     )
     assert result.exit_code == 0, result.output
-    (folder / "kernels.py").unlink()
+    (folder / "shipped.py").unlink()
     return folder / "k.tcb"
 
 
