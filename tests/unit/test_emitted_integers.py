@@ -2,6 +2,7 @@
 
 import ctypes
 import random
+import re
 
 import numpy as np
 import pytest
@@ -47,6 +48,21 @@ def random_step(rng, code, pool):
     )
 
 
+def with_ptx_shifts(text):
+    """Stands in for PTX's 64-bit shifts, which give 0 for a 32-bit count of 64 or more."""
+    for name, opcode in (("shl.b64", "shl"), ("shr.u64", "lshr")):
+        text = re.sub(f'asm "{name} [^"]*", "[^"]*"', f"@{name}", text)
+        text += f"""
+        define i64 @{name}(i64 %a, i32 %count) {{
+          %wide = zext i32 %count to i64
+          %fits = icmp ult i32 %count, 64
+          %shifted = {opcode} i64 %a, %wide
+          %result = select i1 %fits, i64 %shifted, i64 0
+          ret i64 %result
+        }}"""
+    return text
+
+
 def run_on_host(code, count):
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
@@ -55,7 +71,7 @@ def run_on_host(code, count):
     )
     machine = binding.Target.from_default_triple().create_target_machine(opt=0)
     results = np.zeros((len(INPUTS), count), np.uint64)
-    with binding.create_mcjit_compiler(binding.parse_assembly(text), machine) as engine:
+    with binding.create_mcjit_compiler(binding.parse_assembly(with_ptx_shifts(text)), machine) as engine:
         engine.finalize_object()
         run = ctypes.CFUNCTYPE(None, ctypes.c_uint64, ctypes.c_void_p)(engine.get_function_address("run"))
         for x, row in zip(INPUTS, results, strict=True):
