@@ -4,12 +4,11 @@ from math import prod
 
 from xdsl.ir import SSAValue
 
+from tilecc.compiler.dialects.layout import WARP_SIZE
 from tilecc.compiler.frontend.context import Context
 from tilecc.compiler.frontend.values import Rejected, Value
 from tilecc.core.dtypes import i64
 from tilecc.core.language.stubs import Register
-
-WARP = 32
 
 
 def expect_track(cx: Context, track: str, name: str) -> None:
@@ -47,4 +46,4 @@ def _in_warp(cx: Context, name: str) -> SSAValue:
     linear = thread(cx, 0)
     for axis in (1, 2):
         linear = cx.apply("add", linear, cx.apply("mul", thread(cx, axis), prod(sizes[:axis])))
-    return cx.apply("mod" if name == "lane_idx" else "floordiv", linear, WARP)
+    return cx.apply("mod" if name == "lane_idx" else "floordiv", linear, WARP_SIZE)

@@ -8,13 +8,12 @@ from xdsl.rewriter import Rewriter
 
 from tilecc.compiler.dialects import simt, tc
 from tilecc.compiler.dialects.builder import Builder
+from tilecc.compiler.dialects.layout import WARP_SIZE
 from tilecc.compiler.dialects.locations import span_of
 from tilecc.compiler.dialects.types import dtype_of, scratch_type
 from tilecc.compiler.passes.base import KernelPass
 from tilecc.core.dtypes import i32, i64
 from tilecc.core.errors import reject
-
-WARP = 32
 
 
 @dataclass(frozen=True)
@@ -32,21 +31,21 @@ class _Collective:
         self.op, self.kernel, self.builder = op, kernel, Builder.before(op)
         threads = prod(kernel.settings.block)
         self.threads = threads
-        if threads % WARP and op.scope.data == "warp":
+        if threads % WARP_SIZE and op.scope.data == "warp":
             raise reject("E0503", f"a warp collective needs whole warps, not {threads} threads", span_of(op))
-        self.warps = threads // WARP if op.scope.data == "block" else 1
+        self.warps = threads // WARP_SIZE if op.scope.data == "block" else 1
         thread = self._thread()
-        self.lane = self.builder.apply("and", thread, WARP - 1)
+        self.lane = self.builder.apply("and", thread, WARP_SIZE - 1)
         self.warp = self.builder.apply("shr", thread, 5)
 
     def lower(self) -> SSAValue:
         kind = self.op.kind.data
-        if self.threads % WARP:
+        if self.threads % WARP_SIZE:
             return self._one_by_one(kind)
         if kind in ("scan", "exclusive_scan"):
             return self._scan(exclusive=kind != "scan")
         function = "add" if kind == "sum" else kind
-        total = self._butterfly(function, self.op.value, WARP)
+        total = self._butterfly(function, self.op.value, WARP_SIZE)
         if self.warps == 1:
             return total
         # Each run of `lanes` lanes reads all the warps' totals, so that every lane ends with the result.
@@ -78,12 +77,12 @@ class _Collective:
 
     def _scan(self, exclusive: bool) -> SSAValue:
         builder = self.builder
-        running = result = self._running_sum(self.op.value, WARP)
+        running = result = self._running_sum(self.op.value, WARP_SIZE)
         if exclusive:
             result = builder.apply("select", builder.apply("gt", self.lane, 0), self._up(running, 1), 0)
         if self.warps == 1:
             return result
-        totals = self._running_sum(self._exchange(running, self.lane, WARP, "add"), self.warps)
+        totals = self._running_sum(self._exchange(running, self.lane, WARP_SIZE, "add"), self.warps)
         before = builder.value(simt.ShuffleOp("index", totals, builder.apply("sub", self.warp, 1)))
         is_later = builder.apply("gt", self.warp, 0)
         return builder.apply("select", is_later, builder.apply("add", before, result), result)
@@ -120,7 +119,7 @@ class _Collective:
             totals = builder.value(
                 simt.AllocOp("warp_totals", scratch_type("shared", (self.warps,), dtype_of(value)))
             )
-        builder.insert(tc.StoreOp(totals, [self.warp], value, builder.apply("eq", self.lane, WARP - 1)))
+        builder.insert(tc.StoreOp(totals, [self.warp], value, builder.apply("eq", self.lane, WARP_SIZE - 1)))
         builder.insert(simt.BarrierOp())
         exists = None
         if sources > self.warps and function == "add":

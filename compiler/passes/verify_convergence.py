@@ -5,11 +5,12 @@ from math import prod
 
 from tilecc.compiler.analysis.prover.convergence import find_divergences, group_of
 from tilecc.compiler.analysis.prover.execution import Models
-from tilecc.compiler.analysis.prover.launch import WARP_SIZE, Uniformity
+from tilecc.compiler.analysis.prover.launch import Uniformity
 from tilecc.compiler.analysis.prover.relevance import COLLECTIVES
 from tilecc.compiler.analysis.prover.reports import divergence_report
 from tilecc.compiler.analysis.prover.smt import Solver
 from tilecc.compiler.dialects import tc
+from tilecc.compiler.dialects.layout import WARP_SIZE
 from tilecc.compiler.dialects.locations import span_of
 from tilecc.compiler.passes.base import KernelPass, note
 from tilecc.core.errors import reject, rejection

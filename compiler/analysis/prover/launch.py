@@ -23,11 +23,11 @@ from tilecc.compiler.analysis.prover.terms import (
     within,
 )
 from tilecc.compiler.dialects import tc
+from tilecc.compiler.dialects.layout import WARP_SIZE
 from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of
 from tilecc.core.dtypes import DType
 from tilecc.core.limits import MAX_ELEMENTS, MAX_GRID
 
-WARP_SIZE = 32
 Limits = Mapping[str, tuple[int, int]]
 
 

@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tilecc.compiler.analysis.prover import arithmetic, terms
 from tilecc.compiler.analysis.prover.arithmetic import Substitution, as_number, choose, floordiv, is_set, mod
-from tilecc.compiler.analysis.prover.launch import WARP_SIZE, Launch, Uniformity, lanes, limits_of
+from tilecc.compiler.analysis.prover.launch import Launch, Uniformity, lanes, limits_of
 from tilecc.compiler.analysis.prover.model import Access
 from tilecc.compiler.analysis.prover.overflow import Overflow
 from tilecc.compiler.analysis.prover.paths import Path
@@ -20,6 +20,7 @@ from tilecc.compiler.analysis.prover.relevance import Relevance
 from tilecc.compiler.analysis.prover.terms import TRUE, ZERO, Term, constant, unknown
 from tilecc.compiler.analysis.prover.theory import SCAN
 from tilecc.compiler.dialects import simt, tc, tile
+from tilecc.compiler.dialects.layout import WARP_SIZE
 from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of, shape_of
 from tilecc.core.dtypes import DType, bool_
 
