@@ -52,6 +52,12 @@ class DType:
             return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
         return 0, (1 << self.bits) - 1
 
+    def holds(self, other: "DType") -> bool:
+        """Whether both are integer or bool types, and every value of `other` is one of this type."""
+        if self.is_float or other.is_float:
+            return False
+        return self.limits[0] <= other.limits[0] and other.limits[1] <= self.limits[1]
+
     @cached_property
     def numpy(self) -> np.dtype[Any]:
         if self.kind == "bool":
