@@ -12,7 +12,6 @@ from tilecc.compiler.dialects import memory, tc
 from tilecc.compiler.dialects.builder import Builder, constant_of, identity_of
 from tilecc.compiler.dialects.types import dtype_of
 from tilecc.compiler.passes.base import KernelPass
-from tilecc.core.dtypes import DType
 
 
 @dataclass(frozen=True)
@@ -34,13 +33,11 @@ def _simplify(block: Block, known: dict[Hashable, Operation]) -> None:
             _replace(op, folded)
             following = previous.next_op if previous else block.first_op  # Folding may have added ops.
         elif _is_pure(type(op)):
-            key = (type(op), *op.operands, *op.properties.values(), *op.result_types)
-            if (first := known.setdefault(key, op)) is not op:
+            if (first := known.setdefault(_computation(op, {}), op)) is not op:
                 _replace(op, first.results)
         elif isinstance(op, tc.CheckOp):
-            if (
-                known.setdefault((tc.CheckOp, op.condition), op) is not op
-            ):  # Only a first failure is reported.
+            # Only a first failure is reported.
+            if known.setdefault((tc.CheckOp, op.condition), op) is not op:
                 _replace(op, ())
         else:
             for region in op.regions:
@@ -48,6 +45,17 @@ def _simplify(block: Block, known: dict[Hashable, Operation]) -> None:
         op = following
     while len(known) > outer:
         known.popitem()
+
+
+def _computation(op: Operation, local: dict[SSAValue, int]) -> Hashable:
+    """Equal for ops that give the same results. `local` numbers the values of the regions around the op."""
+    inside = []
+    for region in op.regions:
+        defined = [*region.block.args, *(result for inner in region.block.ops for result in inner.results)]
+        numbered = local | {value: number for number, value in enumerate(defined, len(local))}
+        inside.append(tuple(_computation(inner, numbered) for inner in region.block.ops))
+    operands = [local.get(value, value) for value in op.operands]
+    return (type(op), *operands, *op.properties.values(), *op.result_types, *inside)
 
 
 def _replace(op: Operation, values: Sequence[SSAValue]) -> None:
@@ -82,17 +90,11 @@ def _fold_function(op: tc.ApplyOp) -> SSAValue | None:
 
 def _fold_cast(op: tc.CastOp) -> SSAValue | None:
     source, inner = op.input, op.input.owner
-    if isinstance(inner, tc.CastOp) and _holds(dtype_of(source), dtype_of(inner.input)):
+    if isinstance(inner, tc.CastOp) and dtype_of(source).holds(dtype_of(inner.input)):
         source = inner.input
     elif not isinstance(inner, tc.ConstantOp) and source.type != op.result.type:
         return None
     return Builder.before(op).cast(source, dtype_of(op.result))
-
-
-def _holds(wide: DType, narrow: DType) -> bool:
-    if wide.is_float or narrow.is_float:
-        return False
-    return wide.limits[0] <= narrow.limits[0] and narrow.limits[1] <= wide.limits[1]
 
 
 def _fold_branch(op: tc.IfOp) -> Sequence[SSAValue] | None:

@@ -60,3 +60,30 @@ tc.kernel keeps <simt, parameters = [out, flag]> {
   tc.store %out[%after : si64] = %wide : si64 in !out
   tc.return
 }
+
+// Reductions of one tile merge only if their combiners are the same too.
+// CHECK-LABEL: tc.kernel combiners
+// CHECK:       %most = tile.reduce
+// CHECK:       %least = tile.reduce
+// CHECK-NOT:   tile.reduce
+// CHECK:       tc.print {{.*}} %most, %least, %most
+tc.kernel combiners <tile> {
+  %t = tile.arange 0 : !tile.tile<4xsi64>
+  %most = tile.reduce %t axis 0 {
+  ^bb0(%a: si64, %b: si64):
+    %c = tc.apply max %a, %b : si64, si64 -> si64
+    tc.yield %c : si64
+  } : (!tile.tile<4xsi64>) -> !tile.tile<1xsi64>
+  %least = tile.reduce %t axis 0 {
+  ^bb0(%a: si64, %b: si64):
+    %c = tc.apply min %a, %b : si64, si64 -> si64
+    tc.yield %c : si64
+  } : (!tile.tile<4xsi64>) -> !tile.tile<1xsi64>
+  %again = tile.reduce %t axis 0 {
+  ^bb0(%a: si64, %b: si64):
+    %c = tc.apply max %a, %b : si64, si64 -> si64
+    tc.yield %c : si64
+  } : (!tile.tile<4xsi64>) -> !tile.tile<1xsi64>
+  tc.print [#tc.word a, #tc.word b, #tc.word c, #tc.word d] %most, %least, %again : !tile.tile<1xsi64>, !tile.tile<1xsi64>, !tile.tile<1xsi64>
+  tc.return
+}

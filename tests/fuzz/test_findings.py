@@ -1,4 +1,4 @@
-"""Programs on which the fuzzer found a fault, cut down."""
+"""Programs that were once miscompiled or refused, cut down."""
 
 import numpy as np
 import pytest
@@ -43,3 +43,15 @@ def test_a_short_loop_with_a_break_compiles_without_a_warning(capfd):
 
     add_some.compile()
     assert capfd.readouterr().err == ""
+
+
+def test_different_reductions_of_one_tile_stay_apart(device):
+    @tile.kernel(tile=(4, 8))
+    def spread(z: Partition[i32, 4, 8], x: Tensor[i32, 4, 8]):
+        rows = x.load_like(z)
+        width = tile.max(rows, 1, keepdims=True) - tile.min(rows, 1, keepdims=True)
+        z.store(width * tile.sum(rows, 1, keepdims=True) + tile.cumprod(rows, 0) - tile.cumsum(rows, 0))
+
+    x, z = np.arange(32, dtype=np.int32).reshape(4, 8), np.zeros((4, 8), np.int32)
+    spread(z, x).sync()
+    assert_array_equal(z, 7 * x.sum(1, keepdims=True) + x.cumprod(0) - x.cumsum(0))
