@@ -1,21 +1,19 @@
-"""How a box of a global array can be accessed: by what vectors, in which layout, and by TMA."""
+"""How threads can access a box of a global array: by what vectors, and in which layout."""
 
-from dataclasses import dataclass
-from math import gcd, prod
+from math import gcd
 
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
-from tilecc.compiler.dialects import tc, tile
+from tilecc.compiler.analysis.congruences import Congruences
+from tilecc.compiler.dialects import tile
 from tilecc.compiler.dialects.attributes import Int, Ints
-from tilecc.compiler.dialects.builder import constant_of
-from tilecc.compiler.dialects.layout import LANE_BITS, Layout, Placement, Shape, axis_bases, coordinate, log2
+from tilecc.compiler.dialects.layout import LANE_BITS, Layout, Shape, axis_bases, log2
 from tilecc.compiler.dialects.types import Array, array_of, shape_of
 from tilecc.core.limits import VECTOR_BYTES
 
 BoxOp = tile.LoadOp | tile.StoreOp
 LINE_BYTES = 128
 """A cache line, all the banks of shared memory, and the widest TMA swizzle."""
-TMA_BOX_BITS = 8
 
 
 def box_of(op: BoxOp) -> SSAValue:
@@ -34,22 +32,9 @@ def inside_axes(op: Operation) -> tuple[int, ...]:
     return inside.data if isinstance(inside, Ints) else ()
 
 
-def known_factor(value: SSAValue, depth: int = 8) -> int:
-    """A number that divides the integer; 0 if it is zero. Wrap-around keeps its powers of two."""
-    op = value.owner
-    if (number := constant_of(value)) is not None:
-        return abs(int(number))
-    if isinstance(op, tc.ExtentOp):
-        return array_of(op.array).facts.multiples[op.axis.data]
-    if isinstance(value, BlockArgument) and isinstance(loop := value.block.parent_op(), tc.ForOp):
-        return gcd(known_factor(loop.start), known_factor(loop.step)) if value is loop.counter else 1
-    if not isinstance(op, tc.ApplyOp) or not depth:
-        return 1
-    if op.function.name in ("add", "sub", "min", "max", "select", "neg"):
-        return gcd(*(known_factor(operand, depth - 1) for operand in op.inputs[-2:]))
-    if op.function.name == "shl" and (count := constant_of(op.inputs[1])) in range(64):
-        return known_factor(op.inputs[0], depth - 1) << int(count or 0)
-    return prod(known_factor(operand, depth - 1) for operand in op.inputs) if op.function.name == "mul" else 1
+def extent_divides(array: Array, axis: int, width: int) -> bool:
+    dim = array.dims[axis]
+    return (dim if isinstance(dim, int) else array.facts.multiples[axis]) % width == 0
 
 
 def fast_axis(array: Array, shape: Shape) -> int:
@@ -63,7 +48,7 @@ def aligned_width(array: Array, shape: Shape, offsets: list[SSAValue]) -> int:
     rows_aligned = all(strides[a] == "aligned" or array.dims[a] == 1 for a in range(array.rank) if a != fast)
     if not (array.facts.aligned and strides[fast] == "unit" and rows_aligned):
         return 1
-    return gcd(VECTOR_BYTES // array.dtype.itemsize, shape[fast], known_factor(offsets[fast]))
+    return gcd(VECTOR_BYTES // array.dtype.itemsize, shape[fast], Congruences().multiple(offsets[fast]))
 
 
 def coalesced(
@@ -114,78 +99,3 @@ def is_coalesced(op: BoxOp, layout: Layout) -> bool:
     return (
         layout.size <= 2 or is_repeated_read or run >= min(LINE_BYTES // 2, array.dtype.itemsize << len(row))
     )
-
-
-def swizzled(shape: Shape, fast: int, itemsize: int) -> Placement:
-    """Rows of at most one line, as TMA writes them and tensor cores read them without bank conflicts."""
-    row = axis_bases(shape, fast)
-    inner = row[: log2(LINE_BYTES // itemsize)]
-    others = [axis_bases(shape, axis) for axis in reversed(range(len(shape))) if axis != fast]
-    order = inner + [base for bases in others for base in bases] + row[len(inner) :]
-    row_bytes = itemsize << len(inner)
-    return Placement.dense(order, itemsize, row_bytes if row_bytes > VECTOR_BYTES else 0)
-
-
-@dataclass(frozen=True)
-class TmaCopies:
-    """A buffer as copies of one box: `repeats` are the bases that tell the copies apart."""
-
-    axes: tuple[int, ...]
-    box: tuple[int, ...]
-    repeats: tuple[int, ...]
-
-
-def tma_copies(shape: Shape, placement: Placement, parts: int = 1) -> TmaCopies:
-    """The largest box that fills a stretch of a `swizzled` buffer, in at least `parts` copies."""
-    order = sorted((1 << bit for bit in range(len(placement.offsets))), key=placement.plain)
-    axis_of = {base: next(a for a in range(len(shape)) if coordinate(shape, a, base)) for base in order}
-    fast = axis_of[order[0]]
-    box = dict.fromkeys([fast, *(axis for axis in reversed(range(len(shape))) if axis != fast)], 1)
-    taken = 0
-    for base in order[: len(order) - log2(parts)]:
-        axis = axis_of[base]
-        if box[axis] == 1 << TMA_BOX_BITS or (axis == fast and placement.plain(base) >= placement.swizzle):
-            break
-        box[axis] *= 2
-        taken += 1
-    return TmaCopies(tuple(box), tuple(box.values()), tuple(order[taken:]))
-
-
-def copy_engine_obstacle(op: BoxOp) -> str | None:
-    """Why neither TMA nor `cp.async` can move this box, if so."""
-    array = array_of(op.array)
-    if op.mask is not None:
-        return "it is masked"
-    if isinstance(op, tile.LoadOp):
-        if array.ownership != "tensor":
-            return "only a `Tensor` can be read ahead, as nothing writes it"
-        if op.pad is not None and str(constant_of(op.pad)) not in ("0", "0.0"):
-            return "it pads with something other than zero"
-    if vector_width(op) * array.dtype.itemsize < VECTOR_BYTES:
-        return "its rows are not known to be contiguous and 16-byte aligned"
-    return "its array has more than 5 axes" if array.rank > 5 else None
-
-
-@dataclass(frozen=True)
-class WarpChunk:
-    """The piece of a tile that one warp hands to TMA at a time."""
-
-    shape: Shape
-    bases: tuple[int, ...]
-    """Its bases in the whole tile, in its own row-major order."""
-
-    BYTES = 2048
-    BUFFERS = 2
-
-
-def warp_chunk(array: Array, shape: Shape, layout: Layout) -> WarpChunk | None:
-    fast, in_warp = fast_axis(array, shape), layout.registers + layout.lanes
-    room = log2(WarpChunk.BYTES // array.dtype.itemsize)
-    taken = {fast: leading(axis_bases(shape, fast), in_warp)[: log2(LINE_BYTES // array.dtype.itemsize)]}
-    for axis in reversed(range(len(shape))):
-        if axis != fast:
-            taken[axis] = leading(axis_bases(shape, axis), in_warp)[: room - sum(map(len, taken.values()))]
-    bases = tuple(sorted(base for found in taken.values() for base in found))
-    if array.dtype.itemsize << len(taken[fast]) <= VECTOR_BYTES or not set(layout.lanes) <= set(bases):
-        return None
-    return WarpChunk(tuple(1 << len(taken[axis]) for axis in range(len(shape))), bases)

@@ -1,6 +1,7 @@
 """What a value depends on, through structured control flow."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
@@ -8,23 +9,43 @@ from tilecc.compiler.dialects import tc
 
 Structured = tc.IfOp | tc.ForOp | tc.LoopOp | tc.ScopeOp
 Exit = tc.LabelledExit | tc.ReturnOp
+Elementwise = tc.ApplyOp | tc.CastOp | tc.BitcastOp
+ScalarOp = tc.ConstantOp | Elementwise | tc.ExtentOp | tc.PositionOp
+
+Op = TypeVar("Op", bound=Operation)
+
+
+def find(op: Operation | Block, kind: type[Op]) -> list[Op]:
+    """The ops of a kind in `op`, in order. The list stays valid while they are rewritten."""
+    return [inner for inner in op.walk() if isinstance(inner, kind)]
+
+
+def repeated_loop(op: tc.YieldOp | tc.LabelledExit) -> tc.ForOp | tc.LoopOp | None:
+    """The loop whose next turn the op starts, if it starts one."""
+    target = op.destination if isinstance(op, tc.LabelledExit) else op.parent_op()
+    return target if isinstance(target, tc.ForOp | tc.LoopOp) and not isinstance(op, tc.BreakOp) else None
+
+
+def receivers(op: tc.YieldOp | tc.LabelledExit) -> Sequence[SSAValue]:
+    """What the op's values become next: a loop's carried values, or the results of what it leaves."""
+    if (loop := repeated_loop(op)) is not None:
+        return loop.carried
+    target = op.destination if isinstance(op, tc.LabelledExit) else op.parent_op()
+    return target.results if isinstance(target, Structured) else ()
 
 
 def flows(op: Operation) -> Iterator[tuple[int, SSAValue]]:
     """For an op that passes values on: each one's position, and the block argument or result it becomes."""
-    owner: Structured
     if isinstance(op, tc.ForOp | tc.LoopOp):
-        owner, first, continues = op, len(op.operands) - len(op.inits), True
-    elif isinstance(op, tc.LabelledExit):
-        owner, first, continues = op.destination, 0, isinstance(op, tc.ContinueOp)
-    elif isinstance(op, tc.YieldOp) and isinstance(parent := op.parent_op(), Structured):
-        owner, first, continues = parent, 0, isinstance(parent, tc.ForOp | tc.LoopOp)
+        loop: tc.ForOp | tc.LoopOp | None = op
+        first, targets = len(op.operands) - len(op.inits), op.carried
+    elif isinstance(op, tc.YieldOp | tc.LabelledExit):
+        loop, first, targets = repeated_loop(op), 0, receivers(op)
     else:
         return
-    if continues and isinstance(owner, tc.ForOp | tc.LoopOp):
-        yield from enumerate(owner.carried, first)
-    if not continues or isinstance(owner, tc.ForOp):
-        yield from enumerate(owner.outputs, first)
+    yield from enumerate(targets, first)
+    if isinstance(loop, tc.ForOp):  # It may have no further turn.
+        yield from enumerate(loop.outputs, first)
 
 
 def ancestors(op: Operation) -> Iterator[Operation]:

@@ -1,13 +1,13 @@
-"""How much shared memory a tile kernel needs beside its rings."""
+"""What takes up a kernel's shared memory, and how much that leaves for rings."""
 
 from xdsl.ir import Operation
 
 from tilecc.compiler.analysis.banks import scratch_bytes
-from tilecc.compiler.analysis.boxes import WarpChunk
-from tilecc.compiler.analysis.dataflow import holds, in_loop
-from tilecc.compiler.dialects import staging, tc, tile
+from tilecc.compiler.analysis.copies import WarpChunk
+from tilecc.compiler.analysis.dataflow import find, holds, in_loop
+from tilecc.compiler.dialects import simt, staging, tc, tile
 from tilecc.compiler.dialects.layout import axis_bases
-from tilecc.compiler.dialects.types import bytes_of, dtype_of, layout_of, shape_of
+from tilecc.compiler.dialects.types import array_of, bytes_of, dtype_of, layout_of, shape_of
 
 BUFFER_ALIGNMENT = 1024
 """The period of the widest swizzle."""
@@ -19,8 +19,14 @@ def buffer_bytes(size: int) -> int:
     return -(-size // BUFFER_ALIGNMENT) * BUFFER_ALIGNMENT
 
 
+def shared_arrays(kernel: tc.KernelOp) -> dict[simt.AllocOp, int]:
+    """With their sizes in bytes."""
+    arrays = {op: array_of(op.result) for op in find(kernel, simt.AllocOp)}
+    return {op: array.static_bytes for op, array in arrays.items() if array.ownership == "shared"}
+
+
 def rings(kernel: tc.KernelOp, engine: str | None = None) -> list[staging.RingOp]:
-    found = [op for op in kernel.walk() if isinstance(op, staging.RingOp)]
+    found = find(kernel, staging.RingOp)
     return [ring for ring in found if engine in (None, ring.engine.data)]
 
 
@@ -30,7 +36,7 @@ def cycles(ring: staging.RingOp) -> bool:
 
 
 def bulk_store_bytes(kernel: tc.KernelOp) -> int:
-    return (kernel.settings.warps or 1) * WarpChunk.BUFFERS * WarpChunk.BYTES
+    return kernel.warps * WarpChunk.BUFFERS * WarpChunk.BYTES
 
 
 def _transient_bytes(op: Operation) -> int:

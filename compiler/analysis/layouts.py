@@ -2,7 +2,7 @@
 through which a layout passes for free."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from math import prod
 
 from xdsl.ir import Operation, SSAValue
@@ -16,18 +16,17 @@ from tilecc.compiler.analysis.boxes import (
     is_coalesced,
     vector_width,
 )
-from tilecc.compiler.analysis.dataflow import flows
+from tilecc.compiler.analysis.dataflow import Elementwise, flows
 from tilecc.compiler.analysis.mma_layouts import Product
 from tilecc.compiler.dialects import tc, tile
 from tilecc.compiler.dialects.layout import Layout, axis_bases, log2, renaming
 from tilecc.compiler.dialects.types import array_of, dtype_of, is_tile, shape_of, size_of
 
-Elementwise = tc.ApplyOp | tc.CastOp | tc.BitcastOp
 Generator = tc.ConstantOp | tile.ArangeOp | Elementwise | tile.BroadcastOp | tile.ReshapeOp | tile.PermuteOp
 RECOMPUTE_DEPTH = 48
 
 
-def tiles(values: tuple[SSAValue, ...] | list[SSAValue]) -> list[SSAValue]:
+def tiles(values: Iterable[SSAValue]) -> list[SSAValue]:
     return [value for value in values if is_tile(value)]
 
 
@@ -76,7 +75,7 @@ def result_layout(op: Operation, source: Layout) -> Layout | None:
 
 class Layouts:
     def __init__(self, kernel: tc.KernelOp) -> None:
-        self.warps = kernel.settings.warps or 1
+        self.warps = kernel.warps
         self.chosen: dict[SSAValue, Layout] = {}
         self.recomputable: dict[SSAValue, int] = {}
         """Tiles made from scalars alone, by depth. Each user gets its own copy, in the layout it wants."""
@@ -90,7 +89,7 @@ class Layouts:
                 self.chosen[op.result] = compact(Product.of(op, self.warps).accumulator)
         self._spread(list(self.chosen))
         seeds: list[tuple[SSAValue, BoxOp | None]] = [(box_of(op), op) for op in ops if isinstance(op, BoxOp)]
-        seeds += [(value, None) for op in ops for value in tiles(list(op.results))]
+        seeds += [(value, None) for op in ops for value in tiles(op.results)]
         seeds += [(value, None) for value in self._links]
         for value, access in sorted(seeds, key=lambda seed: -size_of(seed[0])):
             if value not in self.chosen and value not in self.recomputable:
@@ -115,7 +114,7 @@ class Layouts:
         return coalesced(shape_of(box), fast, self._widths[size_of(box)], self.warps)
 
     def _survey(self, op: Operation) -> None:
-        operands, results = tiles(list(op.operands)), tiles(list(op.results))
+        operands, results = tiles(op.operands), tiles(op.results)
         if isinstance(op, BoxOp):
             size = size_of(box_of(op))
             self._widths[size] = max(self._widths.get(size, 1), vector_width(op))

@@ -5,15 +5,21 @@ from itertools import takewhile
 
 from xdsl.ir import Operation, SSAValue
 
-from tilecc.compiler.analysis.boxes import copy_engine_obstacle, fast_axis, swizzled
-from tilecc.compiler.analysis.dataflow import Exit, Slice, Structured, defined_in, may_exit
+from tilecc.compiler.analysis.boxes import fast_axis
+from tilecc.compiler.analysis.copies import copy_engine_obstacle, swizzled
+from tilecc.compiler.analysis.dataflow import (
+    Elementwise,
+    Exit,
+    ScalarOp,
+    Slice,
+    Structured,
+    may_exit,
+)
+from tilecc.compiler.analysis.loops import counts_up, index_ops
 from tilecc.compiler.analysis.mma_layouts import MatrixDescriptor, describe
 from tilecc.compiler.dialects import tc, tile
-from tilecc.compiler.dialects.builder import constant_of
 from tilecc.compiler.dialects.layout import Placement, Shape, axis_bases, renaming
 from tilecc.compiler.dialects.types import array_of, dtype_of, is_tile, shape_of
-
-ScalarOp = tc.ConstantOp | tc.ApplyOp | tc.CastOp | tc.BitcastOp | tc.ExtentOp | tc.PositionOp
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,7 @@ def comes_from_product(value: SSAValue) -> bool:
         op = work.pop().owner
         if isinstance(op, tile.MmaOp):
             return True
-        if isinstance(op, tc.ApplyOp | tc.CastOp | tc.BitcastOp | tc.IfOp):
+        if isinstance(op, Elementwise | tc.IfOp):
             inputs = {found for inner in op.walk() for found in inner.operands if is_tile(found)} - seen
             seen |= inputs
             work += inputs
@@ -101,27 +107,6 @@ def tma_obstacle(kernel: tc.KernelOp, product: tile.MmaOp, operand: SSAValue, de
     if any(map(may_exit, upto_user[upto_user.index(load) :])):
         return "the block may leave between the load and the product"
     return None
-
-
-def index_ops(loop: tc.ForOp, indices: list[SSAValue]) -> list[Operation] | None:
-    """The loop's ops that compute these indices, in order, if they follow from the counter alone."""
-    found: set[Operation] = set()
-    work = list(indices)
-    while work:
-        value = work.pop()
-        if value is not loop.counter and defined_in(value, loop) and value not in loop.outputs:
-            if not isinstance(op := value.owner, ScalarOp) or is_tile(value):
-                return None
-            work += op.operands if op not in found else ()
-            found.add(op)
-    return [op for op in loop.body.block.ops if op in found]
-
-
-def counts_up(loop: Operation | None) -> bool:
-    """A `for` with a constant positive step that runs every turn to its end."""
-    if not isinstance(loop, tc.ForOp) or (constant_of(loop.step) or 0) <= 0:
-        return False
-    return not any(map(may_exit, loop.body.block.ops))
 
 
 def can_copy_ahead(load: tile.LoadOp) -> bool:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from tilecc.compiler.analysis.dataflow import receivers, repeated_loop
 from tilecc.compiler.dialects import memory, simt, tc
 from tilecc.compiler.dialects.types import ArrayType, TensorMapType, array_of, dtype_of
-from tilecc.core.limits import COMPACT_LIMIT, MAX_ELEMENTS, MAX_GRID
+from tilecc.core.limits import COMPACT_LIMIT, MAX_GRID
 
 Interval = tuple[int, int]
 """The least and the greatest value."""
@@ -107,10 +108,7 @@ class Ranges:
             elif isinstance(op, tc.ScopeOp):
                 self._nested(op.body.block)
             elif isinstance(op, tc.YieldOp | tc.LabelledExit):
-                target = op.destination if isinstance(op, tc.LabelledExit) else op.parent_op()
-                assert target is not None
-                repeats = isinstance(target, tc.ForOp | tc.LoopOp) and not isinstance(op, tc.BreakOp)
-                self._flow(op.values, getattr(target, "carried", ()) if repeats else target.results, repeats)
+                self._flow(op.values, receivers(op), widen=repeated_loop(op) is not None)
             elif len(op.results) == 1 and (interval := self._result(op)):
                 limits = _limits(result := op.results[0])
                 self._found[result] = interval if contains(limits, interval) else limits
@@ -174,7 +172,7 @@ class Ranges:
             self._assumed[greater] = max(b[0], a[0] + gap), b[1]
 
     def _result(self, op: Operation) -> Interval | None:
-        largest = COMPACT_LIMIT if self._settings.compact else MAX_ELEMENTS
+        largest = self._settings.largest_extent
         if isinstance(op, tc.ApplyOp):
             rule = _RULES.get(op.function_name.data) if op.operand_dtype.is_integer else None
             return rule(*map(self._here, op.inputs)) if rule else None

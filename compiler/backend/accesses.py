@@ -6,17 +6,13 @@ from dataclasses import dataclass
 from xdsl.ir import SSAValue
 
 from tilecc.compiler.backend import casts, integers, llvm
-from tilecc.compiler.backend.addresses import Address, address, local_pointer
+from tilecc.compiler.backend.addresses import Address, address, masked_pointer
 from tilecc.compiler.backend.emitter import Emitter, emits
 from tilecc.compiler.backend.llvm import I32, WIDTHS, Value, registers, zero
 from tilecc.compiler.backend.packing import Element, llvm_type, pack, packed_types, unpack
 from tilecc.compiler.dialects import memory
-from tilecc.compiler.dialects.types import array_of, dtype_of, size_of
-from tilecc.core.dtypes import DType, bool_, u8
-
-
-def stored_dtype(dtype: DType) -> DType:
-    return u8 if dtype is bool_ else dtype
+from tilecc.compiler.dialects.types import array_of, dtype_of, size_of, stored_dtype
+from tilecc.core.dtypes import DType
 
 
 def to_memory(e: Emitter, value: SSAValue, size: int) -> Sequence[Element]:
@@ -89,7 +85,7 @@ def _load(
         text += f"{registers(0, count) if count > 1 else '$0'}, {place.operand(count)};"
         effects = llvm.ORDERED if ownership == "tensor" else llvm.EFFECTS
         return code.assembly(text, [place.base, mask], pack(code, pad, group.dtype), effects)
-    pointer = local_pointer(e, array, place, mask)
+    pointer = masked_pointer(e, array, place, mask)
     invariant = f", !invariant.load {code.node('!{}')}" if is_constant else ""
     whole = code.effect(group.llvm, f"load {group.llvm}, {pointer}, align {group.bytes}{invariant}")
     if count > 1:
@@ -126,4 +122,4 @@ def _store(
         whole = Value(group.llvm, "poison")
         for position, word in enumerate(words):
             whole = code.pure(group.llvm, f"insertelement {whole}, {word}, i32 {position}")
-    code.statement(f"store {whole}, {local_pointer(e, array, place, mask)}, align {group.bytes}")
+    code.statement(f"store {whole}, {masked_pointer(e, array, place, mask)}, align {group.bytes}")

@@ -1,7 +1,6 @@
 """Addresses in global, shared and local memory, as a register plus a constant."""
 
 from dataclasses import dataclass
-from math import prod
 
 from xdsl.ir import SSAValue
 
@@ -53,8 +52,8 @@ def address(e: Emitter, array: SSAValue, offset: Value, itemsize: int = 1) -> Ad
     return Address(_advance(code, pointer, base, itemsize) if base else pointer, delta * itemsize)
 
 
-def local_pointer(e: Emitter, array: SSAValue, place: Address, mask: Value) -> Value:
-    """A masked-out access goes to spare bytes past the array."""
+def masked_pointer(e: Emitter, array: SSAValue, place: Address, mask: Value) -> Value:
+    """Only a local array comes with a mask. A masked-out access goes to spare bytes past its end."""
     code, start = e.code, e.pointers[array]
     if mask.constant == 1:
         return place.pointer(code)
@@ -64,7 +63,7 @@ def local_pointer(e: Emitter, array: SSAValue, place: Address, mask: Value) -> V
 
 
 def _padded_bytes(array: SSAValue) -> int:
-    size = prod(array_of(array).static_shape) * array_of(array).dtype.itemsize
+    size = array_of(array).static_bytes
     return size + -size % _SPARE_BYTES
 
 

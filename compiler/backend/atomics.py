@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tilecc.compiler.backend import integers
-from tilecc.compiler.backend.accesses import from_memory, stored_dtype, to_memory
+from tilecc.compiler.backend.accesses import from_memory, to_memory
 from tilecc.compiler.backend.addresses import Address, address
 from tilecc.compiler.backend.casts import ptx_type
 from tilecc.compiler.backend.emitter import Emitter, emits
@@ -11,7 +11,7 @@ from tilecc.compiler.backend.llvm import I16, WIDTHS
 from tilecc.compiler.backend.packing import Element, llvm_type, scalar
 from tilecc.compiler.dialects import memory, tc
 from tilecc.compiler.dialects.locations import span_of
-from tilecc.compiler.dialects.types import dtype_of, size_of
+from tilecc.compiler.dialects.types import dtype_of, size_of, stored_dtype
 from tilecc.core.dtypes import DType, bf16
 from tilecc.core.errors import reject
 

@@ -43,11 +43,8 @@ def _tensor_map(e: Emitter, op: hardware.TensorMapOp) -> None:
 
 @emits(hardware.TmaLoadOp)
 def _tma_load(e: Emitter, op: hardware.TmaLoadOp) -> None:
-    rank, buffer, barrier = (
-        len(op.coordinates),
-        _shared(e, op.buffer, op.offset),
-        _shared(e, op.barriers, op.barrier_offset),
-    )
+    rank, buffer = len(op.coordinates), _shared(e, op.buffer, op.offset)
+    barrier = _shared(e, op.barriers, op.barrier_offset)
     inputs = [buffer.base, e.pointers[op.map], barrier.base, *e.registers(*op.coordinates)]
     opcode = f"cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes"
     operands = f"{buffer.operand(0)}, [$1, {registers(3, rank)}], {barrier.operand(2)}"
@@ -69,10 +66,8 @@ def _tma_store(e: Emitter, op: hardware.TmaStoreOp) -> None:
 
 @emits(hardware.MbarrierOp)
 def _mbarrier(e: Emitter, op: hardware.MbarrierOp) -> None:
-    text, inputs = (
-        _MBARRIER[op.kind.data],
-        [_shared(e, op.barriers, op.offset).pointer(e.code), e.scalar(op.argument)],
-    )
+    text = _MBARRIER[op.kind.data]
+    inputs = [_shared(e, op.barriers, op.offset).pointer(e.code), e.scalar(op.argument)]
     if op.mask is None:
         e.code.assembly(text.replace("@$2 ", "").replace("@!$2 bra done; ", ""), inputs)
     else:
@@ -84,10 +79,8 @@ def _copy_async(e: Emitter, op: hardware.CopyAsyncOp) -> None:
     offsets = e.scalars(op.offsets)
     rows = zip(offsets, e.scalars(op.destinations), e.scalars(op.lengths, len(offsets)), strict=True)
     for offset, destination, length in rows:
-        source, buffer = (
-            address(e, op.array, offset, dtype_of(op.array).itemsize),
-            address(e, op.buffer, destination),
-        )
+        source = address(e, op.array, offset, dtype_of(op.array).itemsize)
+        buffer = address(e, op.buffer, destination)
         text = f"cp.async.cg.shared.global {buffer.operand(0)}, {source.operand(1)}, 16"
         e.code.assembly(f"{text}{', $2' * (length.constant != 16)};", [buffer.base, source.base, length])
 

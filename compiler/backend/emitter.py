@@ -49,7 +49,7 @@ class Emitter:
         """To each array's first element, and to each tensor map."""
         self.exits: dict[Operation, Exits] = {kernel: Exits(self.code.block())}
         self.fault: list[Value] = []
-        """Where the thread keeps its first failed check: see `reports`."""
+        """Where the thread keeps its first failed check: see `checks`."""
 
     def emit(self, block: Block) -> None:
         for op in block.ops:

@@ -5,17 +5,27 @@ from math import prod
 from xdsl.ir import SSAValue
 
 # Importing these registers their rules with the emitter.
-from tilecc.compiler.backend import accesses, atomics, control, copies, tensor_cores, values, warps  # noqa: F401
+from tilecc.compiler.backend import (  # noqa: F401
+    accesses,
+    atomics,
+    control,
+    copies,
+    inline_ptx,
+    printing,
+    tensor_cores,
+    values,
+    warps,
+)
 from tilecc.compiler.backend.abi import entry_name, slots_of
 from tilecc.compiler.backend.addresses import SHARED_BLOCK
+from tilecc.compiler.backend.checks import begin_checks, report_checks
 from tilecc.compiler.backend.emitter import Emitter
 from tilecc.compiler.backend.llvm import GLOBAL, I8, I32, I64, Value, zero
 from tilecc.compiler.backend.packing import llvm_type
-from tilecc.compiler.backend.reports import begin_checks, report_checks
 from tilecc.compiler.dialects import simt, tc
 from tilecc.compiler.dialects.types import array_of
 from tilecc.core.dtypes import bool_
-from tilecc.core.limits import COMPACT_LIMIT, MAX_ELEMENTS, VECTOR_BYTES
+from tilecc.core.limits import VECTOR_BYTES
 from tilecc.core.manifest import Slot
 
 _REGISTERS = 65536
@@ -49,7 +59,7 @@ def emit_llvm(kernel: tc.KernelOp) -> str:
 
 def _parameter(e: Emitter, slot: Slot, argument: SSAValue | None) -> str:
     type, attributes = {"fault_record": GLOBAL, "fault_token": I32}.get(slot.kind, I64), ""
-    largest = COMPACT_LIMIT if e.kernel.settings.compact else MAX_ELEMENTS
+    largest = e.kernel.settings.largest_extent
     if slot.kind == "pointer" and argument is not None:
         array = array_of(argument)
         type, attributes = GLOBAL, f"align {VECTOR_BYTES if array.facts.aligned else array.dtype.itemsize} "

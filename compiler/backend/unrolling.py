@@ -51,10 +51,10 @@ def _indexes_local_array(loop: tc.ForOp) -> bool:
     for op in loop.body.walk():
         if isinstance(op, tc.ApplyOp | tc.CastOp) and moving.intersection(op.operands):
             moving.add(op.result)
-        elif (
-            isinstance(op, memory.FlatAccessOp)
-            and op.offsets in moving
-            and array_of(op.array).ownership == "local"
-        ):
+        elif isinstance(op, memory.FlatAccessOp) and op.offsets in moving and _is_local(op.array):
             return True
     return False
+
+
+def _is_local(array: SSAValue) -> bool:
+    return array_of(array).ownership == "local"

@@ -1,16 +1,12 @@
-"""Barriers, shuffles, ballots and the user's own assembly."""
+"""Barriers, shuffles and ballots."""
 
-import re
 from collections.abc import Sequence
 
 from tilecc.compiler.backend import integers, llvm
 from tilecc.compiler.backend.emitter import Emitter, emits
-from tilecc.compiler.backend.llvm import F32, I1, I8, I16, I32, I64, WIDTHS, Code, Value, integer
-from tilecc.compiler.backend.packing import Element, llvm_type
+from tilecc.compiler.backend.llvm import F32, I1, I32, I64, WIDTHS, Code, Value, integer
+from tilecc.compiler.backend.packing import Element
 from tilecc.compiler.dialects import simt
-from tilecc.compiler.dialects.locations import span_of
-from tilecc.compiler.dialects.types import dtype_of
-from tilecc.core.errors import reject
 
 _ALL_LANES = integer(I32, -1)
 _MODES = {"index": "idx", "xor": "bfly", "up": "up", "down": "down"}
@@ -54,27 +50,3 @@ def _exchange(code: Code, mode: str, value: Value, selector: Value) -> Value:
 @emits(simt.BallotOp)
 def _ballot(e: Emitter, op: simt.BallotOp) -> Sequence[Element]:
     return [e.code.call(I32, "llvm.nvvm.vote.ballot.sync", _ALL_LANES, e.scalar(op.condition), pure=False)]
-
-
-@emits(simt.PtxOp)
-def _ptx(e: Emitter, op: simt.PtxOp) -> None:
-    """PTX has no 8-bit registers, so such operands take 16 bits."""
-    code, count = e.code, len(op.inputs) + len(op.outputs)
-
-    def operand(match: re.Match[str]) -> str:
-        if match[1] and int(match[1]) >= count:
-            raise reject("E0201", f"the assembly names `{match[0]}`, but has {count} operands", span_of(op))
-        return f"${{{int(match[1])}}}" if match[1] else "$$"
-
-    if not op.assembly.data.isascii() or "\0" in op.assembly.data:
-        raise reject("E0201", "assembly is ASCII text", span_of(op))
-    inputs = [e.scalar(value) for value in op.inputs]
-    types = [llvm_type(dtype_of(value)) for value in op.outputs]
-    results = code.assembly(
-        re.sub(r"\$(\d*)", operand, op.assembly.data),
-        [integers.resize(code, value, I16) if value.type == I8 else value for value in inputs],
-        [I16 if type == I8 else type for type in types],
-        llvm.CONVERGENT,
-    )
-    for value, result, type in zip(op.outputs, results, types, strict=True):
-        e.values[value] = [integers.resize(code, result, type)]

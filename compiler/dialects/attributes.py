@@ -12,6 +12,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from tilecc.core.definition import Track
+from tilecc.core.limits import COMPACT_LIMIT, MAX_ELEMENTS
 from tilecc.core.manifest import Schedule
 from tilecc.core.targets import DEFAULT_ARCH
 
@@ -27,11 +28,8 @@ def format_plain(value: Any) -> str:
     if isinstance(value, float) and "e" in text and "." not in text:
         return text.replace("e", ".0e")
     if isinstance(value, str) and (value in _KEYWORDS or not (value.isascii() and value.isidentifier())):
-        return (
-            '"'
-            + "".join(chr(c) if chr(c).isalnum() and c < 128 else f"\\{c:02X}" for c in value.encode())
-            + '"'
-        )
+        escaped = (chr(byte) if bytes([byte]).isalnum() else f"\\{byte:02X}" for byte in value.encode())
+        return f'"{"".join(escaped)}"'
     return text.lower() if value is None or isinstance(value, bool) else text
 
 
@@ -144,6 +142,11 @@ class Settings:
     schedule: Schedule = "direct"
     cluster: int = 1
     shared_bytes: int = 0
+
+    @property
+    def largest_extent(self) -> int:
+        """The launch checks that no extent or stride is larger."""
+        return COMPACT_LIMIT if self.compact else MAX_ELEMENTS
 
 
 @irdl_attr_definition

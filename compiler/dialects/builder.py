@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial, reduce
 from typing import TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from tilecc.compiler.dialects import memory, tc
 from tilecc.compiler.dialects.attributes import Number
 from tilecc.compiler.dialects.types import (
+    ArrayType,
     array_of,
     common_type,
     dtype_of,
@@ -53,17 +55,8 @@ def _identity(function: str, left: SSAValue, right: SSAValue) -> SSAValue | None
     """The operand that an integer or bool operation with a constant on the right is sure to give."""
     number, dtype = constant_of(right), dtype_of(right)
     ones = -1 if dtype.is_signed else dtype.limits[1]
-    neutral = {
-        "add": 0,
-        "sub": 0,
-        "or": 0,
-        "xor": 0,
-        "shl": 0,
-        "shr": 0,
-        "mul": 1,
-        "floordiv": 1,
-        "and": ones,
-    }
+    neutral = dict.fromkeys(("add", "sub", "or", "xor", "shl", "shr"), 0)
+    neutral |= {"mul": 1, "floordiv": 1, "and": ones}
     if number is None:
         return None
     if neutral.get(function) == number:
@@ -207,6 +200,11 @@ class Builder:
             return self.constant(1, dtypes.i64)
         return self.value(memory.StrideOp(array, axis))
 
+    def offset(self, array: SSAValue, indices: Sequence[SSAValue]) -> SSAValue:
+        """From the array's first element, in elements."""
+        terms = [self.apply("mul", index, self.stride(array, axis)) for axis, index in enumerate(indices)]
+        return reduce(partial(self.apply, "add"), terms) if terms else self.constant(0, dtypes.i64)
+
     def branch(
         self,
         condition: SSAValue,
@@ -244,4 +242,4 @@ class Builder:
 
 
 def _dims(argument: SSAValue) -> tuple[object, ...]:
-    return getattr(getattr(argument.type, "data", None), "dims", ())
+    return argument.type.data.dims if isinstance(argument.type, ArrayType) else ()

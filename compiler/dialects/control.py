@@ -22,6 +22,7 @@ from xdsl.traits import (
     NoMemoryEffect,
     RecursiveMemoryEffect,
 )
+from xdsl.utils.exceptions import VerifyException
 
 from tilecc.compiler.dialects.attributes import Settings, SettingsAttr, Word
 from tilecc.compiler.dialects.base import expect, expect_like, optional_word
@@ -67,6 +68,11 @@ class KernelOp(IRDLOperation):
     @property
     def target(self) -> Target:
         return TARGETS[self.settings.arch]
+
+    @property
+    def warps(self) -> int:
+        """Those that run a tile kernel's body, once `plan-mma` has chosen them."""
+        return self.settings.warps or 1
 
     def update(self, **changes: Any) -> None:
         self.contract = SettingsAttr(replace(self.settings, **changes))
@@ -230,8 +236,7 @@ class LabelledExit(IRDLOperation):
             parent = parent.parent_op()
             if isinstance(parent, ForOp | LoopOp | ScopeOp) and parent.label == self.label:
                 return parent
-        expect(False, f"nothing around this exit is labelled `{self.label.data}`")
-        raise AssertionError
+        raise VerifyException(f"nothing around this exit is labelled `{self.label.data}`")
 
 
 @irdl_op_definition

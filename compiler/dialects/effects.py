@@ -105,13 +105,8 @@ class LoadOp(AccessOp):
         self.verify_access(shape_of(self.result), self.result, self.pad)
 
 
-@irdl_op_definition
-class StoreOp(AccessOp):
-    name = "tc.store"
-    value = operand_def()
-    irdl_options = SEGMENTS
-    traits = WRITES
-    assembly_format = STORE_FORMAT
+class Store(AccessOp):
+    """`tc.store` or `tile.store`, each of which has a `value`."""
 
     def __init__(
         self,
@@ -122,6 +117,15 @@ class StoreOp(AccessOp):
         waiver: str | None = None,
     ) -> None:
         super().__init__(operands=[value, array, indices, mask], properties={"waiver": optional_word(waiver)})
+
+
+@irdl_op_definition
+class StoreOp(Store):
+    name = "tc.store"
+    value = operand_def()
+    irdl_options = SEGMENTS
+    traits = WRITES
+    assembly_format = STORE_FORMAT
 
     def verify_(self) -> None:
         self.verify_access(shape_of(_result_type(*self.operands)), self.value)

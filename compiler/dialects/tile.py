@@ -20,7 +20,7 @@ from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.attributes import Int, Ints, Word
 from tilecc.compiler.dialects.base import PURE, READS, SIGNATURE, WRITES, expect, expect_like, optional_word
 from tilecc.compiler.dialects.definition import irdl_op_definition
-from tilecc.compiler.dialects.effects import LOAD_FORMAT, SEGMENTS, STORE_FORMAT
+from tilecc.compiler.dialects.effects import LOAD_FORMAT, SEGMENTS, STORE_FORMAT, Store
 from tilecc.compiler.dialects.types import (
     TileType,
     dtype_of,
@@ -73,7 +73,7 @@ class LoadOp(tc.AccessOp):
 
 
 @irdl_op_definition
-class StoreOp(tc.AccessOp):
+class StoreOp(Store):
     """Writes a box placed as for `tile.load`, clipped at the array's edge."""
 
     name = "tile.store"
@@ -81,16 +81,6 @@ class StoreOp(tc.AccessOp):
     irdl_options = SEGMENTS
     traits = WRITES
     assembly_format = STORE_FORMAT
-
-    def __init__(
-        self,
-        array: SSAValue,
-        offsets: Sequence[SSAValue],
-        value: SSAValue,
-        mask: SSAValue | None = None,
-        waiver: str | None = None,
-    ) -> None:
-        super().__init__(operands=[value, array, offsets, mask], properties={"waiver": optional_word(waiver)})
 
     def verify_(self) -> None:
         _verify_box(self, self.value)

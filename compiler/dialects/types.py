@@ -154,6 +154,10 @@ class Array:
         """The shape of a shared or local array, which is dense and row-major."""
         return tuple(dim for dim in self.dims if isinstance(dim, int))
 
+    @property
+    def static_bytes(self) -> int:
+        return prod(self.static_shape) * self.dtype.itemsize
+
 
 @irdl_attr_definition
 class ArrayType(Data[Array], TypeAttribute):
@@ -271,6 +275,11 @@ def placement_of(value: SSAValue) -> Placement:
     if not isinstance(value.type, ShapedType) or value.type.data.placement is None:
         raise VerifyException(f"{value.type} is not in shared memory")
     return value.type.data.placement
+
+
+def stored_dtype(dtype: DType) -> DType:
+    """A bool takes a byte of memory."""
+    return dtypes.u8 if dtype is dtypes.bool_ else dtype
 
 
 def bytes_of(value: SSAValue) -> int:

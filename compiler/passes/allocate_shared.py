@@ -1,14 +1,13 @@
 """Places every shared array in the block's one dynamic shared allocation."""
 
 from dataclasses import dataclass
-from math import prod
 
 from xdsl.ir import Operation
 
-from tilecc.compiler.dialects import simt, tc
+from tilecc.compiler.analysis.footprint import shared_arrays
+from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.attributes import Int
 from tilecc.compiler.dialects.locations import span_of
-from tilecc.compiler.dialects.types import array_of
 from tilecc.compiler.passes.base import KernelPass
 from tilecc.core.errors import reject
 
@@ -24,24 +23,15 @@ class AllocateShared(KernelPass):
     name = "allocate-shared"
 
     def run(self, kernel: tc.KernelOp) -> None:
-        arrays = [op for op in kernel.walk() if isinstance(op, simt.AllocOp) and _is_shared(op)]
-        end = max((op.offset.data + _bytes(op) for op in arrays if op.offset is not None), default=0)
-        for op in sorted(arrays, key=lambda op: -op.alignment.data):
+        sizes = shared_arrays(kernel)
+        end = max((op.offset.data + sizes[op] for op in sizes if op.offset is not None), default=0)
+        for op in sorted(sizes, key=lambda op: -op.alignment.data):
             if op.offset is None:
                 op.offset = Int(end + -end % op.alignment.data)
-                end = op.offset.data + _bytes(op)
+                end = op.offset.data + sizes[op]
         if end > kernel.target.shared_bytes:
-            raise _too_much(kernel, end, max(arrays, key=_bytes))
+            raise _too_much(kernel, end, max(sizes, key=sizes.__getitem__))
         kernel.update(shared_bytes=end)
-
-
-def _is_shared(op: simt.AllocOp) -> bool:
-    return array_of(op.result).ownership == "shared"
-
-
-def _bytes(op: simt.AllocOp) -> int:
-    array = array_of(op.result)
-    return prod(array.static_shape) * array.dtype.itemsize
 
 
 def _too_much(kernel: tc.KernelOp, needed: int, largest: Operation) -> Exception:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
-from tilecc.compiler.analysis.operands import index_ops
+from tilecc.compiler.analysis.dataflow import find
+from tilecc.compiler.analysis.loops import index_ops
 from tilecc.compiler.dialects import simt, staging, tc
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.hardware import InstructionOp
@@ -19,7 +20,7 @@ class CopyAhead(TilePass):
     name = "copy-ahead"
 
     def run(self, kernel: tc.KernelOp) -> None:
-        for loop in [op for op in kernel.walk() if isinstance(op, tc.ForOp)]:
+        for loop in find(kernel, tc.ForOp):
             fetches = [op for op in loop.body.block.ops if isinstance(op, staging.FetchOp)]
             if fetches and staging.ring_of(fetches[0].ring).engine.data == "cp_async":
                 _pipeline(loop, fetches)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
-from tilecc.compiler.analysis.dataflow import holds
-from tilecc.compiler.analysis.operands import counts_up
+from tilecc.compiler.analysis.dataflow import find, holds
+from tilecc.compiler.analysis.loops import counts_up
 from tilecc.compiler.dialects import hardware, tc
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.passes.base import TilePass
@@ -21,7 +21,7 @@ class DeferLastStep(TilePass):
     name = "defer-last-step"
 
     def run(self, kernel: tc.KernelOp) -> None:
-        for loop in [op for op in kernel.walk() if isinstance(op, tc.ForOp)]:
+        for loop in find(kernel, tc.ForOp):
             if counts_up(loop) and holds(loop, hardware.CopyAsyncOp):
                 _defer(loop)
 

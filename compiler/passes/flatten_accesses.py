@@ -9,7 +9,6 @@ from tilecc.compiler.dialects import memory, tc
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.types import dtype_of
 from tilecc.compiler.passes.base import KernelPass
-from tilecc.core.dtypes import i64
 
 
 @dataclass(frozen=True)
@@ -24,18 +23,8 @@ class FlattenAccesses(KernelPass):
                 Rewriter.erase_op(op)
             elif isinstance(op, tc.LoadOp | tc.StoreOp | tc.AtomicOp):
                 builder = Builder.before(op)
-                flat = builder.insert(_flattened(op, _offset(builder, op)))
+                flat = builder.insert(_flattened(op, builder.offset(op.array, op.indices)))
                 Rewriter.replace_op(op, [], flat.results)
-
-
-def _offset(builder: Builder, op: tc.AccessOp) -> SSAValue:
-    terms = [
-        builder.apply("mul", index, builder.stride(op.array, axis)) for axis, index in enumerate(op.indices)
-    ]
-    offset = terms[0] if terms else builder.constant(0, i64)
-    for term in terms[1:]:
-        offset = builder.apply("add", offset, term)
-    return offset
 
 
 def _flattened(op: tc.LoadOp | tc.StoreOp | tc.AtomicOp, offset: SSAValue) -> Operation:

@@ -42,7 +42,7 @@ class _Applier:
 
     def _wanted(self, op: Operation) -> dict[int, Layout]:
         """The layout of each tile operand, by position. It settles those results that follow from the op."""
-        operands, results = tiles(list(op.operands)), tiles(list(op.results))
+        operands, results = tiles(op.operands), tiles(op.results)
         if isinstance(op, Structured | tc.YieldOp | tc.LabelledExit):
             return self._passed_on(op)
         if isinstance(op, tile.MmaOp):
@@ -72,9 +72,8 @@ class _Applier:
         return {position: self.chosen[target] for position, target in flows(op) if is_tile(target)}
 
     def _own(self, values: list[SSAValue]) -> Layout:
-        return next((self.chosen[v] for v in values if v in self.chosen), None) or self.layouts.default(
-            values[0]
-        )
+        chosen = (self.chosen[value] for value in values if value in self.chosen)
+        return next(chosen, None) or self.layouts.default(values[0])
 
     def _in_layout(self, value: SSAValue, layout: Layout, user: Operation) -> SSAValue:
         if self.chosen.get(value) == layout:
@@ -84,8 +83,8 @@ class _Applier:
         if key not in self.copies:
             if recompute:
                 assert isinstance(value.owner, Operation)
-                source = operand_layout(value.owner, layout) if tiles(list(value.owner.operands)) else layout
-                names = {v: self._in_layout(v, source, user) for v in tiles(list(value.owner.operands))}
+                source = operand_layout(value.owner, layout) if tiles(value.owner.operands) else layout
+                names = {v: self._in_layout(v, source, user) for v in tiles(value.owner.operands)}
                 Builder.before(user).copy([value.owner], names)
                 self.copies[key] = names[value]
             else:

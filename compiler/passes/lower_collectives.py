@@ -6,9 +6,10 @@ from math import prod
 from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
+from tilecc.compiler.analysis.dataflow import in_loop
 from tilecc.compiler.dialects import simt, tc
 from tilecc.compiler.dialects.builder import Builder
-from tilecc.compiler.dialects.layout import WARP_SIZE
+from tilecc.compiler.dialects.layout import LANE_BITS, WARP_SIZE
 from tilecc.compiler.dialects.locations import span_of
 from tilecc.compiler.dialects.types import dtype_of, scratch_type
 from tilecc.compiler.passes.base import KernelPass
@@ -29,14 +30,13 @@ class LowerCollectives(KernelPass):
 class _Collective:
     def __init__(self, op: simt.CollectiveOp, kernel: tc.KernelOp) -> None:
         self.op, self.kernel, self.builder = op, kernel, Builder.before(op)
-        threads = prod(kernel.settings.block)
-        self.threads = threads
+        self.threads = threads = prod(kernel.settings.block)
         if threads % WARP_SIZE and op.scope.data == "warp":
             raise reject("E0503", f"a warp collective needs whole warps, not {threads} threads", span_of(op))
         self.warps = threads // WARP_SIZE if op.scope.data == "block" else 1
         thread = self._thread()
         self.lane = self.builder.apply("and", thread, WARP_SIZE - 1)
-        self.warp = self.builder.apply("shr", thread, 5)
+        self.warp = self.builder.apply("shr", thread, LANE_BITS)
 
     def lower(self) -> SSAValue:
         kind = self.op.kind.data
@@ -55,11 +55,8 @@ class _Collective:
 
     def _one_by_one(self, kind: str) -> SSAValue:
         """Part of a warp cannot shuffle, so each thread folds the others' values from shared memory."""
-        builder, top, value, thread = self.builder, self.kernel.body.block, self.op.value, self._thread()
-        with builder.inside(top, top.first_op):
-            values = builder.value(
-                simt.AllocOp("block_values", scratch_type("shared", (self.threads,), dtype_of(value)))
-            )
+        builder, value, thread = self.builder, self.op.value, self._thread()
+        values = self._shared("block_values", self.threads)
         builder.insert(tc.StoreOp(values, [thread], value))
         builder.insert(simt.BarrierOp())
         zero, one, everyone = (builder.constant(number, i64) for number in (0, 1, self.threads))
@@ -86,6 +83,11 @@ class _Collective:
         before = builder.value(simt.ShuffleOp("index", totals, builder.apply("sub", self.warp, 1)))
         is_later = builder.apply("gt", self.warp, 0)
         return builder.apply("select", is_later, builder.apply("add", before, result), result)
+
+    def _shared(self, name: str, size: int) -> SSAValue:
+        top, type = self.kernel.body.block, scratch_type("shared", (size,), dtype_of(self.op.value))
+        with self.builder.inside(top, top.first_op):
+            return self.builder.value(simt.AllocOp(name, type))
 
     def _thread(self) -> SSAValue:
         builder, block = self.builder, self.kernel.settings.block
@@ -114,11 +116,7 @@ class _Collective:
 
     def _exchange(self, value: SSAValue, source: SSAValue, sources: int, function: str) -> SSAValue:
         """What the last lane of warp `source` holds; past the last warp, something that changes nothing."""
-        builder, top = self.builder, self.kernel.body.block
-        with builder.inside(top, top.first_op):
-            totals = builder.value(
-                simt.AllocOp("warp_totals", scratch_type("shared", (self.warps,), dtype_of(value)))
-            )
+        builder, totals = self.builder, self._shared("warp_totals", self.warps)
         builder.insert(tc.StoreOp(totals, [self.warp], value, builder.apply("eq", self.lane, WARP_SIZE - 1)))
         builder.insert(simt.BarrierOp())
         exists = None
@@ -127,12 +125,6 @@ class _Collective:
         elif sources > self.warps:
             source = builder.apply("min", source, self.warps - 1)
         result = builder.value(tc.LoadOp(totals, [source], exists))
-        if self._repeats():
+        if in_loop(self.op):
             builder.insert(simt.BarrierOp())  # The next turn must not overwrite what a slow warp still needs.
         return result
-
-    def _repeats(self) -> bool:
-        parent = self.op.parent_op()
-        while parent is not None and not isinstance(parent, tc.ForOp | tc.LoopOp):
-            parent = parent.parent_op()
-        return parent is not None

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from tilecc.compiler.analysis.dataflow import defined_in, last_user, may_exit, used_in
+from tilecc.compiler.analysis.dataflow import defined_in, find, last_user, may_exit, used_in
 from tilecc.compiler.analysis.mma_layouts import unit_of
 from tilecc.compiler.dialects import hardware, staging, tc, tile
 from tilecc.compiler.dialects.builder import Builder, constant_of
@@ -25,20 +25,19 @@ class MakeMmaAsync(TilePass):
     def run(self, kernel: tc.KernelOp) -> None:
         for block in list(kernel.body.block.walk_blocks()):
             _place_waits(block)
-        for fetch in [op for op in kernel.walk() if isinstance(op, staging.FetchOp)]:
-            assert fetch.parent is not None
-            if not any(
-                isinstance(op, staging.ReleaseOp) and op.keep.data and op.ring is fetch.ring
-                for op in fetch.parent.ops
-            ):
-                views = [
-                    use.operation.results[0]
-                    for use in fetch.result.uses
-                    if isinstance(use.operation, staging.ViewOp)
-                ]
-                Builder.after(last_user(fetch.parent, [fetch.result, *views]) or fetch).insert(
-                    staging.ReleaseOp(fetch.ring)
-                )
+        for fetch in find(kernel, staging.FetchOp):
+            _release(fetch)
+
+
+def _release(fetch: staging.FetchOp) -> None:
+    """After the buffer's last reader, unless its loop keeps it into the next turn."""
+    assert fetch.parent is not None
+    releases = (op for op in fetch.parent.ops if isinstance(op, staging.ReleaseOp))
+    if not any(op.keep.data and op.ring is fetch.ring for op in releases):
+        users = (use.operation for use in fetch.result.uses)
+        views = [user.result for user in users if isinstance(user, staging.ViewOp)]
+        last = last_user(fetch.parent, [fetch.result, *views]) or fetch
+        Builder.after(last).insert(staging.ReleaseOp(fetch.ring))
 
 
 def _is_wgmma(op: object) -> bool:
@@ -79,19 +78,7 @@ def _place_waits(block: Block) -> None:
     for op in list(block.ops):
         if op is block.last_op and flight and _carry_over(block, flight):
             return
-        chains = isinstance(op, tile.MmaOp) and _is_wgmma(op) and op.accumulator.owner in flight
-        chains = chains and op.operands[2].has_one_use()
-        used = set(op.operands[:2]) if chains else used_in(op) if flight else set()
-        count = max(
-            (position + 1 for position, product in enumerate(flight) if product.result in used), default=0
-        )
-        if flight and (
-            op is block.last_op or may_exit(op) or (op.regions and any(map(_is_wgmma, op.walk())))
-        ):
-            count = len(flight)
-        if isinstance(op, staging.FetchOp | staging.StageOp):
-            count = max(count, _in_the_way(op, flight))
-        if count:
+        if count := _due_before(op, flight):
             done, flight = flight[:count], flight[count:]
             results = [product.result for product in done if not _is_chained(product, [*done, *flight])]
             _wait(Builder.before(op), len(flight), results, _buffers(done))
@@ -100,6 +87,19 @@ def _place_waits(block: Block) -> None:
                 op.operands[2] = _pend(Builder.before(op), op.accumulator)
             _make_pending(op.result)
             flight.append(op)
+
+
+def _due_before(op: Operation, flight: Sequence[tile.MmaOp]) -> int:
+    """How many of the products in flight must have finished when the op starts."""
+    if not flight:
+        return 0
+    if op.next_op is None or may_exit(op) or (op.regions and any(map(_is_wgmma, op.walk()))):
+        return len(flight)
+    used = used_in(op)
+    if isinstance(op, tile.MmaOp) and _is_wgmma(op) and op.accumulator.has_one_use():
+        used.remove(op.accumulator)  # It chains onto that product, with no wait.
+    count = max((at + 1 for at, product in enumerate(flight) if product.result in used), default=0)
+    return max(count, _in_the_way(op, flight)) if isinstance(op, staging.FetchOp | staging.StageOp) else count
 
 
 def _in_the_way(op: staging.FetchOp | staging.StageOp, flight: Sequence[tile.MmaOp]) -> int:

@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
+from tilecc.compiler.analysis.dataflow import find, receivers
 from tilecc.compiler.analysis.ranges import Ranges, contains, hull
 from tilecc.compiler.dialects import hardware, memory, simt, tc
 from tilecc.compiler.dialects.builder import Builder, constant_of
@@ -33,7 +34,7 @@ class NarrowIntegers(KernelPass):
 
     def run(self, kernel: tc.KernelOp) -> None:
         ranges = Ranges(kernel)
-        for loop in [op for op in kernel.walk() if isinstance(op, tc.ForOp)]:
+        for loop in find(kernel, tc.ForOp):
             _clamp_start(loop, ranges)
         _Narrowing(kernel, ranges).apply()
 
@@ -99,10 +100,7 @@ class _Narrowing:
         if isinstance(op, tc.ForOp | tc.LoopOp):
             self._want_like(op, op.carried)
         elif isinstance(op, tc.YieldOp | tc.LabelledExit):
-            target = op.destination if isinstance(op, tc.LabelledExit) else op.parent_op()
-            assert target is not None
-            repeats = isinstance(target, tc.ForOp | tc.LoopOp) and not isinstance(op, tc.BreakOp)
-            self._want_like(op, getattr(target, "carried", ()) if repeats else target.results)
+            self._want_like(op, receivers(op))
 
     def _want_like(self, op: Operation, targets: Sequence[SSAValue]) -> None:
         first = len(op.operands) - len(targets)

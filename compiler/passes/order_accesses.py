@@ -5,12 +5,16 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation, SSAValue
 
-from tilecc.compiler.analysis.boxes import BoxOp, box_of, known_factor
+from tilecc.compiler.analysis.accesses import effect_of
+from tilecc.compiler.analysis.boxes import BoxOp, box_of
+from tilecc.compiler.analysis.congruences import Congruences
 from tilecc.compiler.analysis.hazards import Hazards
 from tilecc.compiler.dialects import simt, staging, tc, tile
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.types import array_of, is_tile, layout_of, shape_of
 from tilecc.compiler.passes.base import TilePass
+
+_COMMUTATIVE = ("add", "min", "max", "and", "or", "xor")
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,8 @@ class OrderAccesses(TilePass):
 def _owners(op: tc.AccessOp) -> Hashable:
     if isinstance(op, BoxOp):
         shape, layout = shape_of(box_of(op)), layout_of(box_of(op))
-        on_one_lattice = all(known_factor(at) % size == 0 for at, size in zip(op.indices, shape, strict=True))
+        multiples = map(Congruences().multiple, op.indices)
+        on_one_lattice = all(multiple >= size for multiple, size in zip(multiples, shape, strict=True))
         has_one_reader = isinstance(op, tile.StoreOp) or not layout.copies_mask
         return (shape, layout.threads) if on_one_lattice and has_one_reader else None
     is_scalar = not any(map(is_tile, op.operands))
@@ -48,19 +53,13 @@ def _accesses(op: Operation) -> list[_Access]:
         return [_Access(op.array, True)]
     if not isinstance(op, tc.AccessOp) or array_of(op.array).ownership == "tensor":
         return []
-    if isinstance(op, tc.AtomicOp) and op.order.data != "relaxed":
-        return [_Access(None, True, _owners(op))]
-    reads = isinstance(op, tc.LoadOp | tile.LoadOp) or (
-        isinstance(op, tc.AtomicOp) and op.kind.data == "load"
-    )
-    if (
-        isinstance(op, tc.AtomicOp)
-        and op.kind.data in ("add", "min", "max", "and", "or", "xor")
-        and not op.result.uses
-    ):
-        # Nothing can tell in which order updates of one kind were made.
-        return [_Access(op.array, True, op.kind.data)]
-    return [_Access(op.array, not reads, _owners(op))]
+    if isinstance(op, tc.AtomicOp):
+        if op.order.data != "relaxed":
+            return [_Access(None, True, _owners(op))]
+        if op.kind.data in _COMMUTATIVE and not op.result.uses:
+            # Nothing can tell in which order updates of one kind were made.
+            return [_Access(op.array, True, op.kind.data)]
+    return [_Access(op.array, effect_of(op) in ("write", "atomic write"), _owners(op))]
 
 
 def _conflict(earlier: _Access, later: _Access) -> bool:

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import is_side_effect_free
 
-from tilecc.compiler.analysis.dataflow import used_in
+from tilecc.compiler.analysis.dataflow import find, used_in
+from tilecc.compiler.analysis.loops import counts_up
 from tilecc.compiler.analysis.mma_layouts import WARP_GROUP, unit_of
-from tilecc.compiler.analysis.operands import counts_up
 from tilecc.compiler.dialects import staging, tc, tile
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.types import BufferType, array_of, is_tile
@@ -66,7 +66,7 @@ def _depending_on(value: SSAValue, ops: Sequence[Operation]) -> list[Operation]:
 
 def _split(loop: tc.ForOp) -> "_Turn | None":
     *ops, end = loop.body.block.ops
-    products = [op for op in loop.walk() if isinstance(op, tile.MmaOp)]
+    products = find(loop, tile.MmaOp)
     if len(products) != 2 or not all(unit_of(op) == "wgmma" and op in ops for op in products):
         return None
     first, last = products

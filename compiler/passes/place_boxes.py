@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
-from tilecc.compiler.analysis.boxes import BoxOp, aligned_width, box_of
+from tilecc.compiler.analysis.boxes import BoxOp, aligned_width, box_of, extent_divides
 from tilecc.compiler.analysis.grid import moving_axes, partitions
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.attributes import Int, Ints
@@ -66,8 +66,4 @@ def _stays_inside(array: Array, axis: int, offset: SSAValue, size: int, pieces: 
         other.piece and along < other.rank and (other.dims[along], other.piece[along]) == (dim, size)
         for other in pieces
     )
-    return (
-        dim is not None
-        and is_piece
-        and (dim if isinstance(dim, int) else array.facts.multiples[axis]) % size == 0
-    )
+    return dim is not None and is_piece and extent_divides(array, axis, size)

@@ -2,16 +2,17 @@
 other threads may still be using. Within its own life, a buffer is ordered by the code that made it."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 
 from tilecc.compiler.analysis.dataflow import holds, last_user
+from tilecc.compiler.analysis.footprint import shared_arrays
 from tilecc.compiler.analysis.hazards import CONSUMER_BARRIER, Hazards
 from tilecc.compiler.dialects import hardware, simt, tc
 from tilecc.compiler.dialects.attributes import Int
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.layout import WARP_SIZE
-from tilecc.compiler.dialects.types import array_of
 from tilecc.compiler.passes.base import TilePass
 
 PRIVATE_BYTES = 256
@@ -28,51 +29,50 @@ class PlaceScratch(TilePass):
         for alloc, place in places.items():
             alloc.offset = Int(place.start)
 
-        def accesses(op: Operation) -> list[tuple[bool, range]]:
-            if isinstance(op, simt.AllocOp):
-                return [(True, places[op])] if op in places else []
-            return [
-                (False, places[v.owner])
-                for v in op.operands
-                if isinstance(v.owner, simt.AllocOp) and v.owner in places
-            ]
+        def uses(op: Operation) -> list[_Use]:
+            owners = [op] if isinstance(op, simt.AllocOp) else [value.owner for value in op.operands]
+            allocs = [owner for owner in owners if isinstance(owner, simt.AllocOp) and owner in places]
+            return [_Use(places[alloc], takes_over=alloc is op) for alloc in allocs]
 
-        def conflict(earlier: tuple[bool, range], later: tuple[bool, range]) -> bool:
-            return later[0] and not earlier[0] and _overlap(earlier[1], later[1])
+        consumers = (CONSUMER_BARRIER, kernel.warps * WARP_SIZE)
+        group = consumers if holds(kernel, hardware.TmaLoadOp) else None
+        for op in Hazards(uses, _conflict).needing_barriers(kernel.body.block):
+            Builder.before(op).insert(simt.BarrierOp(group))
 
-        consumers = (CONSUMER_BARRIER, (kernel.settings.warps or 1) * WARP_SIZE)
-        for op in Hazards(accesses, conflict).needing_barriers(kernel.body.block):
-            Builder.before(op).insert(
-                simt.BarrierOp(consumers if holds(kernel, hardware.TmaLoadOp) else None)
-            )
+
+class _Use(NamedTuple):
+    place: range
+    takes_over: bool
+
+
+def _conflict(earlier: _Use, later: _Use) -> bool:
+    return later.takes_over and not earlier.takes_over and _overlap(earlier.place, later.place)
 
 
 def _overlap(first: range, second: range) -> bool:
     return first.start < second.stop and second.start < first.stop
 
 
-def _place(kernel: tc.KernelOp) -> dict[simt.AllocOp, range]:
+def _lives(kernel: tc.KernelOp, sizes: dict[simt.AllocOp, int]) -> dict[simt.AllocOp, range]:
     times = {op: time for time, op in enumerate(kernel.walk())}
-    allocs = [
-        op for op in times if isinstance(op, simt.AllocOp) and array_of(op.result).ownership == "shared"
-    ]
-    sizes = {op: array_of(op.result).static_shape[0] for op in allocs}
-    private = [op for op in allocs if sizes[op] <= PRIVATE_BYTES][:PRIVATE_COUNT]
-    lives, places = {}, dict[simt.AllocOp, range]()
-    for op in allocs:
+    private = [op for op, size in sizes.items() if size <= PRIVATE_BYTES][:PRIVATE_COUNT]
+
+    def life(op: simt.AllocOp) -> range:
         assert op.parent is not None
         last = last_user(op.parent, [op.result]) or op
-        lives[op] = (
-            range(len(times))
-            if op in private
-            else range(times[op], max(map(times.__getitem__, last.walk())) + 1)
-        )
+        return range(times[op], max(times[inner] for inner in last.walk()) + 1)
+
+    return {op: range(len(times)) if op in private else life(op) for op in sizes}
+
+
+def _place(kernel: tc.KernelOp) -> dict[simt.AllocOp, range]:
+    sizes = shared_arrays(kernel)
+    lives, places = _lives(kernel, sizes), dict[simt.AllocOp, range]()
     # The strictest alignments first, which wastes the least.
-    for op in sorted(allocs, key=lambda op: (-op.alignment.data, -sizes[op])):
+    for op in sorted(sizes, key=lambda op: (-op.alignment.data, -sizes[op])):
         start, alignment = 0, op.alignment.data
-        for taken in sorted(
-            (p for other, p in places.items() if _overlap(lives[op], lives[other])), key=lambda p: p.start
-        ):
+        in_use = [place for other, place in places.items() if _overlap(lives[op], lives[other])]
+        for taken in sorted(in_use, key=lambda place: place.start):
             if _overlap(taken, range(start, start + sizes[op])):
                 start = -(-taken.stop // alignment) * alignment
         places[op] = range(start, start + sizes[op])

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
-from tilecc.compiler.analysis.dataflow import holds
+from tilecc.compiler.analysis.dataflow import find, holds
 from tilecc.compiler.analysis.mma_layouts import WARP_GROUP, WGMMA_ROWS
 from tilecc.compiler.analysis.operands import tma_obstacle
 from tilecc.compiler.dialects import tc, tile
@@ -37,7 +37,7 @@ class PlanMma(TilePass):
     name = "plan-mma"
 
     def run(self, kernel: tc.KernelOp) -> None:
-        products = [op for op in kernel.walk() if isinstance(op, tile.MmaOp)]
+        products = find(kernel, tile.MmaOp)
         for op in products:
             _prepare_operands(kernel, op)
         warps = kernel.settings.warps or _default_warps(kernel, products)
@@ -108,7 +108,7 @@ def _default_warps(kernel: tc.KernelOp, products: list[tile.MmaOp]) -> int:
     if products:
         largest = max(size_of(op.result) for op in products)
         return 4 if largest < 128 * 128 else max(8, largest // (WARP_SIZE * MOST_ACCUMULATORS_PER_THREAD))
-    accesses = [op for op in kernel.walk() if isinstance(op, tc.AccessOp)]
+    accesses = find(kernel, tc.AccessOp)
     moved = max(
         (bytes_of(v) for op in accesses for v in (*op.operands, *op.results) if is_tile(v)), default=1
     )

@@ -16,7 +16,7 @@ from functools import reduce
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from tilecc.compiler.analysis.dataflow import Slice, ancestors, holds
+from tilecc.compiler.analysis.dataflow import Slice, ancestors, find, holds
 from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, cycles, rings
 from tilecc.compiler.analysis.grid import moving_axes, partitions
 from tilecc.compiler.dialects import staging, tc, tile
@@ -44,7 +44,7 @@ class _Scheduler:
     def __init__(self, kernel: tc.KernelOp) -> None:
         self.kernel, self.axes, self.lasting = kernel, moving_axes(kernel), rings(kernel, "tma")
         self.body = [op for op in kernel.body.block.ops if op not in self.lasting]
-        self.positions = [op for op in kernel.walk() if isinstance(op, tc.PositionOp)]
+        self.positions = find(kernel, tc.PositionOp)
         fetches = [op for op in kernel.walk() if isinstance(op, staging.FetchOp | staging.FillOp)]
         self.steering = Slice(kernel).add(parent for op in fetches for parent in ancestors(op)).block_axes()
         """The axes on which it depends whether, and how often, a block fetches."""
@@ -173,7 +173,7 @@ class _Scheduler:
         self.builder.insert(tc.ScopeOp([], scope, NEXT_TILE))
         for op in self.body:
             scope.add_op(self.kernel.body.block.detach_op(op))
-        for op in [op for op in scope.walk() if isinstance(op, tc.ReturnOp)]:
+        for op in find(scope, tc.ReturnOp):
             Rewriter.replace_op(op, tc.YieldOp() if op.parent is scope else tc.BreakOp(NEXT_TILE))
 
     def _bind(self, coordinates: Coordinates) -> None:

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from xdsl.ir import Block, Operation
 
-from tilecc.compiler.analysis.dataflow import holds
+from tilecc.compiler.analysis.dataflow import find, holds
 from tilecc.compiler.dialects import hardware, tc
 from tilecc.compiler.passes.base import TilePass
 
@@ -19,7 +19,7 @@ class SinkCopies(TilePass):
     name = "sink-copies"
 
     def run(self, kernel: tc.KernelOp) -> None:
-        for loop in [op for op in kernel.walk() if isinstance(op, tc.ForOp)]:
+        for loop in find(kernel, tc.ForOp):
             _sink(loop.body.block)
 
 

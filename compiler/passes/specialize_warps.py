@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 
-from tilecc.compiler.analysis.dataflow import Slice, Structured, flows
+from tilecc.compiler.analysis.dataflow import Slice, Structured, find, flows
 from tilecc.compiler.analysis.footprint import rings
 from tilecc.compiler.dialects import staging, tc
 from tilecc.compiler.dialects.builder import Builder
@@ -20,8 +20,8 @@ class SpecializeWarps(TilePass):
         lasting = rings(kernel, "tma")
         if not lasting:
             return
-        fetches = [op for op in kernel.walk() if isinstance(op, staging.FetchOp)]
-        shares = [op for op in kernel.walk() if isinstance(op, staging.ShareOp)]
+        fetches = find(kernel, staging.FetchOp)
+        shares = find(kernel, staging.ShareOp)
         *body, end = (op for op in kernel.body.block.ops if op not in lasting)
         producer, consumer = Block(), Block()
         copier = _Copier(Slice(kernel).add([*fetches, *shares]))

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation, SSAValue
 
-from tilecc.compiler.analysis.boxes import swizzled
-from tilecc.compiler.analysis.dataflow import in_loop
+from tilecc.compiler.analysis.copies import swizzled
+from tilecc.compiler.analysis.dataflow import find, in_loop
 from tilecc.compiler.analysis.mma_layouts import unit_of
 from tilecc.compiler.analysis.operands import (
     Origin,
@@ -31,7 +31,7 @@ class StageOperands(TilePass):
     name = "stage-operands"
 
     def run(self, kernel: tc.KernelOp) -> None:
-        products = [op for op in kernel.walk() if isinstance(op, tile.MmaOp)]
+        products = find(kernel, tile.MmaOp)
         specialised = any(unit_of(op) == "wgmma" for op in products)
         # Decided before anything changes, as the tests look at the loads around them.
         engines = [
@@ -74,11 +74,9 @@ def _within_budget(kernel: tc.KernelOp, engines: list[Choice]) -> list[Choice]:
         load = Origin.of(op.operands[position]).load
         if engine == "cp_async" and load:
             sizes = taken.setdefault(load.parent_op(), {})
-            if (
-                sum((sizes | {load.result: bytes_of(load.result)}).values())
-                <= kernel.target.shared_bytes // 2
-            ):
-                sizes[load.result] = bytes_of(load.result)
+            with_it = sizes | {load.result: bytes_of(load.result)}
+            if sum(with_it.values()) <= kernel.target.shared_bytes // 2:
+                sizes |= with_it
             else:
                 engine = None
         chosen.append((op, position, engine))

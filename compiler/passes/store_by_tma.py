@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from xdsl.rewriter import Rewriter
 
-from tilecc.compiler.analysis.boxes import copy_engine_obstacle, warp_chunk
-from tilecc.compiler.analysis.dataflow import holds, in_loop
+from tilecc.compiler.analysis.copies import copy_engine_obstacle, warp_chunk
+from tilecc.compiler.analysis.dataflow import find, holds, in_loop
 from tilecc.compiler.analysis.footprint import bulk_store_bytes, cycles, rings, room_for_rings
 from tilecc.compiler.dialects import staging, tc, tile
 from tilecc.compiler.dialects.builder import Builder
@@ -26,7 +26,7 @@ class StoreByTma(TilePass):
     def run(self, kernel: tc.KernelOp) -> None:
         if not rings(kernel, "tma"):
             return
-        stores = [op for op in kernel.walk() if isinstance(op, tile.StoreOp)]
+        stores = find(kernel, tile.StoreOp)
         for store in stores:
             if isinstance(convert := store.value.owner, staging.ConvertOp):
                 if obstacle := _obstacle(kernel, store, convert):
@@ -43,11 +43,8 @@ def _obstacle(kernel: tc.KernelOp, store: tile.StoreOp, convert: staging.Convert
     *earlier, last = (
         op for op in kernel.walk() if store.array in op.operands and isinstance(op, tc.AccessOp)
     )
-    if (
-        last is not store
-        or in_loop(store)
-        or not all(isinstance(op, tc.LoadOp | tile.LoadOp) for op in earlier)
-    ):
+    was_written = not all(isinstance(op, tc.LoadOp | tile.LoadOp) for op in earlier)
+    if last is not store or in_loop(store) or was_written:
         return "the array is accessed again"
     if holds(kernel, (tc.AtomicOp, tc.FenceOp)):
         return "the kernel has atomics or fences"

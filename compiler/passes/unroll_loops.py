@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from tilecc.compiler.dialects import memory, tc
@@ -52,7 +52,6 @@ def _unroll(loop: tc.ForOp) -> None:
         values = dict[SSAValue, SSAValue](
             zip(body.args, [builder.constant(turn, loop.counter.type), *carried], strict=True)
         )
-        for op in ops:
-            builder.block.insert_op_before(op.clone(values, dict[Block, Block]()), loop)
+        builder.copy(ops, values)
         carried = [values.get(value, value) for value in end.operands]
     Rewriter.replace_op(loop, [], carried)

@@ -5,7 +5,8 @@ from functools import partial
 
 from xdsl.ir import SSAValue
 
-from tilecc.compiler.analysis.boxes import WarpChunk, fast_axis, swizzled, tma_copies, warp_chunk
+from tilecc.compiler.analysis.boxes import extent_divides, fast_axis
+from tilecc.compiler.analysis.copies import WarpChunk, swizzled, tma_copies, warp_chunk
 from tilecc.compiler.dialects import hardware, memory, simt
 from tilecc.compiler.dialects.layout import (
     LANE_BITS,
@@ -17,7 +18,7 @@ from tilecc.compiler.dialects.layout import (
     log2,
 )
 from tilecc.compiler.dialects.types import array_of, dtype_of
-from tilecc.compiler.passes.lower_tiles.global_memory import Box, extent_divides
+from tilecc.compiler.passes.lower_tiles.global_memory import Box
 from tilecc.compiler.passes.lower_tiles.rings import shifted, tma_coordinates
 from tilecc.compiler.passes.lower_tiles.shared_memory import Shared, write
 from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder

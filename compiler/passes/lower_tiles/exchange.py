@@ -5,10 +5,10 @@ from xdsl.ir import SSAValue
 from tilecc.compiler.analysis.banks import is_rename, is_shuffle, plan_exchange
 from tilecc.compiler.dialects import memory, simt
 from tilecc.compiler.dialects.layout import LANE_BITS, Layout, combinations, log2
-from tilecc.compiler.dialects.types import dtype_of
+from tilecc.compiler.dialects.types import dtype_of, stored_dtype
 from tilecc.compiler.passes.lower_tiles.shared_memory import Shared, read, write
 from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder
-from tilecc.core.dtypes import DType, bool_, u8
+from tilecc.core.dtypes import DType
 
 
 def convert(builder: ThreadBuilder, held: Held, target: Layout) -> Held:
@@ -25,13 +25,9 @@ def convert(builder: ThreadBuilder, held: Held, target: Layout) -> Held:
     return Held(_through_memory(builder, held, target), target)
 
 
-def _storable(dtype: DType) -> DType:
-    return u8 if dtype is bool_ else dtype
-
-
 def spill(builder: ThreadBuilder, held: Held, size: int) -> SSAValue:
     """Copies a whole tile to shared memory, in row-major order, for any thread to `unspill`."""
-    dtype = _storable(dtype_of(held.fragment))
+    dtype = stored_dtype(dtype_of(held.fragment))
     space = builder.scratch("tile", size * dtype.itemsize)
     addresses = {1 << bit: dtype.itemsize << bit for bit in range(log2(size))}
     write(builder, Shared(space, addresses), Held(builder.cast(held.fragment, dtype), held.layout))
@@ -40,11 +36,11 @@ def spill(builder: ThreadBuilder, held: Held, size: int) -> SSAValue:
 
 
 def unspill(builder: ThreadBuilder, space: SSAValue, indices: SSAValue, dtype: DType) -> SSAValue:
-    return builder.cast(builder.value(memory.ReadOp(space, indices, _storable(dtype))), dtype)
+    return builder.cast(builder.value(memory.ReadOp(space, indices, stored_dtype(dtype))), dtype)
 
 
 def _through_memory(builder: ThreadBuilder, held: Held, target: Layout, flip: int = 0) -> SSAValue:
-    dtype = _storable(dtype_of(held.fragment))
+    dtype = stored_dtype(dtype_of(held.fragment))
     values = Held(builder.cast(held.fragment, dtype), held.layout)
     plan = plan_exchange(held.layout, target, dtype.itemsize)
     writers, readers = held.layout.without(*plan.rounds), target.without(*plan.rounds)
@@ -81,9 +77,8 @@ def halves(builder: ThreadBuilder, held: Held, base: int) -> tuple[SSAValue, SSA
         rest = held.layout.without(base).registers
         return builder.registers(held, rest), builder.registers(held, rest, base)
     other, upper = partner(builder, held, base), is_upper(builder, held.layout, base)
-    return builder.apply("select", upper, other, held.fragment), builder.apply(
-        "select", upper, held.fragment, other
-    )
+    low = builder.apply("select", upper, other, held.fragment)
+    return low, builder.apply("select", upper, held.fragment, other)
 
 
 def join(builder: ThreadBuilder, low: SSAValue, high: SSAValue, layout: Layout, base: int) -> SSAValue:

@@ -5,17 +5,12 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
-from tilecc.compiler.analysis.boxes import fast_axis, leading
+from tilecc.compiler.analysis.boxes import extent_divides, fast_axis, leading
 from tilecc.compiler.dialects import memory
 from tilecc.compiler.dialects.layout import Layout, Shape, axis_bases, combinations, coordinate, log2
-from tilecc.compiler.dialects.types import Array, array_of, dtype_of, size_of
+from tilecc.compiler.dialects.types import array_of, dtype_of, size_of
 from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder
 from tilecc.core.dtypes import i64
-
-
-def extent_divides(array: Array, axis: int, width: int) -> bool:
-    dim = array.dims[axis]
-    return (dim if isinstance(dim, int) else array.facts.multiples[axis]) % width == 0
 
 
 @dataclass(frozen=True)
@@ -52,12 +47,8 @@ class Box:
         vector = leading(axis_bases(self.shape, self.fast), self.layout.registers)[: log2(width)]
         order = self.layout.with_first(vector)
         firsts = combinations(order.registers[len(vector) :])
-        start, steps, inside, positions = (
-            builder.constant(0, i64),
-            builder.constants([0] * len(firsts), i64),
-            None,
-            [],
-        )
+        start, steps = builder.constant(0, i64), builder.constants([0] * len(firsts), i64)
+        inside, positions = None, []
         for axis, origin in enumerate(self.origin):
             own = builder.apply(
                 "add", origin, builder.cast(builder.first_coordinate(order, self.shape, axis), i64)
@@ -103,11 +94,9 @@ class Box:
 
         def access(groups: Groups) -> list[SSAValue]:
             wanted = builder.all_of(groups.inside, self._for_groups(groups, mask))
-            filler = (
-                pad
-                if pad is None or size_of(pad) == 1
-                else builder.registers(Held(pad, self.layout), groups.order.registers)
-            )
+            filler = pad
+            if pad is not None and size_of(pad) > 1:
+                filler = builder.registers(Held(pad, self.layout), groups.order.registers)
             values = builder.value(
                 memory.ReadOp(self.array, groups.offsets, dtype, groups.width, wanted, filler)
             )

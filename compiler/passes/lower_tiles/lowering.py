@@ -47,7 +47,7 @@ class LowerTiles(TilePass):
     name = "lower-tiles"
 
     def run(self, kernel: tc.KernelOp) -> None:
-        warps, has_producer = kernel.settings.warps or 1, holds(kernel, staging.SpecializeOp)
+        warps, has_producer = kernel.warps, holds(kernel, staging.SpecializeOp)
         old = kernel.body.block
         new = Block(arg_types=old.arg_types)
         for argument, copy in zip(old.args, new.args, strict=True):
@@ -63,10 +63,10 @@ class LowerTiles(TilePass):
 
 
 def _lowered(type: Attribute) -> Attribute:
-    if isinstance(type, TileType | PendingType):
-        return (fragment_type if isinstance(type, TileType) else pending_type)(
-            layout_of(type).size, dtype_of(type)
-        )
+    if isinstance(type, TileType):
+        return fragment_type(layout_of(type).size, dtype_of(type))
+    if isinstance(type, PendingType):
+        return pending_type(layout_of(type).size, dtype_of(type))
     return type
 
 
@@ -236,19 +236,14 @@ class _Lowering:
     def _elements(self, op: tc.LoadOp | tc.StoreOp | tc.AtomicOp) -> SSAValue | None:
         builder, array, dtype = self.builder, self.values[op.array], dtype_of(op.array)
         layout = next((layout_of(value) for value in op.operands if is_tile(value)), None)
-        offsets = builder.constant(0, i64)
-        for axis, index in enumerate(self.many(op.indices)):
-            offsets = builder.apply("add", offsets, builder.apply("mul", index, builder.stride(array, axis)))
-        offsets, mask = builder.filled(offsets, layout.size if layout else 1), self.optional(op.mask)
+        offsets = builder.filled(builder.offset(array, self.many(op.indices)), layout.size if layout else 1)
+        mask = self.optional(op.mask)
         if isinstance(op, tc.LoadOp):
             return builder.value(memory.ReadOp(array, offsets, dtype, 1, mask, self.optional(op.pad)))
         mask = builder.all_of(mask, builder.is_writer(layout))
         if isinstance(op, tc.StoreOp):
-            builder.insert(
-                memory.WriteOp(
-                    array, offsets, builder.filled(self.values[op.value], size_of(offsets)), 1, mask
-                )
-            )
+            values = builder.filled(self.values[op.value], size_of(offsets))
+            builder.insert(memory.WriteOp(array, offsets, values, 1, mask))
             return None
         old = builder.value(
             memory.UpdateOp(op.kind.data, array, offsets, self.many(op.values), mask, op.order.data)

@@ -45,12 +45,8 @@ def _print_axis(builder: ThreadBuilder, tile: Spilled, axis: int, outer: SSAValu
 
     def print_item(index: SSAValue, _: object) -> None:
         builder.branch(builder.apply("gt", index, 0), lambda: say(", "))
-        _print_axis(
-            builder,
-            tile,
-            axis + 1,
-            builder.apply("add", builder.apply("mul", outer, tile.shape[axis]), index),
-        )
+        element = builder.apply("add", builder.apply("mul", outer, tile.shape[axis]), index)
+        _print_axis(builder, tile, axis + 1, element)
 
     say("[")
     builder.loop((builder.word(0), builder.word(tile.shape[axis]), builder.word(1)), [], print_item)

@@ -59,10 +59,8 @@ def mma_sync(
     for batch, a_batch, b_batch in zip(*map(combinations, (batches, a_batches, b_batches)), strict=True):
         total = builder.registers(accumulator, _omitting(full, batches).registers, batch)
         for a_step, b_step in zip(combinations(a_steps), combinations(b_steps), strict=True):
-            left, right = (
-                _operand(builder, a, a_layout, a_batch | a_step),
-                _operand(builder, b, b_layout, b_batch | b_step),
-            )
+            left = _operand(builder, a, a_layout, a_batch | a_step)
+            right = _operand(builder, b, b_layout, b_batch | b_step)
             total = builder.value(hardware.MmaSyncOp(left, right, total, repeats))
         parts.append(total)
     return builder.registers(Held(builder.concatenate(parts), full), accumulator.layout.registers)
@@ -114,9 +112,8 @@ def _descriptors(
         [*axis_bases(shape, 1 - axis)[product.step_bits :], *(names[base] for base in repeats)]
     )
     low = builder.constants([(found.bits & 0xFFFFFFFF) + plain(step) // 16 for step in steps], u32)
-    return builder.apply(
-        "or", builder.cast(builder.apply("add", low, first), u64), found.bits >> 32 << 32
-    ), found.transposed
+    low_halves = builder.cast(builder.apply("add", low, first), u64)
+    return builder.apply("or", low_halves, found.bits >> 32 << 32), found.transposed
 
 
 def wgmma(

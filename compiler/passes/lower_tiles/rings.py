@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from xdsl.ir import SSAValue
 
-from tilecc.compiler.analysis.boxes import coalesced, fast_axis, tma_copies
+from tilecc.compiler.analysis.boxes import coalesced, fast_axis
+from tilecc.compiler.analysis.copies import tma_copies
 from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, buffer_bytes
 from tilecc.compiler.dialects import hardware, memory, simt, staging
 from tilecc.compiler.dialects.layout import WARP_SIZE, Shape, combinations, coordinate
@@ -26,10 +27,8 @@ class _Counter:
     """A register that keeps its value across loops and branches, with no need to pass it through them."""
 
     def __init__(self, builder: ThreadBuilder, name: str) -> None:
-        self.builder, self.cell = (
-            builder,
-            builder.value(simt.AllocOp(name, scratch_type("local", (1,), i32), 4)),
-        )
+        self.builder = builder
+        self.cell = builder.value(simt.AllocOp(name, scratch_type("local", (1,), i32), 4))
         self.set(builder.word(0))
 
     def get(self) -> SSAValue:
@@ -77,10 +76,8 @@ class Ring:
         self.stride = buffer_bytes(self.size)
         space = builder.scratch("ring", self.slots * self.stride, BUFFER_ALIGNMENT)
         self.buffer = Buffer(space, placement_of(op.result), dtype_of(op.result))
-        self.filled, self.acquired = (
-            _Cursor(builder, "filled", self.slots),
-            _Cursor(builder, "acquired", self.slots),
-        )
+        self.filled = _Cursor(builder, "filled", self.slots)
+        self.acquired = _Cursor(builder, "acquired", self.slots)
 
     def slot(self, index: SSAValue) -> Buffer:
         return replace(self.buffer, start=self.builder.apply("mul", index, self.stride))
@@ -129,11 +126,8 @@ class TmaRing(Ring):
         builder = self.builder
         for slot in range(self.slots):
             for empty, count in ((False, 1), (True, builder.warps * self.sharers)):
-                builder.insert(
-                    hardware.MbarrierOp(
-                        "init", self._mbarrier(builder.word(slot), empty), builder.word(count)
-                    )
-                )
+                barrier = self._mbarrier(builder.word(slot), empty)
+                builder.insert(hardware.MbarrierOp("init", barrier, builder.word(count)))
 
     def share(self, condition: SSAValue) -> None:
         self.together.set(self.builder.cast(condition, i32))

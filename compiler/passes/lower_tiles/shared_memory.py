@@ -103,21 +103,14 @@ def read(builder: ThreadBuilder, place: Shared, layout: Layout, dtype: DType) ->
 
 def write(builder: ThreadBuilder, place: Shared, held: Held) -> None:
     layout, itemsize = held.layout, dtype_of(held.fragment).itemsize
-    if (
-        builder.has_stmatrix
-        and not layout.copies_mask
-        and (found := _matrices(layout, place.addresses, itemsize))
-    ):
-        offsets, values = (
-            thread_offsets(builder, place, found.rows, found.groups),
-            builder.registers(held, found.order.registers),
-        )
+    may_use_matrices = builder.has_stmatrix and not layout.copies_mask
+    if may_use_matrices and (found := _matrices(layout, place.addresses, itemsize)):
+        offsets = thread_offsets(builder, place, found.rows, found.groups)
+        values = builder.registers(held, found.order.registers)
         builder.insert(hardware.StoreMatrixOp(place.buffer, offsets, values, found.count, found.transposed))
         return
     vector = vector_bases(layout, place.addresses, itemsize)
     order = layout.with_first(vector).registers
-    offsets, values = (
-        thread_offsets(builder, place, layout.threads, order[len(vector) :], itemsize),
-        builder.registers(held, order),
-    )
+    offsets = thread_offsets(builder, place, layout.threads, order[len(vector) :], itemsize)
+    values = builder.registers(held, order)
     builder.insert(memory.WriteOp(place.buffer, offsets, values, 1 << len(vector), builder.is_writer(layout)))

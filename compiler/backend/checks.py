@@ -1,4 +1,4 @@
-"""What a kernel tells the host: failed checks, and printed text.
+"""Device checks, and how a kernel tells the host that one failed.
 
 A check never branches, as that would keep neighbouring loads from overlapping. Each thread keeps its first
 failure in registers and reports it when it ends.
@@ -6,28 +6,22 @@ failure in registers and reports it when it ends.
 
 from xdsl.ir import SSAValue
 
-from tilecc.compiler.backend import casts, integers
+from tilecc.compiler.analysis.dataflow import find
+from tilecc.compiler.backend import integers
 from tilecc.compiler.backend.emitter import Emitter, emits
 from tilecc.compiler.backend.llvm import (
-    F64,
     FALSE,
-    GLOBAL,
     I32,
     I64,
     TRUE,
     Value,
     integer,
-    quoted,
-    real,
     zero,
 )
-from tilecc.compiler.backend.packing import Element, scalar
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.types import dtype_of, size_of
-from tilecc.core.dtypes import DType, bool_, f64, i32, i64
+from tilecc.core.dtypes import i32
 from tilecc.core.manifest import Slot
-
-_MOST_PRINTED_AT_ONCE = 32
 
 # The operands are the record, then the token, the site, the index and the extent: see `manifest.Fault`.
 # The record is in host memory, where atomics are slow, so a thread first looks whether it is taken.
@@ -37,10 +31,6 @@ _REPORT = """{ .reg .pred free; .reg .b32 state;
 \t@free st.volatile.global.b32 [$0+4], $1; @free st.volatile.global.b32 [$0+8], $2;
 \t@free st.volatile.global.b64 [$0+16], $3; @free st.volatile.global.b64 [$0+24], $4;
 \t@free st.release.sys.global.b32 [$0], 2; }"""
-
-
-def _checks(e: Emitter) -> list[tc.CheckOp]:
-    return [op for op in e.kernel.walk() if isinstance(op, tc.CheckOp)]
 
 
 def _site(op: tc.CheckOp) -> Value:
@@ -55,7 +45,7 @@ def _fixed_source(extent: SSAValue) -> SSAValue | None:
 
 
 def begin_checks(e: Emitter) -> None:
-    if checks := _checks(e):
+    if checks := find(e.kernel, tc.CheckOp):
         is_narrow = all(dtype_of(detail) is i32 for op in checks for detail in op.details)
         detail = zero(I32 if is_narrow else I64)
         for initial in (FALSE, _site(checks[0]), detail, detail):
@@ -93,7 +83,7 @@ def report_checks(e: Emitter) -> None:
     report, done = code.fork(failed)
     code.enter(report)
     index, extent = (integers.resize(code, value, I64, True) for value in (index, extent))
-    for op in _checks(e):
+    for op in find(e.kernel, tc.CheckOp):
         is_here = code.compare("eq", site, _site(op))
         if not op.details:
             index, extent = (code.select(is_here, zero(I64), value) for value in (index, extent))
@@ -103,51 +93,3 @@ def report_checks(e: Emitter) -> None:
     code.assembly(_REPORT, [record, token, site, index, extent])
     code.jump(done)
     code.enter(done)
-
-
-def _string(e: Emitter, text: str) -> Value:
-    size = len(text.encode(errors="replace")) + 1
-    constant = f"private addrspace(1) constant [{size} x i8] c{quoted(text + chr(0))}"
-    name = e.code.globals.setdefault(constant, f"@$text{len(e.code.globals)} = {constant}").split()[0]
-    return e.code.convert("addrspacecast", Value(GLOBAL, name), "ptr")
-
-
-def _formatted(e: Emitter, element: Element, dtype: DType) -> tuple[str, list[Value]]:
-    """Conversion specifications, and their 8-byte arguments."""
-    code, wide = e.code, f64 if dtype.is_float else i64
-    if dtype is bool_:
-        return "%s", [code.select(scalar(code, element, dtype), _string(e, "True"), _string(e, "False"))]
-    value = scalar(code, casts.cast(code, e.target, [element], dtype, wide)[0], wide)
-    if not dtype.is_float:
-        return "%lld" if dtype.is_signed else "%llu", [value]
-    # Python ends a whole number with ".0", and C does not.
-    is_whole = code.compare("oeq", value, code.call(F64, "llvm.trunc.f64", value))
-    is_short = code.compare("olt", code.call(F64, "llvm.fabs.f64", value), real(F64, 1e9))
-    point = code.select(code.binary("and", is_whole, is_short), _string(e, ".0"), _string(e, ""))
-    return "%.17g%s" if dtype is f64 else "%.9g%s", [value, point]
-
-
-@emits(tc.PrintOp)
-def _print(e: Emitter, op: tc.PrintOp) -> None:
-    texts = [text.data.replace("%", "%%").replace("\0", "\\0") for text in op.texts]
-    format, arguments = texts[0], list[Value]()
-    for value, after in zip(op.values, texts[1:], strict=True):
-        for position, element in enumerate(e.elements(value)):
-            style, more = _formatted(e, element, dtype_of(value))
-            if len(arguments) + len(more) > _MOST_PRINTED_AT_ONCE:
-                _printf(e, format, arguments)
-                format, arguments = "", []
-            format += " " * (position > 0) + style
-            arguments += more
-        format += after
-    _printf(e, format, arguments)
-
-
-def _printf(e: Emitter, format: str, arguments: list[Value]) -> None:
-    code = e.code
-    buffer = code.stack_slot(f"[{max(len(arguments), 1)} x i64]")
-    for position, argument in enumerate(arguments):
-        code.statement(
-            f"store {argument}, {code.pure('ptr', f'getelementptr i64, {buffer}, i32 {position}')}"
-        )
-    code.call(I32, "vprintf", _string(e, format), buffer, pure=False)
