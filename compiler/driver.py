@@ -1,7 +1,8 @@
 """Runs the pipeline on one kernel. Only verification is eager; each later stage is made when asked for."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 from xdsl.dialects.builtin import ModuleOp
@@ -33,8 +34,9 @@ class Compilation:
         self.notes: list[Diagnostic] = []
         """Those of verification and, once the kernel is lowered, those of lowering."""
         self._observer = observer
-        self._finish("frontend", source)
-        self._run(pipeline.VERIFICATION, source)
+        _finish("frontend", source, observer)
+        with self._noting():
+            _run(pipeline.VERIFICATION, source, observer)
 
     @cached_property
     def source_manifest(self) -> Manifest:
@@ -42,15 +44,9 @@ class Compilation:
         return source_manifest(_kernel(self.source))
 
     @cached_property
-    @without_collection()
     def lowered(self) -> ModuleOp:
-        module = self.source.clone()
-        set_stage(module, "lowering")
-        *first, last = *pipeline.TILE_LOWERING, *pipeline.SIMT_LOWERING
-        self._run(first, module)
-        set_stage(module, "lowered")
-        self._run([last], module)
-        return module
+        with self._noting():
+            return lower(self.source, self._observer)
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -83,20 +79,11 @@ class Compilation:
             return self.llvm if stage == "llvm" else self.ptx
         return print_module(self.source if stage == "tile" else self.lowered)
 
-    def _run(self, passes: Iterable[KernelPass], module: ModuleOp) -> None:
-        track = _kernel(module).settings.track
+    @contextmanager
+    def _noting(self) -> Iterator[None]:
         with collecting_notes() as notes:
-            for step in passes:
-                if track in step.tracks:
-                    step.apply(context(), module)
-                    self._finish(step.name, module)
+            yield
         self.notes += [note for note in notes if note not in self.notes]
-
-    def _finish(self, name: str, module: ModuleOp) -> None:
-        if self._observer:
-            self._observer(name, module)
-        if os.environ.get("TILECC_VERIFY_IR") == "1":
-            verify_module(module)
 
 
 @without_collection()
@@ -107,6 +94,33 @@ def compile_kernel(
     from tilecc.compiler.frontend import translate
 
     return Compilation(*translate(definition, specialization), observer)
+
+
+@without_collection()
+def lower(source: ModuleOp, observer: Observer | None = None) -> ModuleOp:
+    """A copy of verified source IR, as the emitter and `sim` take it."""
+    module = source.clone()
+    set_stage(module, "lowering")
+    *first, last = *pipeline.TILE_LOWERING, *pipeline.SIMT_LOWERING
+    _run(first, module, observer)
+    set_stage(module, "lowered")
+    _run([last], module, observer)
+    return module
+
+
+def _run(passes: Iterable[KernelPass], module: ModuleOp, observer: Observer | None) -> None:
+    track = _kernel(module).settings.track
+    for step in passes:
+        if track in step.tracks:
+            step.apply(context(), module)
+            _finish(step.name, module, observer)
+
+
+def _finish(name: str, module: ModuleOp, observer: Observer | None) -> None:
+    if observer:
+        observer(name, module)
+    if os.environ.get("TILECC_VERIFY_IR") == "1":
+        verify_module(module)
 
 
 def _kernel(module: ModuleOp) -> tc.KernelOp:
