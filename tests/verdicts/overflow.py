@@ -170,3 +170,19 @@ def hash_collides(out: DisjointSlice[f32, N]):
 def hash_too_hard(out: DisjointSlice[f32, N]):
     h = u32(simt.index()) * 0x85EBCA6B
     out[(h ^ h >> 13) * 0xC2B2AE35] = 1.0  # error: E0701
+
+
+@simt.kernel(block=64)
+def wrapped_then_shifted(out: DisjointSlice[f32, N]):
+    s = simt.shared(512, f32)
+    place = int(u8(simt.thread_idx.x + 200))
+    s[place] = 1.0
+    s[place + 200] = 2.0  # error: E0301
+
+
+@simt.kernel(block=64)
+def wrapped_then_shifted_clear(out: DisjointSlice[f32, N]):
+    s = simt.shared(512, f32)
+    place = int(u8(simt.thread_idx.x + 200))
+    s[place] = 1.0
+    s[place + 256] = 2.0

@@ -277,3 +277,8 @@ def bit_reversal(a: DisjointSlice[f32, N]):
     for b in range(8):
         r = (r << 1) | ((t >> b) & 1)
     a[simt.block_idx.x * 256 + r] = 1.0  # checked
+
+
+@simt.kernel(block=64)
+def a_name_says_nothing_of_the_data(out: DisjointSlice[f32, N], scan: Tensor[i32, M, 2]):
+    out[scan[simt.index(), 1]] = 1.0  # error: E0302

@@ -154,3 +154,10 @@ def compacted_rows(out: DisjointSlice[f32, M, 64], x: Tensor[f32, M, 64]):
 def compacted_without_the_mask(out: DisjointSlice[f32, M, 64], x: Tensor[f32, M, 64]):
     v = x.load_tile((tile.block_idx.x, 0), (1, 64))
     out.scatter((tile.block_idx.x, tile.cumsum((v > 0).astype(i32), 1)), v)  # error: E0303
+
+
+@tile.kernel(tile=64)
+def a_box_that_leaves_its_piece_reads_nothing(z: Partition[i32, 64], first: int):
+    moved, fixed = z.load_at((first,), (32,)), z.load_at((32,), (32,))
+    if first == 48:
+        z.scatter((tile.arange(16) + moved[:16] - fixed[16:],), 1)  # error: E0303

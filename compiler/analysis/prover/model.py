@@ -63,9 +63,13 @@ class Access(Event):
 
     def happens(self, launch: Launch) -> Term:
         """Whether the element is touched: one that is masked, clipped or fails its check is not."""
-        element, piece = self.element, array_of(self.op.array).piece or ()
-        limits = [self._in_array(element, axis, launch) for axis in range(len(element))]
-        limits += [self.limit(Bound(axis, "piece"), launch) for axis, size in enumerate(piece) if size]
+        limits = [self._in_array(self.element, axis, launch) for axis in range(len(self.element))]
+        return all_of(self.is_tried(launch), *(within(index, 0, last) for index, last in limits))
+
+    def is_tried(self, launch: Launch) -> Term:
+        """Like `happens`, but for the array's edge. A box that leaves its piece is skipped whole."""
+        piece = array_of(self.op.array).piece or ()
+        limits = [self.limit(Bound(axis, "piece"), launch) for axis, size in enumerate(piece) if size]
         return all_of(self.mask, *(within(index, 0, last) for index, last in limits))
 
 

@@ -114,7 +114,8 @@ class _Search:
         for (here, a), (there, b) in product(left.members.items(), right.members.items()):
             pairs.setdefault(tuple(map(sub, here, there)), []).append((a, b))
         indices, ranges = (left.base, right.base), (left.ranges, right.ranges)
-        separation = Separation(self.launch, rename, meeting.identity, indices, ranges)
+        reach = max((abs(offset) for offsets in pairs for offset in offsets), default=0)
+        separation = Separation(self.launch, rename, meeting.identity, indices, ranges, reach)
         pairs = {offsets: members for offsets, members in pairs.items() if not separation.holds(offsets)}
         if not pairs or self._footprints_apart(left, right, meeting):
             return

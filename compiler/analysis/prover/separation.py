@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from math import gcd
 
-import numpy as np
-
-from tilecc.compiler.analysis.prover.evaluation import is_enumerable
+from tilecc.compiler.analysis.prover.evaluation import Points, is_enumerable
 from tilecc.compiler.analysis.prover.launch import Launch
 from tilecc.compiler.analysis.prover.linear import Ranges
 from tilecc.compiler.analysis.prover.pairs import Renaming
@@ -18,7 +16,10 @@ threads' values of an atom, the atom."""
 
 
 class Separation:
-    """Compares the first thread's `left` with the second's `right`, under each one's narrowed ranges."""
+    """Compares the first thread's `left` with the second's `right`, under each one's narrowed ranges.
+
+    No offset that `holds` is asked about may lie farther from zero than `reach`.
+    """
 
     def __init__(
         self,
@@ -27,9 +28,11 @@ class Separation:
         identity: Sequence[Term],
         indices: tuple[Sequence[Term], Sequence[Term]],
         ranges: tuple[Ranges, Ranges],
+        reach: int,
     ) -> None:
         self.launch, self.identity, self.ranges = launch, identity, ranges
-        self.axes = [self._digits(rename, *_unwrapped(a, b, rename)) for a, b in zip(*indices, strict=True)]
+        axes = (_unwrapped(left, right, rename, reach) for left, right in zip(*indices, strict=True))
+        self.axes = [self._digits(rename, left, right) for left, right in axes]
         self._decided: dict[frozenset[Term], bool] = {}
 
     def holds(self, offsets: Sequence[int]) -> bool:
@@ -69,15 +72,15 @@ class Separation:
         return bool(known) and _distinct_rows(known) == _distinct_rows([*known, *map(grid, wanted)])
 
 
-def _distinct_rows(columns: list[np.ndarray[tuple[int, ...], np.dtype[np.int64]]]) -> int:
+def _distinct_rows(columns: list[Points]) -> int:
     return len(set(zip(*(column.tolist() for column in columns), strict=True)))
 
 
-def _unwrapped(left: Term, right: Term, rename: Renaming) -> tuple[Term, Term]:
-    """Two wrapped values that lie closer together than their modulus are equal only if they were before."""
+def _unwrapped(left: Term, right: Term, rename: Renaming, reach: int) -> tuple[Term, Term]:
+    """Wrapping moves a difference by a whole modulus, which cannot turn a small one into a small offset."""
     if left.kind == right.kind == "wrap" and left.data == right.data:
         gap = left.args[0] - rename(right.args[0])
-        if max(-gap.low, gap.high) <= (left.high - left.low) // 2:
+        if max(-gap.low, gap.high) + reach <= left.high - left.low:
             return left.args[0], right.args[0]
     return left, right
 

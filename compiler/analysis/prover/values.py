@@ -186,7 +186,7 @@ class Environment:
             return unknown(f"{op.name} {source} {target}", [value], *limits_of(target))
         if target is bool_:
             return as_number(is_set(value))
-        if _holds_all(target, source):
+        if target.holds(source):
             self.overflow.record(op.result, value, self.magnitude(op.input))
             return value
         return self._fit(op.result, value, path, lambda: self.magnitude(op.input))
@@ -199,7 +199,8 @@ class Environment:
         is_constant = array.ownership in ("tensor", "disjoint") and op.array not in self.relevance.written
         limits = limits_of(array.dtype)
         if is_constant and (op.waiver is None or op.waiver.data != "bounds"):
-            held = unknown(f"{self.launch.name_of(op.array)}[]", access.element, *limits)
+            # The user's name comes last: how a name starts tells `theory` which lemmas hold.
+            held = unknown(f"element of {self.launch.name_of(op.array)}", access.element, *limits)
         elif op.waiver or array.ownership == "local" or op.array in self.relevance.written_unsafely:
             held = self.opaque(op.result, Uniformity.THREAD)
         else:
@@ -209,7 +210,8 @@ class Environment:
         if op.pad is not None:
             return choose(access.happens(self.launch), held, self[op.pad])
         # What lies outside an array reads as zero, which is as much a function of the index as the rest.
-        return choose(access.mask, held, unknown("zero", (), *limits) if array.dtype.is_float else ZERO)
+        zero = unknown("zero", (), *limits) if array.dtype.is_float else ZERO
+        return choose(access.is_tried(self.launch), held, zero)
 
     def _shuffle(self, op: simt.ShuffleOp) -> Term:
         value = self[op.value]
@@ -279,10 +281,6 @@ def _is_sum(op: tile.ScanOp) -> bool:
 
 def _put(place: tuple[Term, ...], axis: int, term: Term) -> tuple[Term, ...]:
     return (*place[:axis], term, *place[axis + 1 :])
-
-
-def _holds_all(target: DType, source: DType) -> bool:
-    return target.limits[0] <= source.limits[0] and source.limits[1] <= target.limits[1]
 
 
 def _degree(term: Term) -> int:
