@@ -42,6 +42,8 @@ def _number(number: Number, dtype: DType) -> Value:
 
 @emits(tc.ApplyOp)
 def _apply(e: Emitter, op: tc.ApplyOp) -> Sequence[Element]:
+    if "unfused" in op.attributes:
+        return [e.code.binary("fadd", *map(e.scalar, op.inputs))]
     size = size_of(op.result)
     operands = [e.elements(value, size) for value in op.inputs]
     return functions.apply(e.code, e.target, op.function, op.operand_dtype, operands, e.kernel.settings.track)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from math import prod
 
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
@@ -101,7 +102,12 @@ class _Collective:
     def _butterfly(self, function: str, value: SSAValue, lanes: int) -> SSAValue:
         for bit in reversed(range(lanes.bit_length() - 1)):
             other = self.builder.value(simt.ShuffleOp("xor", value, self.builder.constant(1 << bit, i32)))
-            value = self.builder.apply(function, value, other)
+            step = self.builder.insert(tc.ApplyOp(function, value, other))
+            if value is self.op.value and self.warps == 1 and function == "add" and dtype_of(value).is_float:
+                # A lane that fused its own term's product into the sum would round it unlike the others.
+                # Between warps, one lane speaks for all.
+                step.attributes["unfused"] = UnitAttr()
+            value = step.result
         return value
 
     def _up(self, value: SSAValue, distance: int) -> SSAValue:
