@@ -70,7 +70,7 @@ class Contract:
                 name = self.arrays[index].name
                 raise ContractError(f"`{kernel}` needs `{name}` to start on a {alignment}-byte boundary")
         converted = {
-            scalar.name: convert_scalar(kernel, scalar.name, value, scalar.dtype)
+            scalar.name: convert_scalar(f"`{scalar.name}` of `{kernel}`", value, scalar.dtype)
             for scalar, value in zip(self.scalars, scalars, strict=True)
         }
         if self._limits_scalars:
@@ -92,8 +92,8 @@ class Contract:
 
     def _check_compact(self) -> None:
         manifest = self.manifest
-        threads = [blocks * size for blocks, size in zip(self.grid, manifest.block, strict=False)]
-        if manifest.compact and not is_compact(self.layouts.values(), threads * (manifest.track == "simt")):
+        grid = self.grid if manifest.track == "simt" else ()
+        if manifest.compact and not is_compact(self.layouts.values(), grid, manifest.block):
             raise ContractError(
                 f"`{manifest.name}` was compiled for arrays and grids of at most {COMPACT_LIMIT} elements"
             )

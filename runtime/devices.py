@@ -129,6 +129,13 @@ def _default_device() -> DeviceKind:
     return "cuda"
 
 
+def device_name(device: str | int | None) -> str | None:
+    """An ordinal names a GPU, and another library's device object stands for its text."""
+    if device is None:
+        return None
+    return f"cuda:{device}" if isinstance(device, int) else str(device)
+
+
 def choose_device(name: str | int | None = None) -> tuple[DeviceKind, int | None]:
     """The kind of device, and the ordinal if one is named. The default is TILECC_DEVICE."""
     if isinstance(name, int):

@@ -54,6 +54,7 @@ def reach(layout: Layout) -> int:
     return max(layout.size, (high - low) // layout.dtype.itemsize, *layout.shape)
 
 
-def is_compact(layouts: Iterable[Layout], threads: Iterable[int] = ()) -> bool:
-    """`threads` counts a SIMT kernel's threads along each grid axis."""
+def is_compact(layouts: Iterable[Layout], grid: Iterable[int], block: Iterable[int]) -> bool:
+    """`grid` is a SIMT kernel's. A tile kernel's does not count, and is given as ()."""
+    threads = (blocks * size for blocks, size in zip(grid, block, strict=False))
     return max((0, *map(reach, layouts), *threads)) <= COMPACT_LIMIT

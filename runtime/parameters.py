@@ -91,10 +91,8 @@ class Packer:
         gpu, layout = self._gpu, self._contract.layouts[description.array]
         extents = [layout.shape[axis] for axis in description.axes]
         if not layout.size:
-            pointer, extents = (
-                _stand_in(gpu, description.array in self._contract.writable),
-                [1] * len(extents),
-            )
+            pointer = _stand_in(gpu, description.array in self._contract.writable)
+            extents = [1] * len(extents)
         steps = [
             layout.steps[axis] if extent > 1 else VECTOR_BYTES
             for axis, extent in zip(description.axes[1:], extents[1:], strict=True)

@@ -1,7 +1,6 @@
 """Compiled kernels that are ready to run, and the plans that launch them on checked layouts."""
 
 import math
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ from tilecc.runtime.contract import Contract
 from tilecc.runtime.devices import Gpu
 from tilecc.runtime.driver import Geometry
 from tilecc.runtime.faults import defer_host_error, kernel_error
+from tilecc.runtime.locks import fork_safe_lock
 from tilecc.runtime.parameters import Packer, Parameters
 from tilecc.runtime.records import ArrayRecord
 from tilecc.runtime.work import Use, Work
@@ -20,7 +20,7 @@ Interpreter = Callable[[list[Any], tuple[int, ...]], Fault | None]
 """Takes NumPy views and scalars in the order of the manifest's arguments, and the grid."""
 
 # Launches on the host are ordered as if on one stream, whichever threads they come from.
-_host_lock = threading.RLock()
+_host_lock = fork_safe_lock()
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from tilecc.core.errors import ContractError
 from tilecc.core.manifest import Expression, Manifest
 from tilecc.runtime.records import HostArray, Layout
 
+_LONGEST_SHOWN_BITS = 128
+
 
 def natural_dtype(value: Any) -> DType | None:
     """The dtype that a scalar has by itself, or None if it is no scalar."""
@@ -26,11 +28,11 @@ def natural_dtype(value: Any) -> DType | None:
     return None
 
 
-def convert_scalar(kernel: str, name: str, value: Any, dtype: DType) -> Any:
-    """The value as a NumPy scalar of `dtype`. Only floats may round."""
+def convert_scalar(subject: str, value: Any, dtype: DType) -> Any:
+    """The value as a NumPy scalar of `dtype`. Only floats may round. `subject` names it in an error."""
     given = natural_dtype(value)
     if given is None or (given.is_float and not dtype.is_float):
-        raise ContractError(f"`{name}` of `{kernel}` must be a scalar of {dtype}, not {type(value).__name__}")
+        raise ContractError(f"{subject} must be a scalar of {dtype}, not {type(value).__name__}")
     try:
         if dtype.is_float:
             return np.float64(value) if dtype is dtypes.f64 else dtype(float(value))
@@ -38,7 +40,8 @@ def convert_scalar(kernel: str, name: str, value: Any, dtype: DType) -> Any:
             return dtype.numpy.type(int(value))
     except OverflowError:
         pass
-    raise ContractError(f"`{name}` of `{kernel}` is {value}, which does not fit {dtype}")
+    shown = value if int(value).bit_length() <= _LONGEST_SHOWN_BITS else "a huge number"
+    raise ContractError(f"{subject} is {shown}, which does not fit {dtype}")
 
 
 def reads_scalars(expression: Expression) -> bool:

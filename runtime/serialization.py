@@ -1,7 +1,7 @@
 """Manifests and other plain dataclasses as JSON."""
 
 import math
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from types import UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
@@ -45,10 +45,18 @@ def from_json(kind: Any, data: Any) -> Any:
         return tuple(from_json(get_args(sequence)[0], item) for item in data)
     if isinstance(data, dict):
         for option in options:
-            if is_dataclass(option) and isinstance(option, type) and data.keys() == _hints(option).keys():
+            if is_dataclass(option) and isinstance(option, type) and _describes(data, option):
                 return option(**{name: from_json(_hints(option)[name], item) for name, item in data.items()})
+        if data.keys() != {"float"}:
+            raise ValueError(f"its manifest has an entry of an unknown kind, with {', '.join(data)}")
         return float(data["float"])
     return dtype_named(data) if DType in options and data is not None else data
+
+
+def _describes(data: dict[str, Any], kind: Any) -> bool:
+    """A field that a later release adds has a default. An unknown one may be a fact that must be checked."""
+    required = {field.name for field in fields(kind) if field.default is MISSING}
+    return required <= data.keys() <= _hints(kind).keys()
 
 
 @cache

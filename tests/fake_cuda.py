@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tilecc.core.errors import DeviceError, OutOfMemoryError
+from tilecc.runtime import devices, pytorch
 from tilecc.runtime.driver import GpuProperties
 
 MEMORY_BYTES = 1 << 24
@@ -49,11 +50,19 @@ class FakeDriver:
         self.gate = threading.Event()
         """While it is clear, the GPU makes no progress and waits block."""
         self.gate.set()
-        self.assembled = 0
+        self.assembled = []
         self._clocks, self._host = defaultdict(dict), {}
         self._pending, self._mapped = [], []
         self._handles = itertools.count(100)
         self._lock, self._thread = threading.RLock(), threading.local()
+
+    def install(self, monkeypatch):
+        """Makes it the driver of the `cuda` device, and that the device in use."""
+        monkeypatch.setattr(devices, "_drivers", [self])
+        monkeypatch.setattr(devices, "_gpus", {})
+        monkeypatch.setattr(pytorch, "uses_gpu", lambda: False)
+        monkeypatch.setenv("TILECC_DEVICE", "cuda")
+        return self
 
     # The model
 
@@ -231,7 +240,7 @@ class FakeDriver:
         del self.graphs[graph]
 
     def load_function(self, ptx, entry, shared_bytes):
-        self.assembled += 1
+        self.assembled.append(ptx)
         return self.kernels[entry]
 
     def resident_blocks(self, function, geometry, multiprocessors):

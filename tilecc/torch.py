@@ -9,6 +9,7 @@ from tilecc.core.definition import REQUIRED, ArrayParameter, ConstParameter, Par
 from tilecc.core.dtypes import DType
 from tilecc.core.errors import ContractError
 from tilecc.jit.launcher import Grid, Launcher
+from tilecc.jit.signature import may_be_absent
 
 __all__ = ["custom_op"]
 
@@ -60,7 +61,7 @@ def _is_exposed(kernel: str, parameter: Parameter, constants: Mapping[str, Any])
 def _declare(parameter: Parameter, index: int, with_default: bool) -> str:
     if isinstance(parameter, ArrayParameter):
         written = f"(a{index}!)" * (parameter.ownership != "tensor")
-        kind = f"Tensor{written}{'?' * (parameter.optional or parameter.default is None)}"
+        kind = f"Tensor{written}{'?' * may_be_absent(parameter)}"
     elif isinstance(parameter, ConstParameter):
         kind = _SCHEMA_TYPES[parameter.type]
     elif isinstance(parameter.dtype, DType):

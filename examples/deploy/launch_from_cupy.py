@@ -24,8 +24,8 @@ def launch(bundle, name, **arrays):
         (kernel,) = (
             each for each in json.loads(archive.read("bundle.json"))["kernels"] if each["name"] == name
         )
-        variant = next(each for each in kernel["variants"] if each["device"] == "cuda")
-        manifest, ptx = variant["manifest"], archive.read(variant["file"])
+        variant = kernel["variants"][0]  # The first target's, for arrays of any size.
+        manifest, ptx = variant["manifest"], archive.read(variant["ptx"])
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.ptx").write_bytes(ptx)
         function = cupy.RawModule(path=f"{folder}/kernel.ptx").get_function(manifest["entry"])

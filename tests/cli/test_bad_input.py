@@ -84,6 +84,32 @@ def test_a_bad_destination(tilecc, output, message):
     assert Path("add.py").read_text() == ADD
 
 
+def test_one_output_that_fails_leaves_none(tilecc):
+    Path("out.ptx").symlink_to("nowhere/out.ptx")
+    result = tilecc("compile examples/add.py -o out.ptx --html page.html --dump dumps", status=2)
+    assert "cannot write out.ptx: No such file" in result.stderr
+    assert [path for path in Path().rglob("*") if path.is_file()] == []
+    assert "both same" in tilecc("compile examples/add.py -o same --html same", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("configs", "option", "message"),
+    [
+        ('[{"warps": 1}, {"warps": 2}]', "--config 2", "`fill` has configs 0 to 1, not 2"),
+        ('[{"wraps": 1}]', "", "a config of `fill` sets `wraps`"),
+    ],
+)
+def test_a_bad_config(tilecc, write, configs, option, message):
+    write(f"""
+@tc.autotune({configs})
+@tile.kernel(tile=32)
+def fill(z: Partition[f32, int]):
+    z.store(1.0)
+""")
+    assert message in tilecc(f"build k.py {option} -o k.tcb", status=2).stderr
+    assert "no kernel here is autotuned" in tilecc("compile examples/add.py --config 0", status=2).stderr
+
+
 def instructions(ptx):
     return re.sub(r"(?m)^\s*\.(loc|file)\s.*\n", "", ptx)
 

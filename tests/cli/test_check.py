@@ -94,6 +94,28 @@ def large(out: DisjointSlice[f32, 1]):
     assert errors(tilecc("check k.py --arch sm_80 --format json", status=1)) == {("large", "limit")}
 
 
+def test_files_in_two_folders_each_get_their_own_neighbours(tilecc, write):
+    for folder, step in {"first": 1, "second": 0}.items():
+        Path(folder).mkdir()
+        Path(folder, "settings.py").write_text(f"STEP = {step}")
+        write(
+            f"""
+from settings import STEP
+
+@simt.kernel(block=32)
+def {folder}(out: DisjointSlice[f32, int]):
+    out[simt.index() * STEP] = 1.0
+""",
+            f"{folder}/k.py",
+        )
+    assert errors(tilecc("check first/k.py second/k.py --format json", status=1)) == {("second", "race")}
+
+
+def test_json_tells_of_a_rejection_at_import(tilecc, write):
+    write(MIXED + "racy[1](tc.zeros(32))")
+    assert errors(tilecc("check k.py --format json", status=1)) == {("", "race")}
+
+
 def test_a_file_may_import_its_neighbours_and_its_package(tilecc, write):
     Path("kit").mkdir()
     for name, text in {"__init__": "", "near": "ONE = 1.0", "far": "TWO = 2.0"}.items():

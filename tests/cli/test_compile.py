@@ -45,6 +45,23 @@ def test_output_goes_to_a_file(tilecc):
     assert Path("add.cubin").read_bytes().startswith(b"\x7fELF")
 
 
+def test_a_dash_is_standard_output(tilecc):
+    text = tilecc("compile examples/add.py --emit tile -o -").stdout
+    assert tilecc("opt - -o -", input=text).stdout == text
+    assert tilecc("build examples/add.py -o -").stdout_bytes.startswith(b"PK")
+    assert os.listdir() == []
+
+
+def test_a_const_takes_dotted_names_and_tuples(tilecc, write):
+    write("""
+@tile.kernel(tile=32)
+def apply(z: Partition[f32, int], F: Const, PAIR: Const[tuple], x: Tensor[f32, int] = None):
+    z.store(F(z.load()).astype(PAIR[0]) * PAIR[1] if x is None else x.load_like(z))
+""")
+    text = tilecc("compile k.py --emit tile -D F=tc.tanh -D 'PAIR=(bf16, -2.5)' -D x=None").stdout
+    assert "tanh" in text and "bf16" in text and "-2.5" in text
+
+
 def test_every_kernel_of_a_file_is_taken_with_the_options_that_fit_it(tilecc, write):
     write(TWO)
     text = tilecc("compile k.py --emit tile -D value=2.5 --tile 64 --dump dumps").stdout

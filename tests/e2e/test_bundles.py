@@ -82,6 +82,38 @@ def test_a_bundle_checks_its_launches(device, path, call, error, message):
         call(tc.load(path), tc.zeros(8), tc.ones(8))
 
 
+TUNED = """
+import tilecc as tc
+from tilecc import Const, DisjointSlice, Tensor, f32, simt
+
+def plus(amount):
+    return lambda value: value + amount
+
+@tc.autotune([{"BLOCK": 32}, {"BLOCK": 64}])
+@simt.kernel(block="BLOCK")
+def mark(z: DisjointSlice[f32, int], BLOCK: Const[int], x: Tensor[f32, 4] = None, F: Const = plus(1)):
+    z[simt.index()] = F(BLOCK) if x is None else x[0]
+"""
+
+
+@pytest.mark.parametrize(("options", "block"), [([], 32), (["--config=1"], 64)])
+def test_an_autotuned_kernel_is_built_with_one_config(tmp_path, monkeypatch, options, block):
+    monkeypatch.setenv("TILECC_DEVICE", "cpu")
+    (tmp_path / "tuned.py").write_text(TUNED)
+    result = build(tmp_path / "tuned.py", tmp_path / "k.tcb", *options)
+    assert ("only its first config is taken, {'BLOCK': 32}; --config" in result.stderr) == (not options)
+    mark, z = tc.load(tmp_path / "k.tcb").mark, tc.zeros(128)
+    mark[lambda arguments: 128 // arguments["BLOCK"]](z)
+    assert z.tolist() == [block + 1] * 128
+
+    # A function is known by its text and captures, wherever it now lies.
+    (tmp_path / "moved.py").write_text("\n\n" + TUNED)
+    plus = runpy.run_path(str(tmp_path / "moved.py"))["plus"]
+    mark[1](z, F=plus(1))
+    with pytest.raises(tc.ContractError, match="was built with F"):
+        mark[1](z, F=plus(2))
+
+
 def test_a_missing_target_is_named(path, monkeypatch):
     monkeypatch.setenv("TILECC_ARCH", "sm_120")
     with pytest.raises(tc.BundleError, match=r"built for sm_80, sm_90a.*--arch sm_120"):

@@ -18,8 +18,7 @@ import tilecc as tc
 from tilecc.core.definition import ArrayParameter, Options, ScalarParameter
 from tilecc.core.manifest import ArrayArgument, CheckSite, Manifest, ScalarArgument, Slot, TensorMap
 from tilecc.core.specialization import ArrayFacts
-from tilecc.jit.artifacts import Artifact
-from tilecc.jit.bundles import BundledKernel
+from tilecc.jit.bundles import BundledKernel, BundledVariant
 from tilecc.jit.signature import Signature
 from tilecc.runtime import devices, memory, pytorch
 
@@ -73,7 +72,7 @@ def kernel_of(manifest):
         ScalarParameter("by", tc.f64, default=1.0),
     )
     signature = Signature("shift", "tile", parameters, Options())
-    return BundledKernel(signature, manifest.block, [Artifact("cuda", manifest, "no PTX")])
+    return BundledKernel(signature, [BundledVariant(manifest, "no PTX", "no IR")], {})
 
 
 @pytest.fixture
@@ -83,11 +82,7 @@ def shift():
 
 @pytest.fixture
 def driver(monkeypatch, tmp_path):
-    fake = FakeDriver({"shift": fake_shift}, gpu_count=1)
-    monkeypatch.setattr(devices, "_drivers", [fake])
-    monkeypatch.setattr(devices, "_gpus", {})
-    monkeypatch.setattr(pytorch, "uses_gpu", lambda: False)
-    monkeypatch.setenv("TILECC_DEVICE", "cuda")
+    fake = FakeDriver({"shift": fake_shift}).install(monkeypatch)
     monkeypatch.setenv("TILECC_CACHE_DIR", str(tmp_path))
     yield fake
     assert fake.violations == []
@@ -375,7 +370,7 @@ def test_tensor_maps_over_empty_arrays_get_stand_ins(driver):
 def test_the_same_code_is_loaded_once(driver):
     for _ in range(2):
         kernel_of(MANIFEST)(tc.empty(8), tc.empty(8))
-    assert driver.assembled == 1
+    assert len(driver.assembled) == 1
 
 
 def warm(kernel, *arguments):

@@ -15,7 +15,7 @@ from typing import Any
 import click
 
 from tilecc.bench import measuring, reporting, tracks
-from tilecc.cli.terminal import Failure, write_file
+from tilecc.cli.terminal import OUTPUT_FILE, Failure, check_destinations, write_files
 from tilecc.runtime.devices import current_device, gpu_at
 from tilecc.runtime.driver import format_version
 
@@ -50,10 +50,8 @@ def _machine() -> dict[str, str]:
 @click.option(
     "--only", default="", metavar="TEXT", help="Run the jobs whose names match this regular expression."
 )
-@click.option(
-    "--json", "json_path", type=click.Path(dir_okay=False, path_type=Path), help="Write the results."
-)
-@click.option("--chart", type=click.Path(dir_okay=False, path_type=Path), help="Write an SVG chart.")
+@click.option("--json", "json_path", type=OUTPUT_FILE, help="Write the results.")
+@click.option("--chart", type=OUTPUT_FILE, help="Write an SVG chart.")
 @click.option("--warm", is_flag=True, help="Use the disk caches, so that first calls do not compile.")
 def command(suite: Path | None, only: str, json_path: Path | None, chart: Path | None, warm: bool) -> None:
     """Check and time the jobs of SUITE on the GPU; by default, four jobs in both tracks.
@@ -61,6 +59,7 @@ def command(suite: Path | None, only: str, json_path: Path | None, chart: Path |
     It reports each contender's first call (a cold compile), its host time a launch, and its steady time in
     a CUDA graph. The exit status is 1 if the subject of a job fails or gives a wrong result.
     """
+    check_destinations([json_path, chart])
     if current_device() != "cuda":
         raise Failure("benchmarks need a GPU; `tilecc doctor` says why none is in use")
     with tempfile.TemporaryDirectory() as empty:
@@ -86,9 +85,9 @@ def command(suite: Path | None, only: str, json_path: Path | None, chart: Path |
             "cold": not warm,
             "results": [asdict(found) for found in results],
         }
-        write_file(json_path, json.dumps(report, indent=1) + "\n")
+        write_files({json_path: json.dumps(report, indent=1) + "\n"})
     if chart:
         title = f"Speed of {results[0].contender} as a share of each contender's, on an {machine['gpu']}"
-        write_file(chart, reporting.chart(results, title))
+        write_files({chart: reporting.chart(results, title)})
     if any(table[0].failure for table in tables):
         raise SystemExit(1)

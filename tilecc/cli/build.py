@@ -1,11 +1,20 @@
 """`tilecc build`."""
 
+import sys
 from pathlib import Path
 
 import click
 
-from tilecc.cli.selection import define_option, select, tile_option
-from tilecc.cli.terminal import Failure, show, show_diagnostics, write_file
+from tilecc.cli.selection import choose_configs, config_option, define_option, select, tile_option
+from tilecc.cli.terminal import (
+    OUTPUT_FILE,
+    STANDARD_OUTPUT,
+    Failure,
+    check_destinations,
+    show,
+    show_diagnostics,
+    write_files,
+)
 from tilecc.core.definition import Piece
 from tilecc.core.targets import DEFAULT_ARCH, TARGETS
 from tilecc.jit.building import BundleWriter
@@ -15,6 +24,7 @@ from tilecc.jit.building import BundleWriter
 @click.argument("target", metavar="FILE[::KERNEL]")
 @define_option
 @tile_option
+@config_option
 @click.option(
     "--arch",
     "archs",
@@ -24,23 +34,24 @@ from tilecc.jit.building import BundleWriter
     show_default=True,
     help="A GPU to compile for. Repeat it for several.",
 )
-@click.option(
-    "-o",
-    "output",
-    type=click.Path(path_type=Path, dir_okay=False),
-    required=True,
-    help="The bundle to write.",
-)
+@click.option("-o", "output", type=OUTPUT_FILE, required=True, help="The bundle to write.")
 def command(
-    target: str, defines: dict[str, str], tile: Piece | None, archs: tuple[str, ...], output: Path
+    target: str,
+    defines: dict[str, str],
+    tile: Piece | None,
+    config: int | None,
+    archs: tuple[str, ...],
+    output: Path,
 ) -> None:
     """Compile kernels ahead of time, into a bundle for `tc.load`."""
+    if output == STANDARD_OUTPUT and sys.stdout.isatty():
+        raise Failure("a bundle is not text; give -o FILE")
     kernels, writer = select([target], defines, tile), BundleWriter()
-    if output.resolve() == Path(target.rpartition("::")[0] or target).resolve():
-        raise Failure(f"{output} is the kernel's source; choose another output")
-    for kernel in kernels:
-        first = kernel.configurations[0]  # An autotuned kernel is built with its first config.
-        writer.add(kernel.name, first.definition, first.defines, archs, first.tile)
+    check_destinations([output], kernels[0].file)
+    for kernel, chosen in zip(kernels, choose_configs(kernels, config), strict=True):
+        writer.add(kernel.name, chosen.definition, chosen.defines, archs, chosen.tile)
     show_diagnostics(writer.notes)
-    write_file(output, writer.to_bytes())
-    show(f"{output}: {', '.join(kernel.name for kernel in kernels)} for {', '.join(dict.fromkeys(archs))}")
+    write_files({output: writer.to_bytes()})
+    if output != STANDARD_OUTPUT:
+        names = ", ".join(kernel.name for kernel in kernels)
+        show(f"{output}: {names} for {', '.join(dict.fromkeys(archs))}")

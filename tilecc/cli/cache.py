@@ -5,33 +5,35 @@ from datetime import datetime
 import click
 
 from tilecc.cli.terminal import Failure, show
-from tilecc.jit import cache
+from tilecc.jit import cache, tuning_records
 
 
 @click.command("cache")
 @click.argument("action", type=click.Choice(["list", "clear"]), default="list")
 @click.option("--clear", is_flag=True, help="The same as `clear`.")
 def command(action: str, clear: bool) -> None:
-    """List the disk cache, or clear it."""
+    """List the compiled kernels and tuning records on disk, or remove them all."""
     if clear or action == "clear":
         _clear()
         return
-    for entry in cache.entries():
-        used = datetime.fromtimestamp(entry.used)
-        show(f"{used:%Y-%m-%d %H:%M} {entry.size / 1024:8.1f} KiB  {entry.summary()}")
+    listed = [(entry, cache.summary(entry)) for entry in cache.entries()]
+    listed += [(entry, tuning_records.summary(entry)) for entry in tuning_records.entries()]
+    for entry, summary in listed:
+        show(f"{datetime.fromtimestamp(entry.used):%Y-%m-%d %H:%M} {entry.size / 1024:8.1f} KiB  {summary}")
     show(usage())
 
 
 def usage() -> str:
-    entries = cache.entries()
-    megabytes = sum(entry.size for entry in entries) / 2**20
+    kernels, records = cache.entries(), tuning_records.entries()
+    megabytes = sum(entry.size for entry in kernels) / 2**20
     return (
-        f"{len(entries)} entries, {megabytes:.1f} of {cache.capacity() / 2**20:g} MiB, in {cache.directory()}"
+        f"{len(kernels)} kernels ({megabytes:.1f} of {cache.capacity() / 2**20:g} MiB) and "
+        f"{len(records)} tuning records in {cache.directory()}"
     )
 
 
 def _clear() -> None:
-    entries = cache.entries()
+    entries = [*cache.entries(), *tuning_records.entries()]
     for entry in entries:
         entry.remove()
     if kept := [entry for entry in entries if entry.path.exists()]:

@@ -12,7 +12,8 @@ from tilecc.cli.terminal import REJECTED, WRONG_CALL, show, show_diagnostics, st
 from tilecc.core.definition import REQUIRED, ConstParameter, Piece
 from tilecc.core.diagnostics import Diagnostic, Span
 from tilecc.core.errors import CompileError
-from tilecc.jit.bindings import BindingError, Bindings
+from tilecc.jit.bindings import BindingError
+from tilecc.jit.signature import start_of
 
 
 class _NeedsBinding(Exception):
@@ -29,23 +30,30 @@ def command(
     targets: tuple[str, ...], defines: dict[str, str], tile: Piece | None, arch: str, style: str
 ) -> None:
     """Prove kernels safe, and list what is left to run time."""
+    try:
+        kernels = select(targets, defines, tile)
+    except CompileError as error:  # A file's top-level code has launched a kernel, or defined one wrongly.
+        if style == "text":
+            raise
+        show(json.dumps([_record("", found, Span("", 0)) for found in error.diagnostics], indent=2))
+        sys.exit(REJECTED)
     status, records = 0, []
-    for selected in select(targets, defines, tile):
+    for selected in kernels:
+        start = start_of(selected.kernel.definition)
         try:
             diagnostics = _check(selected, arch)
         except _NeedsBinding as error:
-            code = selected.configurations[0].definition.function.__code__
-            span = Span(code.co_filename, code.co_firstlineno)
-            status, diagnostics = WRONG_CALL, [Diagnostic("E0203", str(error), span)]
+            status, diagnostics = (
+                WRONG_CALL,
+                [Diagnostic("E0203", str(error), start)],
+            )
         is_rejected = any(diagnostic.severity == "error" for diagnostic in diagnostics)
         status = max(status, REJECTED * is_rejected)
-        records += [_record(selected, diagnostic) for diagnostic in diagnostics]
+        records += [_record(selected.name, diagnostic, start) for diagnostic in diagnostics]
         if style == "text":
             show_diagnostics(diagnostics, sys.stdout)
-            verdict = (
-                styled("rejected", sys.stdout, "red") if is_rejected else styled("ok", sys.stdout, "green")
-            )
-            show(f"{selected.name}: {verdict}")
+            verdict, colour = ("rejected", "red") if is_rejected else ("ok", "green")
+            show(f"{selected.name}: {styled(verdict, sys.stdout, colour)}")
     if style == "json":
         show(json.dumps(records, indent=2))
     sys.exit(status)
@@ -65,7 +73,7 @@ def _diagnose(configuration: Configuration, arch: str) -> list[Diagnostic]:
         for each in definition.parameters:
             if isinstance(each, ConstParameter) and defines.get(each.name, each.default) is REQUIRED:
                 raise _NeedsBinding(f"the Const `{each.name}` needs a value: -D {each.name}=VALUE")
-        bindings = Bindings(definition, defines, arch, configuration.tile)
+        bindings = configuration.bindings(arch)
         guesses = bindings.notes
         try:
             compilation = bindings.compile()
@@ -86,17 +94,16 @@ def _with_callers(span: Span | None) -> Iterator[Span]:
         span = span.caller
 
 
-def _record(selected: Selected, diagnostic: Diagnostic) -> dict[str, Any]:
-    code = selected.configurations[0].definition.function.__code__
-    span = diagnostic.span or Span(code.co_filename, code.co_firstlineno)
-    starts = [span.caller, *(label.span for label in diagnostic.related)]
+def _record(kernel: str, diagnostic: Diagnostic, start: Span) -> dict[str, Any]:
+    span = diagnostic.span or start
+    others = [span.caller, *(label.span for label in diagnostic.related)]
     return {
-        "kernel": selected.name,
+        "kernel": kernel,
         "severity": diagnostic.severity,
         "kind": diagnostic.kind,
         "code": diagnostic.code,
         "message": diagnostic.message,
         "file": span.file,
         "line": span.line,
-        "related_lines": sorted({other.line for start in starts for other in _with_callers(start)}),
+        "related_lines": sorted({each.line for other in others for each in _with_callers(other)}),
     }

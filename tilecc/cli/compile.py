@@ -8,14 +8,29 @@ import click
 from xdsl.dialects.builtin import ModuleOp
 
 from tilecc.cli.report import LayoutRecorder, report
-from tilecc.cli.selection import Selected, arch_option, define_option, select, tile_option
-from tilecc.cli.terminal import Failure, show, show_code, show_diagnostics, write_file
+from tilecc.cli.selection import (
+    Configuration,
+    Selected,
+    arch_option,
+    choose_configs,
+    config_option,
+    define_option,
+    select,
+    tile_option,
+)
+from tilecc.cli.terminal import (
+    OUTPUT_FILE,
+    STANDARD_OUTPUT,
+    Failure,
+    check_destinations,
+    show,
+    show_code,
+    show_diagnostics,
+    write_files,
+)
 from tilecc.compiler.dialects.module import print_module
 from tilecc.compiler.driver import STAGES, Compilation
 from tilecc.core.definition import Piece
-from tilecc.jit.bindings import Bindings
-
-_FILE = click.Path(path_type=Path, dir_okay=False)
 
 
 @dataclass
@@ -34,20 +49,22 @@ class _Observer:
 @click.argument("target", metavar="FILE[::KERNEL]")
 @define_option
 @tile_option
+@config_option
 @arch_option
 @click.option("--emit", type=click.Choice([*STAGES, "cubin"]), help="The stage to write.  [default: ptx]")
-@click.option("-o", "output", type=_FILE, help="Write it here, and not to standard output.")
+@click.option("-o", "output", type=OUTPUT_FILE, help="Write it here, and not to standard output.")
 @click.option(
     "--dump", type=click.Path(path_type=Path, file_okay=False), help="Write a file after every pass."
 )
 @click.option(
     "--report", "reports", is_flag=True, help="Show resources, vector widths and missed fast paths."
 )
-@click.option("--html", type=_FILE, help="Write a page with every stage side by side.")
+@click.option("--html", type=OUTPUT_FILE, help="Write a page with every stage side by side.")
 def command(
     target: str,
     defines: dict[str, str],
     tile: Piece | None,
+    config: int | None,
     arch: str,
     emit: str | None,
     output: Path | None,
@@ -57,15 +74,16 @@ def command(
 ) -> None:
     """Compile kernels to PTX, or to an earlier stage. Needs no GPU."""
     kernels = select([target], defines, tile)
-    output, emit = (None, emit or "ptx") if output == Path("-") else (output, emit)
+    output, emit = (None, emit or "ptx") if output == STANDARD_OUTPUT else (output, emit)
     emit = emit or ("ptx" if output or not (reports or html) else None)
-    _check_destinations(kernels, emit, output, html)
+    _check_outputs(kernels, emit, output, html)
     # Nothing is written until every kernel has compiled.
     files: dict[Path, str | bytes] = {}
+    dumps: dict[Path, str | bytes] = {}
     texts, summaries, cubin = [], [], b""
-    for kernel in kernels:
+    for kernel, chosen in zip(kernels, choose_configs(kernels, config), strict=True):
         observer = _Observer(keeps_dumps=dump is not None)
-        compilation = _compile(kernel, arch, observer)
+        compilation = _compile(chosen, arch, observer)
         if emit == "cubin":
             cubin = compilation.cubin()
         elif emit:
@@ -77,41 +95,36 @@ def command(
 
             files[html] = page(compilation, observer.layouts)
         if dump:
-            files |= _dumps(dump / kernel.name if len(kernels) > 1 else dump, compilation, observer)
-    if output:
-        files[output] = cubin or "".join(texts)
-    for path, content in files.items():
-        if path not in (output, html):
-            path.parent.mkdir(parents=True, exist_ok=True)
-        write_file(path, content)
-    if emit == "cubin" and not output:
-        sys.stdout.buffer.write(cubin)
-    elif emit and not output:
+            dumps |= _dumps(dump / kernel.name if len(kernels) > 1 else dump, compilation, observer)
+    if output or cubin:
+        files[output or STANDARD_OUTPUT] = cubin or "".join(texts)
+    _make_folders({path.parent for path in dumps})
+    write_files(dumps | files)
+    if emit and texts and not output:
         show_code("".join(texts), emit)
     if summaries:
         show("\n\n".join(summaries), sys.stderr if emit and not output else sys.stdout)
 
 
-def _check_destinations(
-    kernels: list[Selected], emit: str | None, output: Path | None, html: Path | None
-) -> None:
+def _check_outputs(kernels: list[Selected], emit: str | None, output: Path | None, html: Path | None) -> None:
     if len(kernels) > 1 and (html or emit == "cubin"):
         names = ", ".join(kernel.name for kernel in kernels)
         raise Failure(f"{'a page' if html else 'a cubin'} holds one kernel; add ::KERNEL, one of {names}")
     if emit == "cubin" and not output and sys.stdout.isatty():
         raise Failure("a cubin is not text; give -o FILE")
-    source = Path(kernels[0].configurations[0].definition.function.__code__.co_filename)
-    for path in filter(None, (output, html)):
-        if not path.parent.is_dir():
-            raise Failure(f"cannot write {path}: there is no folder {path.parent}")
-        if path.resolve() == source.resolve():
-            raise Failure(f"{path} is the kernel's source; choose another output")
+    check_destinations([output, html], kernels[0].file)
 
 
-def _compile(kernel: Selected, arch: str, observer: _Observer) -> Compilation:
-    """An autotuned kernel is compiled with its first config."""
-    first = kernel.configurations[0]
-    bindings = Bindings(first.definition, first.defines, arch, first.tile)
+def _make_folders(folders: set[Path]) -> None:
+    for folder in folders:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise Failure(f"cannot make the folder {folder}: {error.strerror}") from None
+
+
+def _compile(configuration: Configuration, arch: str, observer: _Observer) -> Compilation:
+    bindings = configuration.bindings(arch)
     compilation = bindings.compile(observer)
     show_diagnostics(bindings.notes)
     return compilation

@@ -38,11 +38,8 @@ def command() -> None:
 
 
 def _versions() -> Iterator[Finding]:
-    yield (
-        "ok",
-        "tilecc",
-        f"{tc.__version__} on Python {platform.python_version()}; targets {', '.join(TARGETS)}",
-    )
+    python = platform.python_version()
+    yield "ok", "tilecc", f"{tc.__version__} on Python {python}; targets {', '.join(TARGETS)}"
     found = []
     for package in _PACKAGES:
         try:
@@ -56,11 +53,8 @@ def _gpus() -> Iterator[Finding]:
     try:
         driver = devices.driver()
     except tc.DeviceError as error:
-        yield (
-            "fail" if os.environ.get("TILECC_DEVICE", "").startswith("cuda") else "warn",
-            "driver",
-            str(error),
-        )
+        is_needed = os.environ.get("TILECC_DEVICE", "").startswith("cuda")
+        yield "fail" if is_needed else "warn", "driver", str(error)
         return
     yield "ok", "driver", f"supports CUDA {format_version(driver.version)}"
     for ordinal in range(driver.gpu_count):
@@ -74,7 +68,7 @@ def _gpus() -> Iterator[Finding]:
 
 def _cache() -> Iterator[Finding]:
     try:
-        cache.directory().mkdir(mode=0o700, parents=True, exist_ok=True)
+        cache.make_directory()
         tempfile.TemporaryFile(dir=cache.directory()).close()
     except OSError as error:
         remedy = "every process will compile afresh; set TILECC_CACHE_DIR to a folder that you can write"
@@ -101,8 +95,4 @@ def _trial_launch() -> Iterator[Finding]:
         if (z == 2 * x).all():
             yield "ok", "launch", f"a kernel compiled and ran on {tc.current_device()}"
         else:
-            yield (
-                "fail",
-                "launch",
-                "a kernel gave a wrong result; run `tilecc cache clear`, then report a bug",
-            )
+            yield "fail", "launch", "the result was wrong; run `tilecc cache clear`, then report a bug"

@@ -1,8 +1,10 @@
 """Finds the kernels that `FILE[::KERNEL]` names, by importing the file."""
 
+import site
 import sys
 import traceback
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
@@ -16,10 +18,18 @@ _LONGEST_QUOTE = 200
 
 def load_kernels(target: str) -> dict[str, Kernel]:
     """The named kernel, or else every kernel that the file defines, by its name there."""
-    file, _, name = (
-        (target, "", None) if "::" not in target or Path(target).is_file() else target.rpartition("::")
-    )
-    module = _import(Path(file))
+    file, name = _split(target)
+    return _kernels_in(_import(Path(file)), file, name)
+
+
+def _split(target: str) -> tuple[str, str | None]:
+    if "::" not in target or Path(target).is_file():
+        return target, None
+    file, _, name = target.rpartition("::")
+    return file, name
+
+
+def _kernels_in(module: ModuleType, file: str, name: str | None) -> dict[str, Kernel]:
     found = {key: value for key, value in vars(module).items() if isinstance(value, Kernel)}
     own = {k: v for k, v in found.items() if v.definition.function.__code__.co_filename == module.__file__}
     if name is None:
@@ -46,10 +56,9 @@ def _import(path: Path) -> ModuleType:
         raise Failure(f"{path} is not Python source in UTF-8 or its declared encoding: {error}") from None
     except (RecursionError, MemoryError):
         raise Failure(f"{path} is nested too deeply for Python to compile") from None
-    arguments, sys.argv = sys.argv, [str(path)]
     try:
         # Standard output is for the command's own result.
-        with redirect_stdout(sys.stderr):
+        with _as_a_script(path), redirect_stdout(sys.stderr):
             exec(code, vars(module))
     except CompileError:
         raise
@@ -59,22 +68,50 @@ def _import(path: Path) -> ModuleType:
             (f":{frame.lineno}" for frame in reversed(frames) if frame.filename == module.__file__), ""
         )
         raise Failure(f"{path}{line}: importing the file raised {type(error).__name__}: {error}") from error
-    finally:
-        sys.argv = arguments
     return module
 
 
-def _empty_module(path: Path) -> ModuleType:
-    """Its neighbours can be imported, as from a script, and so can its package."""
+def _package_of(path: Path) -> tuple[Path, list[str]]:
+    """The folder above the file's outermost package, and the packages from there down."""
     packages: list[str] = []
-    root = path.parent
+    root = path.absolute().parent
     while (root / "__init__.py").is_file() and root.name.isidentifier():
         packages.insert(0, root.name)
         root = root.parent
-    if str(root) not in sys.path:
-        sys.path.insert(0, str(root))
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
+    return root, packages
+
+
+@contextmanager
+def _as_a_script(path: Path) -> Iterator[None]:
+    """Lets the file import its neighbours and its package.
+
+    They are forgotten afterwards: the next file may have other neighbours of the same names.
+    """
+    root, folder = _package_of(path)[0], path.absolute().parent
+    search_path, arguments, known = sys.path.copy(), sys.argv, set(sys.modules)
+    sys.path[:], sys.argv = [str(root), *search_path, str(folder)], [str(path)]
+    try:
+        yield
+    finally:
+        new = sys.modules.keys() - known
+        # Installed libraries stay: some cannot be imported twice.
+        added = {root, folder} - set(map(Path, site.getsitepackages()))
+        neighbours = {name for name in new if "." not in name and _home(sys.modules[name]) & added}
+        for name in new:
+            if name.partition(".")[0] in neighbours:
+                del sys.modules[name]
+        sys.path[:], sys.argv = search_path, arguments
+
+
+def _home(module: ModuleType) -> set[Path]:
+    """The folders of the search path that a top-level module was found in."""
+    spec = getattr(module, "__spec__", None)
+    places = spec and (spec.submodule_search_locations or [spec.origin])
+    return {Path(place).parent for place in places or () if place}
+
+
+def _empty_module(path: Path) -> ModuleType:
+    _, packages = _package_of(path)
     name = ".".join([*packages, path.stem])
     while name in sys.modules or name in sys.stdlib_module_names:
         name += "_"

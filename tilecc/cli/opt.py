@@ -7,7 +7,7 @@ import click
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import PassPipeline
 
-from tilecc.cli.terminal import Failure, show_code, show_diagnostics, write_file
+from tilecc.cli.terminal import OUTPUT_FILE, Failure, show_code, show_diagnostics, write_files
 from tilecc.compiler import pipeline
 from tilecc.compiler.dialects.module import context, print_module, set_stage, stage_of
 from tilecc.compiler.dialects.reading import read_modules
@@ -29,7 +29,7 @@ _NAMES = ", ".join([*_PASSES, *_GROUPS])
 @click.option(
     "-p", "--passes", multiple=True, metavar="PASS[,PASS]...", help="With none, only read and verify."
 )
-@click.option("-o", "output", type=click.Path(path_type=Path, dir_okay=False), help="Write here.")
+@click.option("-o", "output", type=OUTPUT_FILE, help="Write here.")
 @click.option("--locations", is_flag=True, help="Print each op's source location.")
 def command(file: str, passes: tuple[str, ...], output: Path | None, locations: bool) -> None:
     """Run compiler passes on IR text, verifying it after each. FILE may be - for standard input."""
@@ -42,7 +42,7 @@ def command(file: str, passes: tuple[str, ...], output: Path | None, locations: 
     show_diagnostics(notes)
     text = "".join(print_module(module, locations) for module in modules)
     if output:
-        write_file(output, text)
+        write_files({output: text})
     else:
         show_code(text, "tile")
 

@@ -1,21 +1,21 @@
 """The options that say what to compile, and the kernels with those options bound."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import click
 
 from tilecc.cli.loading import load_kernels
-from tilecc.cli.terminal import Failure
+from tilecc.cli.terminal import Failure, show
 from tilecc.core.definition import ArrayParameter, KernelDefinition, Piece
 from tilecc.core.errors import CompileError
 from tilecc.core.targets import DEFAULT_ARCH, TARGETS
-from tilecc.jit.bindings import bindable_names, parse_tile
+from tilecc.jit.bindings import Bindings, bindable_names, parse_tile
 from tilecc.jit.kernel import Kernel
-from tilecc.jit.tuning import TunedKernel
-
-_KERNEL_OPTIONS = ("tile", "warps", "stages")
+from tilecc.jit.tuning import TunedKernel, split_config
 
 
 def _read_defines(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
@@ -43,6 +43,12 @@ tile_option = click.option(
     callback=lambda context, parameter, text: None if text is None else parse_tile(text),
     help="The shape of a partition's pieces.",
 )
+config_option = click.option(
+    "--config",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Which config of an autotuned kernel to take, counted from 0.  [default: 0]",
+)
 arch_option = click.option(
     "--arch",
     type=click.Choice(list(TARGETS)),
@@ -60,12 +66,20 @@ class Configuration:
     defines: Mapping[str, Any]
     tile: Piece | None
 
+    def bindings(self, arch: str) -> Bindings:
+        return Bindings(self.definition, self.defines, arch, self.tile)
+
 
 @dataclass(frozen=True)
 class Selected:
     name: str
+    kernel: Kernel
     configurations: list[Configuration]
     """One, or each config of an autotuned kernel."""
+
+    @property
+    def file(self) -> Path:
+        return Path(self.kernel.definition.function.__code__.co_filename)
 
 
 def select(targets: Sequence[str], defines: Mapping[str, str], tile: Piece | None = None) -> list[Selected]:
@@ -75,19 +89,40 @@ def select(targets: Sequence[str], defines: Mapping[str, str], tile: Piece | Non
     selected, all_readable = [], True
     for name, kernel in kernels:
         try:
+            _ = kernel.signature  # It refuses a config that sets what the kernel lacks.
             names = bindable_names(kernel.definition)
             own_tile = tile if _has_partition(kernel.definition) else None
         except CompileError:  # Raised again when this kernel's turn comes.
             names, own_tile, all_readable = set(), None, False
         known |= names
         own = {key: value for key, value in defines.items() if key in names}
-        selected.append(Selected(name, _configurations(kernel, own, own_tile)))
+        selected.append(Selected(name, kernel, _configurations(kernel, own, own_tile)))
     if all_readable and (unknown := defines.keys() - known):
         choices = f"choose from {', '.join(sorted(known))}" if known else "there is nothing to bind"
         raise Failure(f"-D: no kernel here has a symbol or Const `{min(unknown)}`; {choices}")
     if all_readable and tile is not None and not any(each.configurations[0].tile for each in selected):
         raise Failure("--tile: no kernel here has a Partition")
     return selected
+
+
+def choose_configs(kernels: Sequence[Selected], number: int | None) -> list[Configuration]:
+    """One for each kernel. Nothing can be timed ahead of time, so the user is told of the choice."""
+    if number is not None and not any(isinstance(each.kernel, TunedKernel) for each in kernels):
+        raise Failure("--config: no kernel here is autotuned")
+    chosen = []
+    for each in kernels:
+        configs = each.kernel.configs if isinstance(each.kernel, TunedKernel) else []
+        position = number if configs and number else 0
+        if position >= len(each.configurations):
+            raise Failure(f"--config: `{each.name}` has configs 0 to {len(configs) - 1}, not {number}")
+        if number is None and len(configs) > 1:
+            show(
+                f"note: `{each.name}` is autotuned, but only its first config is taken, {configs[0]}; "
+                f"--config chooses one from 0 to {len(configs) - 1}",
+                sys.stderr,
+            )
+        chosen.append(each.configurations[position])
+    return chosen
 
 
 def _has_partition(definition: KernelDefinition) -> bool:
@@ -97,8 +132,7 @@ def _has_partition(definition: KernelDefinition) -> bool:
 def _configurations(kernel: Kernel, defines: Mapping[str, str], tile: Piece | None) -> list[Configuration]:
     found = []
     for config in kernel.configs if isinstance(kernel, TunedKernel) else [{}]:
-        options = {key: value for key, value in config.items() if key in _KERNEL_OPTIONS}
-        constants = {key: value for key, value in config.items() if key not in options}
+        options, constants = split_config(config)
         definition = replace(kernel.definition, options=replace(kernel.definition.options, **options))
         found.append(Configuration(definition, {**constants, **defines}, tile))
     return found

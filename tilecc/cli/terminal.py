@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any, TextIO
 
@@ -10,8 +10,11 @@ import click
 
 from tilecc.core.diagnostics import Diagnostic
 from tilecc.core.rendering import render, wants_colour
+from tilecc.jit.files import write_whole
 
 REJECTED, WRONG_CALL, INTERNAL_ERROR = 1, 2, 3
+STANDARD_OUTPUT = Path("-")
+OUTPUT_FILE = click.Path(path_type=Path, dir_okay=False)
 
 
 def show(text: str, stream: TextIO | None = None) -> None:
@@ -51,19 +54,42 @@ class Failure(click.ClickException):
         show(f"{styled('error', sys.stderr, 'red')}: {self.message}", sys.stderr)
 
 
-def write_file(path: Path, content: str | bytes) -> None:
-    """Leaves the whole file, or what was there before."""
-    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+def write_files(files: Mapping[Path, str | bytes]) -> None:
+    """Leaves all the files whole, or what was there before. The path - is standard output."""
+    contents = {
+        path: content.encode(errors="backslashreplace") if isinstance(content, str) else content
+        for path, content in files.items()
+    }
+    # A device or a pipe cannot be replaced.
+    streams = [path for path in files if path == STANDARD_OUTPUT or (path.exists() and not path.is_file())]
+    given = {os.path.realpath(path): path for path in files if path not in streams}
     try:
-        if path.exists() and not path.is_file():
-            path.write_bytes(data)  # A device or a pipe cannot be replaced.
-            return
-        target = path.resolve()
-        partial = target.with_name(f".tilecc-{os.getpid()}.partial")
-        try:
-            partial.write_bytes(data)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        write_whole({Path(real): contents[path] for real, path in given.items()})
+    except OSError as error:
+        raise Failure(f"cannot write {given[error.filename]}: {error.strerror}") from None
+    for path in streams:
+        _write_stream(path, contents[path])
+
+
+def _write_stream(path: Path, data: bytes) -> None:
+    if path == STANDARD_OUTPUT:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+        return
+    try:
+        path.write_bytes(data)
     except OSError as error:
         raise Failure(f"cannot write {path}: {error.strerror}") from None
+
+
+def check_destinations(paths: Iterable[Path | None], source: Path | None = None) -> None:
+    """Refuses, ahead of the work, outputs that cannot be written or that would destroy something."""
+    seen = set()
+    for path in filter(None, paths):
+        if not path.parent.is_dir():
+            raise Failure(f"cannot write {path}: there is no folder {path.parent}")
+        if source and path.exists() and path.samefile(source):
+            raise Failure(f"{path} is the kernel's source; choose another output")
+        if os.path.realpath(path) in seen:
+            raise Failure(f"two outputs are both {path}")
+        seen.add(os.path.realpath(path))

@@ -28,6 +28,7 @@ MISSING: Any = object()
 
 Place = Literal["global", "cell", "attribute"]
 _PLAIN = (type(None), type(...), bool, int, float, str, bytes, range, DType, TypeVar, Register, np.dtype)
+_FIXED_MODULES = ("math", "tilecc", "tilecc.tile", "tilecc.simt")
 
 
 def parts_of(value: Any) -> tuple[Any, ...] | None:
@@ -70,7 +71,7 @@ def _describe(value: Any, seen: dict[int, int]) -> str:
             return f"function {seen[id(value)]}"
         seen[id(value)] = len(seen)
         code = value.__code__
-        captured = [_reader(value, "cell", name)() for name in code.co_freevars]
+        captured = [reader_of(value, "cell", name)() for name in code.co_freevars]
         captured += [value.__globals__.get(name) for inner in nested_codes(code) for name in inner.co_names]
         inside = ",".join(_describe(part, seen) for part in (*_defaults(value), *captured))
         return f"function({_code_digest(code, code.co_filename)},{inside})"
@@ -123,7 +124,8 @@ def _owners_in(value: Any) -> Iterator[Any]:
             yield from _owners_in(part)
 
 
-def _reader(owner: Any, place: Place, name: str) -> Callable[[], Any]:
+def reader_of(owner: Any, place: Place, name: str) -> Callable[[], Any]:
+    """A function that gives what the name means by then, or `MISSING`."""
     if place == "global":
         return functools.partial(owner.__globals__.get, name, MISSING)
     if place == "attribute":
@@ -153,7 +155,7 @@ class Dependencies:
 
     def read(self, owner: Any, place: Place, name: str) -> Any:
         """Reads a name and remembers what it meant. An unbound one gives `MISSING`."""
-        reader = _reader(owner, place, name)
+        reader = reader_of(owner, place, name)
         if (number := self._numbers.get(id(owner))) is None:
             return reader()  # The compiler's own library and Python's built-in classes never change.
         key = number, place, name
@@ -208,12 +210,7 @@ class Dependencies:
 
 
 def _is_fixed(owner: Any) -> bool:
-    return isinstance(owner, ModuleType) and owner.__name__ in (
-        "math",
-        "tilecc",
-        "tilecc.tile",
-        "tilecc.simt",
-    )
+    return isinstance(owner, ModuleType) and owner.__name__ in _FIXED_MODULES
 
 
 def _own_fingerprint(function: FunctionType) -> str:

@@ -8,6 +8,7 @@ from tilecc.core.errors import BundleError
 from tilecc.core.manifest import Manifest
 from tilecc.jit import cache
 from tilecc.runtime.devices import DeviceKind, Gpu
+from tilecc.runtime.locks import fork_safe_lock
 from tilecc.runtime.programs import GpuProgram, HostProgram, Program, check_fits
 from tilecc.runtime.serialization import manifest_from_json, manifest_to_json
 
@@ -16,9 +17,12 @@ if TYPE_CHECKING:
 
     from tilecc.compiler.driver import Compilation
 
+# xDSL, z3 and LLVM are not thread-safe, and two threads should not compile one kernel twice.
+compiling = fork_safe_lock()
+
 
 class UnreadableIR(BundleError, ValueError):
-    """IR text is private to one release, unlike PTX."""
+    """In a bundle it is an error; in the cache, a miss."""
 
 
 @dataclass(eq=False)
@@ -40,6 +44,12 @@ class Artifact:
         manifest = compilation.source_manifest if device == "cpu" else compilation.manifest
         return Artifact(device, manifest, print_module(module, locations=True), module)
 
+    def for_sim(self) -> "Artifact":
+        """Lowers the source IR of a `cpu` artifact."""
+        from tilecc.compiler.driver import lower
+
+        return Artifact("sim", self.manifest, "", lower(self._parsed()))
+
     def to_json(self) -> dict[str, Any]:
         return {"device": self.device, "manifest": manifest_to_json(self.manifest), "code": self.code}
 
@@ -60,7 +70,7 @@ class Artifact:
             try:
                 self._module = parse_module(self.code)
             except (ParseError, DiagnosticException) as error:
-                raise UnreadableIR(f"this tilecc cannot read the IR of `{self.manifest.name}`") from error
+                raise UnreadableIR(f"the IR of `{self.manifest.name}` is damaged; build it again") from error
         return self._module
 
     def program(self, gpu: Gpu | None) -> Program:
@@ -69,12 +79,11 @@ class Artifact:
         return self._programs[gpu]
 
     def _for_host(self) -> HostProgram:
-        from tilecc.compiler.interpreter import run_lowered, run_source
+        with compiling:
+            from tilecc.compiler.interpreter import run_lowered, run_source
 
-        module = self._parsed()
-        return HostProgram(
-            self.manifest, partial(run_source if self.device == "cpu" else run_lowered, module)
-        )
+            run = run_source if self.device == "cpu" else run_lowered
+            return HostProgram(self.manifest, partial(run, self._parsed()))
 
     def _for_gpu(self, gpu: Gpu) -> GpuProgram:
         check_fits(gpu, self.manifest)

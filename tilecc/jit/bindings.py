@@ -1,6 +1,7 @@
 """A specialisation made from names and values, as `-D` gives them, with no argument at hand."""
 
 import ast
+import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,14 +9,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tilecc.core.definition import REQUIRED, ArrayParameter, ConstParameter, KernelDefinition, Piece
-from tilecc.core.diagnostics import Diagnostic, Span
+from tilecc.core.diagnostics import Diagnostic
 from tilecc.core.dtypes import DTYPES, DType, f32
 from tilecc.core.errors import CompileError, ContractError, Error, reject
 from tilecc.core.limits import COMPACT_LIMIT, MAX_ELEMENTS, VECTOR_BYTES
 from tilecc.core.specialization import ArrayFacts, Specialization
 from tilecc.core.targets import DEFAULT_ARCH, TARGETS
 from tilecc.jit.requests import check_constant
-from tilecc.jit.signature import BadPiece, Signature, declared_tile, read_piece
+from tilecc.jit.signature import BadPiece, Signature, declared_tile, may_be_absent, read_piece, start_of
 from tilecc.jit.variants import Observer, compile_with_whole_axes
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 DEFAULT_WHOLE_AXIS = 1024
 _ARRAY = re.compile(r"(\w+)(?:\[(\d)\])?")
+_WORDS = {"true": True, "false": False, "inf": math.inf, "nan": math.nan, **DTYPES}
 
 
 class BindingError(Error, ValueError):
@@ -46,7 +48,7 @@ def bindable_names(definition: KernelDefinition) -> set[str]:
     names |= {scalar.dtype for scalar in signature.scalars if isinstance(scalar.dtype, str)}
     for array in signature.arrays:
         names |= {symbol for symbol in (array.dtype, *(array.dims or ())) if isinstance(symbol, str)}
-        if array.optional or array.dtype is None or array.dims is None:
+        if may_be_absent(array) or array.dtype is None or array.dims is None:
             names.add(array.name)
     return names
 
@@ -70,8 +72,7 @@ class Bindings:
         self._symbols: dict[str, DType | int] = {}
         self._guessed_ranks: list[str] = []
         self.notes: list[Diagnostic] = []
-        code = definition.function.__code__
-        self._span = Span(code.co_filename, code.co_firstlineno, 0, code.co_firstlineno, 0)
+        self._span = start_of(definition)
         self.specialization = self._specialize(Signature.of(definition), arch)
 
     def compile(self, observer: Observer | None = None) -> "Compilation":
@@ -129,7 +130,7 @@ class Bindings:
         )
 
     def _is_absent(self, array: ArrayParameter) -> bool:
-        return array.optional and self._given.get(array.name, "") in (None, "None", "none")
+        return may_be_absent(array) and self._given.get(array.name, "") in (None, "None", "none")
 
     def _extent(self, symbol: str) -> int:
         text = str(self._given[symbol])
@@ -156,7 +157,8 @@ class Bindings:
             rank = len(array.dims)
         elif rank is None:
             rank = len(pieces.get(name, next(iter(pieces.values()), (1,))))
-            self._guessed_ranks += [] if name in pieces else [name]
+            if name not in pieces:
+                self._guessed_ranks.append(name)
         if given is None and (array.dtype is None or array.dims is None):
             self._note(f"`{name}` is taken to be {dtype} of rank {rank}", f"-D '{name}=DTYPE[RANK]'")
         if given is not None and (found[1] != dtype.name or int(found[2] or rank) != rank):
@@ -188,25 +190,42 @@ class Bindings:
                 f"the Const `{name}` of `{self._definition.name}` needs a value: -D {name}=VALUE"
             )
         if name in self._given and isinstance(value, str) and parameter.type is not str:
-            value = self._from_text(value)
+            value = _from_text(value, self._definition.function.__globals__)
         try:
             check_constant(self._definition.name, parameter, value)
         except ContractError as error:
             raise BindingError(str(error)) from None
         return value
 
-    def _from_text(self, text: str) -> Any:
-        """A literal, a dtype, or a function of the kernel's module; failing those, the text itself."""
-        try:
-            return ast.literal_eval(text)
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            named = self._definition.function.__globals__.get(text)
-            words = {"true": True, "false": False, "inf": float("inf"), "-inf": -float("inf"), **DTYPES}
-            return words.get(text, named if callable(named) else text)
+
+def _from_text(text: str, module: Mapping[str, Any]) -> Any:
+    """A literal, a dtype, a function of the kernel's module, a dotted name there, or a tuple of those.
+
+    Failing that, it is the text itself.
+    """
+
+    def value_of(node: ast.expr, is_owner: bool = False) -> Any:
+        match node:
+            case ast.Tuple(items):
+                return tuple(map(value_of, items))
+            case ast.Name(name) if name in _WORDS:
+                return _WORDS[name]
+            case ast.Name(name) if is_owner or callable(module.get(name)):
+                return module[name]
+            case ast.Attribute(owner, name):
+                return getattr(value_of(owner, is_owner=True), name)
+            case ast.UnaryOp(ast.USub(), operand):
+                return -value_of(operand)
+        return ast.literal_eval(node)
+
+    try:
+        return value_of(ast.parse(text.strip(), mode="eval").body)
+    except (ValueError, SyntaxError, TypeError, KeyError, AttributeError, MemoryError, RecursionError):
+        return text
 
 
 def _dtype_named(name: str, value: Any) -> DType:
-    if (dtype := DTYPES.get(str(value).removesuffix("_"))) is None:
+    if (dtype := DTYPES.get(str(value).removeprefix("tc.").removesuffix("_"))) is None:
         raise BindingError(f"{name} takes a dtype, one of {', '.join(DTYPES)}; not {value!r}")
     return dtype
 

@@ -9,18 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from tilecc.core.definition import REQUIRED, ArrayParameter, ConstParameter, KernelDefinition, Parameter
-from tilecc.core.dependencies import fingerprint
+from tilecc import __version__
+from tilecc.core.definition import ArrayParameter, ConstParameter, KernelDefinition, Parameter
 from tilecc.core.diagnostics import Diagnostic
 from tilecc.core.specialization import Specialization
+from tilecc.jit import portable
 from tilecc.jit.artifacts import Artifact
 from tilecc.jit.bindings import Bindings
 from tilecc.jit.bundles import BUNDLE_VERSION, INDEX
-from tilecc.jit.signature import Signature
-from tilecc.runtime.devices import DeviceKind
+from tilecc.jit.signature import Signature, may_be_absent
 from tilecc.runtime.serialization import manifest_to_json, to_json
-
-_SUFFIXES: dict[DeviceKind, str] = {"cuda": "ptx", "sim": "lowered.mlir", "cpu": "source.mlir"}
 
 
 class BundleWriter:
@@ -40,16 +38,12 @@ class BundleWriter:
         """For each target: for small arrays and for any, with the optional arrays and without."""
         signature, variants = Signature.of(definition), []
         for arch in dict.fromkeys(archs):
-            devices = [device for device in _SUFFIXES if device != "cpu" or arch == archs[0]]
             for suffix, bindings in _cases(signature, definition, given, arch, tile):
                 compilation = bindings.compile()
                 self.notes += [note for note in bindings.notes if note not in self.notes]
-                for device in devices:
-                    artifact = Artifact.of(compilation, device)
-                    file = f"{name}/{arch}{suffix}.{_SUFFIXES[device]}"
-                    self._files[file] = artifact.code
-                    manifest = manifest_to_json(artifact.manifest)
-                    variants.append({"device": device, "file": file, "manifest": manifest})
+                ptx, ir = f"{name}/{arch}{suffix}.ptx", f"{name}/{arch}{suffix}.mlir"
+                self._files |= {ptx: compilation.ptx, ir: Artifact.of(compilation, "cpu").code}
+                variants.append({"ptx": ptx, "ir": ir, "manifest": manifest_to_json(compilation.manifest)})
         specialization = Bindings(definition, given, archs[0], tile).specialization
         self._kernels.append(
             {
@@ -63,7 +57,9 @@ class BundleWriter:
 
     def to_bytes(self) -> bytes:
         """The same for the same input: no file carries a time."""
-        index = json.dumps({"version": BUNDLE_VERSION, "kernels": self._kernels}, indent=1)
+        index = json.dumps(
+            {"version": BUNDLE_VERSION, "tilecc": __version__, "kernels": self._kernels}, indent=1
+        )
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:
             for name, text in {INDEX: index, **self._files}.items():
@@ -74,8 +70,11 @@ class BundleWriter:
 def _cases(
     signature: Signature, definition: KernelDefinition, given: Mapping[str, Any], arch: str, tile: Any
 ) -> Iterator[tuple[str, Bindings]]:
-    absent = {array.name: None for array in signature.arrays if array.optional and array.name not in given}
-    for presence, chosen in {"": given, **({"-bare": {**given, **absent}} if absent else {})}.items():
+    absent = {
+        array.name: None for array in signature.arrays if may_be_absent(array) and array.name not in given
+    }
+    presences = {"": given, "-bare": {**given, **absent}} if absent else {"": given}
+    for presence, chosen in presences.items():
         for size, compact in {"": False, "-compact": True}.items():
             bindings = Bindings(definition, chosen, arch, tile)
             if bindings.specialization.compact or not compact:
@@ -88,10 +87,11 @@ def _describe(parameter: Parameter, specialization: Specialization) -> dict[str,
     if isinstance(parameter, ConstParameter):
         value = specialization.constants[name]
         text = getattr(value, "__name__", None) or repr(value)
-        return {"name": name, "kind": "const", "fingerprint": fingerprint(value), "text": text}
+        return {"name": name, "kind": "const", "value": portable.encode(value), "text": text}
     default = parameter.default.item() if isinstance(parameter.default, np.generic) else parameter.default
-    is_plain = default is not REQUIRED and isinstance(default, int | float | None)
-    described = {"name": name, **({"default": to_json(default)} if is_plain else {})}
+    described: dict[str, Any] = {"name": name}
+    if isinstance(default, int | float | None):
+        described["default"] = to_json(default)
     if isinstance(parameter, ArrayParameter):
         return described | {"kind": parameter.ownership, "optional": parameter.optional}
     dtype = specialization.symbols[parameter.dtype] if isinstance(parameter.dtype, str) else parameter.dtype

@@ -1,6 +1,7 @@
 """Kernels compiled ahead of time. Loading and launching them on a GPU needs no compiler.
 
 A bundle is a zip archive: `bundle.json` describes each kernel and names the files that hold its code.
+Every later release must read version 1, of which tests/e2e/formats keeps a sample.
 """
 
 import json
@@ -8,6 +9,8 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from tilecc.core.definition import (
@@ -18,28 +21,66 @@ from tilecc.core.definition import (
     Parameter,
     ScalarParameter,
 )
-from tilecc.core.dependencies import fingerprint
+from tilecc.core.dependencies import MISSING
 from tilecc.core.dtypes import DTYPES
 from tilecc.core.errors import BundleError, ContractError
 from tilecc.core.manifest import ArrayArgument, Manifest
-from tilecc.jit.artifacts import Artifact
+from tilecc.jit import portable
+from tilecc.jit.artifacts import Artifact, compiling
 from tilecc.jit.launcher import Launcher
 from tilecc.jit.requests import Request
 from tilecc.jit.signature import BadPiece, Signature, read_piece
-from tilecc.runtime.devices import DeviceKind, Gpu
-from tilecc.runtime.facts import is_compact
+from tilecc.runtime.devices import DeviceKind, Gpu, device_name
 from tilecc.runtime.grids import declared_piece
-from tilecc.runtime.serialization import from_json, manifest_from_json
+from tilecc.runtime.serialization import manifest_from_json
 
 BUNDLE_VERSION = 1
 INDEX = "bundle.json"
 
 
-class _Built:
-    """The default of a `Const`: the value that the bundle was built with."""
+@dataclass(frozen=True)
+class BundledVariant:
+    """A kernel as it was built for one target, size class and set of optional arrays."""
 
-    def __init__(self, description: Mapping[str, Any]) -> None:
-        self.fingerprint, self.text = description["fingerprint"], description["text"]
+    manifest: Manifest
+    ptx: str
+    ir: str
+    """Verified source IR. `sim` lowers it afresh, so that the lowered IR is free to change."""
+
+    def artifact(self, device: DeviceKind) -> Artifact:
+        with compiling:
+            return self._for_cuda if device == "cuda" else self._for_cpu if device == "cpu" else self._for_sim
+
+    @cached_property
+    def _for_cuda(self) -> Artifact:
+        return Artifact("cuda", self.manifest, self.ptx)
+
+    @cached_property
+    def _for_cpu(self) -> Artifact:
+        return Artifact("cpu", self.manifest, self.ir)
+
+    @cached_property
+    def _for_sim(self) -> Artifact:
+        return self._for_cpu.for_sim()
+
+
+@dataclass(frozen=True, repr=False)
+class BuiltConstant:
+    """The value that a `Const` was built with."""
+
+    encoded: Any
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+    @cached_property
+    def default(self) -> Any:
+        """The value itself, for a grid function to read. This stands in for one that is code."""
+        return self if (value := portable.decode(self.encoded)) is MISSING else value
+
+    def admits(self, value: Any) -> bool:
+        return value is self or portable.canonical(portable.encode(value)) == portable.canonical(self.encoded)
 
 
 class BundledKernel(Launcher):
@@ -48,21 +89,21 @@ class BundledKernel(Launcher):
     def __init__(
         self,
         signature: Signature,
-        block: tuple[int, ...],
-        artifacts: list[Artifact],
+        variants: list[BundledVariant],
+        constants: Mapping[str, BuiltConstant],
         device: str | None = None,
         stream: Any = None,
     ) -> None:
         super().__init__(device, stream)
-        self._signature, self._block, self._artifacts = signature, block, artifacts
+        self._signature, self._variants, self._constants = signature, variants, constants
 
     def __repr__(self) -> str:
         return f"<bundled kernel {self._signature.name}>"
 
-    def options(self, *, stream: Any = None, device: str | None = None) -> "BundledKernel":
+    def options(self, *, stream: Any = None, device: str | int | None = None) -> "BundledKernel":
         """This kernel on another stream or device."""
-        stream = self._stream if stream is None else stream
-        kernel = BundledKernel(self._signature, self._block, self._artifacts, device or self._device, stream)
+        stream, device = self._stream if stream is None else stream, device_name(device) or self._device
+        kernel = BundledKernel(self._signature, self._variants, self._constants, device, stream)
         kernel._plans = self._plans
         return kernel
 
@@ -73,38 +114,33 @@ class BundledKernel(Launcher):
         self, request: Request, device: DeviceKind, gpu: Gpu | None, arch: str
     ) -> tuple[Artifact, Callable[[], bool]]:
         self._check_constants(request)
-        grid = request.launch_grid() if self._signature.track == "simt" else None
-        threads = [blocks * size for blocks, size in zip(grid or (), self._block, strict=False)]
-        compact = is_compact([record.layout for record in request.records.values()], threads)
-        fitting = [
-            artifact
-            for artifact in self._for_device(device, [arch, *(gpu.targets if gpu else ())])
-            if _arrays(artifact.manifest).keys() == request.records.keys()
-        ]
+        variants = (
+            self._variants if device == "cpu" else self._for_best([arch, *(gpu.targets if gpu else ())])
+        )
+        fitting = [each for each in variants if _arrays(each.manifest).keys() == request.records.keys()]
         if not fitting:
             given = ", ".join(request.records)
             raise ContractError(f"`{self._signature.name}` was not built for a call with the arrays {given}")
-        artifact = max(fitting, key=lambda each: each.manifest.compact == compact)
-        self._check_tiles(request, artifact.manifest)
-        return artifact, lambda: True
+        compact = request.is_compact()
+        variant = max(fitting, key=lambda each: each.manifest.compact == compact)
+        self._check_tiles(request, variant.manifest)
+        return variant.artifact(device), lambda: True
 
-    def _for_device(self, device: DeviceKind, targets: list[str]) -> list[Artifact]:
-        artifacts = [artifact for artifact in self._artifacts if artifact.device == device]
+    def _for_best(self, targets: list[str]) -> list[BundledVariant]:
         for target in targets:
-            if found := [each for each in artifacts if device == "cpu" or each.manifest.arch == target]:
+            if found := [each for each in self._variants if each.manifest.arch == target]:
                 return found
-        built = ", ".join(dict.fromkeys(each.manifest.arch for each in self._artifacts if each.manifest.arch))
+        built = ", ".join(dict.fromkeys(each.manifest.arch for each in self._variants))
         raise BundleError(
             f"`{self._signature.name}` was built for {built}, which this device cannot run; "
             f"build it with --arch {targets[0]}"
         )
 
     def _check_constants(self, request: Request) -> None:
-        for parameter in self._signature.constants:
-            built, value = parameter.default, request.arguments[parameter.name]
-            if value is not built and fingerprint(value) != built.fingerprint:
+        for name, built in self._constants.items():
+            if not built.admits(value := request.arguments[name]):
                 raise ContractError(
-                    f"`{self._signature.name}` was built with {parameter.name} = {built.text}, not {value!r}"
+                    f"`{self._signature.name}` was built with {name} = {built}, not {value!r}; leave it out"
                 )
 
     def _check_tiles(self, request: Request, manifest: Manifest) -> None:
@@ -164,23 +200,32 @@ def load(path: str | os.PathLike[str]) -> Bundle:
 
 
 def _read_kernel(kernel: dict[str, Any], archive: zipfile.ZipFile) -> BundledKernel:
-    artifacts = [
-        Artifact(each["device"], manifest_from_json(each["manifest"]), archive.read(each["file"]).decode())
+    variants = [
+        BundledVariant(
+            manifest_from_json(each["manifest"]),
+            archive.read(each["ptx"]).decode(),
+            archive.read(each["ir"]).decode(),
+        )
         for each in kernel["variants"]
     ]
-    block, track = artifacts[0].manifest.block, artifacts[0].manifest.track
-    parameters = tuple(map(_read_parameter, kernel["parameters"]))
+    constants = {
+        each["name"]: BuiltConstant(each["value"], each["text"])
+        for each in kernel["parameters"]
+        if each["kind"] == "const"
+    }
+    parameters = tuple(_read_parameter(each, constants) for each in kernel["parameters"])
     if not all(name.isidentifier() for name in (kernel["name"], *(each.name for each in parameters))):
         raise ValueError("a name is no identifier")
-    options = Options(block=block, domain=kernel["domain"])
-    signature = Signature(kernel["name"], track, parameters, options, frozenset(kernel["keyword_only"]))
-    return BundledKernel(signature, block, artifacts)
+    manifest, keyword_only = variants[0].manifest, frozenset(kernel["keyword_only"])
+    options = Options(block=manifest.block, domain=kernel["domain"])
+    signature = Signature(kernel["name"], manifest.track, parameters, options, keyword_only)
+    return BundledKernel(signature, variants, constants)
 
 
-def _read_parameter(data: dict[str, Any]) -> Parameter:
-    name, default = data["name"], from_json(Any, data["default"]) if "default" in data else REQUIRED
+def _read_parameter(data: dict[str, Any], constants: Mapping[str, BuiltConstant]) -> Parameter:
+    name, default = data["name"], portable.decode(data["default"]) if "default" in data else REQUIRED
     if data["kind"] == "const":
-        return ConstParameter(name, default=_Built(data))
+        return ConstParameter(name, default=constants[name].default)
     if data["kind"] == "scalar":
         return ScalarParameter(name, DTYPES[data["dtype"]], default=default)
     return ArrayParameter(name, data["kind"], None, None, data["optional"], default)

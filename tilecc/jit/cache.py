@@ -1,6 +1,6 @@
-"""The disk cache. Whatever goes wrong with it costs a recompile and nothing else.
+"""The disk cache of compiled kernels. Whatever goes wrong with it costs a recompile and nothing else.
 
-An entry is one file, `SECTION/KEY/NAME`: a header line with a checksum, and then its content.
+An entry is one file, `kernels/KEY/NAME`: a header line with a checksum, and then its content.
 """
 
 import hashlib
@@ -12,15 +12,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-Section = Literal["kernels", "tuning"]
-SECTIONS: tuple[Section, ...] = ("kernels", "tuning")
+from tilecc.jit.files import PARTIAL_NAME, write_whole
+
+DAMAGED = "(damaged)"
 
 _FORMAT = "tilecc-cache 1"
 _DEFAULT_MEGABYTES = 1024
-_OWN_NAME = re.compile(r"[0-9a-f]{32}(\.[0-9a-f]+\.tmp)?")
+_OWN_NAME = re.compile(r"[0-9a-f]{32}")
 _SCANS_PER_CAPACITY = 1024
+_ABANDONED_AFTER_SECONDS = 3600
 
 
 def digest(*parts: Any) -> str:
@@ -68,57 +70,48 @@ def _read(path: Path) -> bytes | None:
     return content if header == _header(path, content) else None
 
 
-def load(section: Section, key: str) -> Iterator[bytes]:
+def load(key: str) -> Iterator[bytes]:
     """The sound entries under a key."""
-    folder = directory() / section / key
+    folder = directory() / "kernels" / key
     try:
         names = sorted(os.listdir(folder)) if capacity() else []
     except OSError:
         return
-    for name in names:
-        if not name.endswith(".tmp") and (content := _read(folder / name)) is not None:
+    for name in filter(_OWN_NAME.fullmatch, names):
+        if (content := _read(folder / name)) is not None:
             with suppress(OSError):
                 os.utime(folder / name)
             yield content
 
 
-def store(section: Section, key: str, content: bytes, variant: Any = None) -> None:
-    """Replaces the key's entry for this `variant`. Readers see the old entry or the new, never a part."""
-    if not capacity():
-        return
-    path = directory() / section / key / digest(variant)
-    with suppress(OSError):
-        # What the cache holds is run, so only its owner may write there.
-        directory().mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, _header(path, content) + b"\n" + content)
-        # A scan reads the whole tree. By chance, one happens each time a share of the capacity is written.
-        if int.from_bytes(os.urandom(8)) % capacity() < len(content) * _SCANS_PER_CAPACITY:
-            _evict()
+def store(key: str, content: bytes, variant: Any = None) -> None:
+    """Replaces the key's entry for this `variant`."""
+    path = directory() / "kernels" / key / digest(variant)
+    write(path, _header(path, content) + b"\n" + content)
+    # A scan reads the whole tree. By chance, one happens each time a share of the capacity is written.
+    if capacity() and int.from_bytes(os.urandom(8)) % capacity() < len(content) * _SCANS_PER_CAPACITY:
+        _trim()
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    temporary = path.with_name(f"{path.name}.{os.urandom(8).hex()}.tmp")
-    try:
-        temporary.write_bytes(content)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+def make_directory() -> None:
+    """What the cache holds is run, so only its owner may write there."""
+    directory().mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def write(path: Path, content: bytes) -> None:
+    """Writes a file of the cache, if it can. Readers see the old file or the new, never a part."""
+    if capacity():
+        with suppress(OSError):
+            make_directory()
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_whole({path: content})
 
 
 @dataclass(frozen=True)
 class Entry:
-    section: Section
     path: Path
     size: int
     used: float
-
-    def summary(self) -> str:
-        """What the entry says of itself."""
-        content = _read(self.path)
-        if content is None:
-            return "(damaged)"
-        return str(json.loads(content).get("summary"))
 
     def remove(self) -> None:
         with suppress(OSError):
@@ -126,23 +119,33 @@ class Entry:
             self.path.parent.rmdir()
 
 
-def entries() -> list[Entry]:
+def entries_under(root: Path, own_name: re.Pattern[str]) -> list[Entry]:
     """The least recently used first. Files that tilecc did not name are left alone."""
     found = []
-    for section in SECTIONS:
-        for folder, _, names in os.walk(directory() / section):
-            for path in (Path(folder, name) for name in names if _OWN_NAME.fullmatch(name)):
+    for folder, _, names in os.walk(root):
+        for name in names:
+            if own_name.fullmatch(name) or PARTIAL_NAME.fullmatch(name):
                 with suppress(OSError):
-                    status = path.stat()
-                    found.append(Entry(section, path, status.st_size, status.st_mtime))
+                    status = os.stat(path := Path(folder, name))
+                    found.append(Entry(path, status.st_size, status.st_mtime))
     return sorted(found, key=lambda entry: entry.used)
 
 
-def _evict() -> None:
+def entries() -> list[Entry]:
+    return entries_under(directory() / "kernels", _OWN_NAME)
+
+
+def summary(entry: Entry) -> str:
+    """What the entry says of itself."""
+    content = _read(entry.path)
+    return DAMAGED if content is None else str(json.loads(content).get("summary"))
+
+
+def _trim() -> None:
     found = entries()
     excess = sum(entry.size for entry in found) - capacity()
     for entry in found:
-        abandoned = entry.path.suffix == ".tmp" and entry.used < time.time() - 3600
-        if excess > 0 or abandoned:
+        is_old = entry.used < time.time() - _ABANDONED_AFTER_SECONDS
+        if excess > 0 or (is_old and PARTIAL_NAME.fullmatch(entry.path.name)):
             entry.remove()
             excess -= entry.size

@@ -13,7 +13,7 @@ from tilecc.core.dependencies import Dependencies
 from tilecc.jit.bound import Bound
 from tilecc.jit.recent import SETTINGS, read_setting
 from tilecc.jit.requests import token
-from tilecc.jit.signature import Signature
+from tilecc.jit.signature import Signature, may_be_absent
 from tilecc.runtime.parameters import Parameters
 from tilecc.runtime.programs import GpuPlan
 from tilecc.runtime.pytorch import pytorch
@@ -113,11 +113,7 @@ def _metadata(parameter: ArrayParameter) -> str:
         f"{name}.shape, {name}.stride(), {name}.dtype, {name}.get_device(), {name}.is_neg(), "
         f"(_tc_at_{name} := {name}.data_ptr()) & 15"
     )
-    return f"(_tc_at_{name} := None) if {name} is None else ({reads})" if _may_be_none(parameter) else reads
-
-
-def _may_be_none(parameter: ArrayParameter) -> bool:
-    return parameter.optional or parameter.default is None
+    return f"(_tc_at_{name} := None) if {name} is None else ({reads})" if may_be_absent(parameter) else reads
 
 
 def _token(parameter: ScalarParameter | ConstParameter) -> str:
@@ -159,7 +155,7 @@ def _launch_body(signature: Signature) -> list[str]:
     arrays, scalars = signature.arrays, signature.scalars
     values, tensors = _tuple(signature.names), _tuple([array.name for array in arrays])
     are_tensors = " and ".join(
-        f"(_tc_type({each.name}) in _tc_tensors{f' or {each.name} is None' * _may_be_none(each)})"
+        f"(_tc_type({each.name}) in _tc_tensors{f' or {each.name} is None' * may_be_absent(each)})"
         for each in arrays
     )
     settings = [f"_tc_setting({name!r})" for name in SETTINGS]

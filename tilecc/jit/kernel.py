@@ -11,14 +11,14 @@ from tilecc.core.definition import KernelDefinition, Options, Piece, Track
 from tilecc.core.errors import ContractError, reject
 from tilecc.core.manifest import Manifest
 from tilecc.core.targets import DEFAULT_ARCH
-from tilecc.jit.artifacts import Artifact
+from tilecc.jit.artifacts import Artifact, compiling
 from tilecc.jit.bindings import Bindings
 from tilecc.jit.launcher import Launcher
 from tilecc.jit.recent import RecentLaunches
 from tilecc.jit.requests import Request
 from tilecc.jit.signature import Signature, enclosing_names
-from tilecc.jit.variants import Variants, compiling
-from tilecc.runtime.devices import DeviceKind, Gpu
+from tilecc.jit.variants import Variants
+from tilecc.runtime.devices import DeviceKind, Gpu, device_name
 
 if TYPE_CHECKING:
     from tilecc.compiler.driver import Compilation
@@ -55,20 +55,18 @@ class Kernel(Launcher):
         device: str | int | None = None,
     ) -> "Kernel":
         """This kernel with other options. `device` is "cuda", "cuda:N", "cpu" or "sim"."""
-        device = f"cuda:{device}" if isinstance(device, int) else device
+        device = device_name(device)
         if stream is not None:
             return self.options(tile=tile, warps=warps, stages=stages, device=device)._on_stream(stream)
         given = {"tile": tile, "warps": warps, "stages": stages}
-        if (
-            not (changes := {name: value for name, value in given.items() if value is not None})
-            and not device
-        ):
+        changes = {name: value for name, value in given.items() if value is not None}
+        if not changes and not device:
             return self
         key = repr((changes, device))
         if (configured := self._configured.get(key)) is None:
             if len(self._configured) >= _MAX_CONFIGURED:
                 self._configured.clear()
-            configured = self._configured[key] = self._with(changes, str(device) if device else self._device)
+            configured = self._configured[key] = self._with(changes, device or self._device)
         return configured
 
     def _with(self, changes: dict[str, Any], device: str | None) -> "Kernel":

@@ -14,7 +14,15 @@ from tilecc.core.dtypes import DType
 from tilecc.core.errors import ContractError
 from tilecc.core.limits import VECTOR_BYTES
 from tilecc.core.specialization import Specialization
-from tilecc.jit.signature import BadPiece, Partitioned, Signature, declared_tile, read_piece
+from tilecc.jit.signature import (
+    BadPiece,
+    Partitioned,
+    Signature,
+    declared_tile,
+    may_be_absent,
+    read_piece,
+    without_partitions,
+)
 from tilecc.runtime.contract import Extents
 from tilecc.runtime.facts import facts_of, is_compact
 from tilecc.runtime.grids import Grid, common_grid, covering_grid, read_grid
@@ -72,7 +80,7 @@ def check_constant(kernel: str, parameter: ConstParameter, value: Any) -> None:
 
 def resolve_grid(kernel: str, grid: Any, arguments: Mapping[str, Any]) -> Grid | None:
     if callable(grid):
-        grid = grid({name: v.array if isinstance(v, Partitioned) else v for name, v in arguments.items()})
+        grid = grid(without_partitions(arguments))
     elif grid is None:
         return None
     return read_grid(kernel, grid)
@@ -99,7 +107,7 @@ class Request:
                 if parameter.ownership != "partition":
                     raise ContractError(f"`{name}` of `{kernel}` is no Partition; pass the array itself")
                 tiles[name], value = value.tile, value.array
-            if value is None and (parameter.optional or parameter.default is None):
+            if value is None and may_be_absent(parameter):
                 continue
             records[name] = record = describe(value, f"`{name}` of `{kernel}`")
             if parameter.ownership != "tensor":
@@ -145,6 +153,10 @@ class Request:
         valid = [int(size) if isinstance(size, int | np.integer) and size > 0 else 1 for size in sizes]
         return (*valid, 1, 1, 1)[:3]
 
+    def is_compact(self) -> bool:
+        grid = self.launch_grid() if self.signature.track == "simt" else None
+        return is_compact([record.layout for record in self.records.values()], grid or (), self._block())
+
     def specialization(self, arch: str, options: Options) -> Specialization:
         """Raises `ContractError` for what no compile could accept."""
         signature, constants = self.signature, self.constants
@@ -156,8 +168,7 @@ class Request:
             if parameter.dims is not None:
                 extents.match(parameter.name, parameter.dims, self.records[parameter.name].layout.shape)
         facts = {name: facts_of(record.pointer, record.layout) for name, record in self.records.items()}
-        grid = self.launch_grid() if signature.track == "simt" else None
-        threads = [blocks * size for blocks, size in zip(grid or (), self._block(), strict=False)]
+        compact = self.is_compact()
         layouts = {name: record.layout for name, record in self.records.items()}
         pieces = {
             each.name: self._piece(each.name, options) for each in present if each.ownership == "partition"
@@ -169,7 +180,7 @@ class Request:
             constants,
             self._dtype_symbols(present),
             pieces,
-            compact=is_compact(layouts.values(), threads),
+            compact=compact,
             warps=options.warps,
             stages=options.stages,
         )

@@ -39,6 +39,22 @@ def partition(array: Any, tile: int | Piece) -> Partitioned:
     return Partitioned(array, tile)
 
 
+def without_partitions(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments as a grid function or a tuning key sees them."""
+    return {name: v.array if isinstance(v, Partitioned) else v for name, v in arguments.items()}
+
+
+def may_be_absent(array: ArrayParameter) -> bool:
+    """A default of None makes an array optional, even where its annotation does not say so."""
+    return array.optional or array.default is None
+
+
+def start_of(definition: KernelDefinition) -> Span:
+    """Where to point at a kernel as a whole."""
+    code = definition.function.__code__
+    return Span(code.co_filename, code.co_firstlineno, end_line=code.co_firstlineno)
+
+
 @dataclass(frozen=True)
 class Signature:
     name: str
@@ -51,13 +67,10 @@ class Signature:
     def of(definition: KernelDefinition) -> "Signature":
         parameters, code = definition.parameters, definition.function.__code__
         for option in ("warps", "stages"):
-            if (count := getattr(definition.options, option)) is not None and (
-                type(count) is not int or count < 1
-            ):
+            count = getattr(definition.options, option)
+            if count is not None and (type(count) is not int or count < 1):
                 message = f"`{option}` of `{definition.name}` must be a positive int, not {count!r}"
-                raise reject(
-                    "E0202", message, Span(code.co_filename, code.co_firstlineno, 0, code.co_firstlineno)
-                )
+                raise reject("E0202", message, start_of(definition))
         keywords = frozenset(parameter.name for parameter in parameters[code.co_argcount :])
         return Signature(definition.name, definition.track, parameters, definition.options, keywords)
 

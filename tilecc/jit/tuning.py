@@ -1,37 +1,36 @@
 """`tc.autotune`: times a kernel's configs once per class of arguments, and remembers the fastest."""
 
-import json
 import sys
-import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from tilecc.core.definition import REQUIRED
 from tilecc.core.dependencies import fingerprint
 from tilecc.core.errors import CompileError, ContractError, Error, SafetyError
 from tilecc.core.targets import DEFAULT_ARCH
-from tilecc.jit import cache
+from tilecc.jit import portable, tuning_records
 from tilecc.jit.bound import Bound
 from tilecc.jit.kernel import CompiledKernel, Kernel
 from tilecc.jit.requests import Request
-from tilecc.jit.signature import Partitioned, Signature
+from tilecc.jit.signature import Partitioned, Signature, without_partitions
 from tilecc.jit.variants import rounded_up
 from tilecc.runtime import staging, timing, transfers
 from tilecc.runtime.arrays import Array
-from tilecc.runtime.devices import Gpu, simulated_arch
+from tilecc.runtime.devices import DeviceKind, Gpu, simulated_arch
 from tilecc.runtime.facts import facts_of
+from tilecc.runtime.locks import fork_safe_lock
 from tilecc.runtime.overlap import AliasCheck
 
 Config = Mapping[str, Any]
 Key = Sequence[str] | Callable[[dict[str, Any]], Hashable] | None
 
 _OPTIONS = ("tile", "warps", "stages")
-_RECORD_VERSION = 1
 _TUNED: Any = object()
 """The default of a `Const` that the configs set."""
-_tuning = threading.RLock()
+_tuning = fork_safe_lock()
 
 
 @dataclass(frozen=True)
@@ -43,22 +42,43 @@ class Trial:
     skipped: str = ""
 
 
-def autotune(configs: Sequence[Config], key: Key = None) -> "Callable[[Kernel], TunedKernel]":
+class _Situation(NamedTuple):
+    """A device and a class of arguments, for which one tuning serves."""
+
+    device: str
+    arch: str
+    arrays: tuple[Any, ...]
+    """The name, dtype and stride classes of each."""
+    tiles: str
+    sizes: Hashable
+    constants: Hashable
+
+
+def split_config(config: Config) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its options, and its `Const` values."""
+    options = {name: value for name, value in config.items() if name in _OPTIONS}
+    return options, {name: value for name, value in config.items() if name not in options}
+
+
+def autotune(configs: Iterable[Config], key: Key = None) -> "Callable[[Kernel], TunedKernel]":
     """Runs a kernel with the fastest of `configs`, each a dict of options and `Const` values.
 
     It tunes once per device, dtypes, memory order, other `Const` values and shapes rounded up to powers
     of two. `key` replaces the shapes: it names the arguments or extent symbols that matter, or is a
     function of a dict of the arguments. Trials run on copies of the writable arguments.
     """
+    given = list(configs) if isinstance(configs, Iterable) else []
+    if not given or not all(isinstance(config, Mapping) for config in given):
+        raise ContractError("@tc.autotune takes a list of one or more dicts, as in [{'warps': 4}, ...]")
+    if not (key is None or callable(key) or isinstance(key, Iterable)):
+        raise ContractError(f"a tuning key is a list of names or a function, not {key!r}")
+    if isinstance(key, Iterable):
+        key = [key] if isinstance(key, str) else list(key)
 
     def decorate(kernel: Kernel) -> TunedKernel:
         if not isinstance(kernel, Kernel):
             raise ContractError("@tc.autotune goes above @tile.kernel or @simt.kernel")
-        if not configs or not all(isinstance(config, Mapping) for config in configs):
-            raise ContractError(f"tuning `{kernel.definition.name}` takes a list of one or more dicts")
-        return TunedKernel(
-            kernel, [dict(config) for config in configs], [key] if isinstance(key, str) else key
-        )
+        return TunedKernel(kernel, [dict(config) for config in given], key)
 
     return decorate
 
@@ -69,15 +89,14 @@ class TunedKernel(Kernel):
     def __init__(self, kernel: Kernel, configs: Sequence[Config], key: Key) -> None:
         super().__init__(kernel.definition, kernel._device, kernel._stream)
         self._kernel, self.configs, self._key = kernel, configs, key
-        self._choices: dict[Hashable, int] = {}
+        self._choices: dict[_Situation, int] = {}
         self.best_config: Config | None = None
         self.trials: list[Trial] = []
 
     def compile(self, /, arch: str = DEFAULT_ARCH, **bindings: Any) -> CompiledKernel:
-        """Compiles the first config."""
-        first = self.configs[0]
-        constants = {name: value for name, value in first.items() if name not in _OPTIONS}
-        return self._configured_as(first).compile(arch, **constants | bindings)
+        """Compiles the first config. `options` and `bindings` override what it sets."""
+        options, constants = split_config(self.configs[0])
+        return self._kernel.options(**options).compile(arch, **constants | bindings)
 
     def _with(self, changes: dict[str, Any], device: str | None) -> Kernel:
         """An option that is set here is no longer tuned."""
@@ -101,24 +120,24 @@ class TunedKernel(Kernel):
     def _resolve_grid(self, grid: Any, values: tuple[Any, ...]) -> Any:
         return grid
 
-    def _configured_as(self, config: Config) -> Kernel:
-        return self._kernel.options(**{name: config[name] for name in _OPTIONS if name in config})
-
     def _bind_as(self, config: Config, grid: Any, values: Sequence[Any], stream: Any = None) -> Bound:
         filled = [
             config.get(parameter.name, parameter.default) if value is _TUNED else value
             for parameter, value in zip(self._kernel.signature.parameters, values, strict=True)
         ]
-        return self._configured_as(config).options(stream=stream)._bind(grid, tuple(filled))
+        options, _ = split_config(config)
+        return self._kernel.options(**options, stream=stream)._bind(grid, tuple(filled))
 
     def _bind(self, grid: Any, values: tuple[Any, ...]) -> Bound:
         request = Request.of(self.signature, values, None)
         device, gpu = staging.place(self.signature.name, request.records, self._device, self._stream)
-        where = (gpu.properties.name, gpu.arch) if gpu else (device, simulated_arch())
-        problem = where, self._problem_class(request)
-        if (choice := self._choices.get(problem)) is None:
+        situation = self._situation(request, device, gpu)
+        if (choice := self._choices.get(situation)) is None:
             with _tuning:
-                choice = self._choices[problem] = self._choose(problem, request, grid, gpu)
+                # Another thread may have tuned it meanwhile.
+                if situation not in self._choices:
+                    self._choices[situation] = self._choose(situation, request, grid, gpu)
+            choice = self._choices[situation]
         self.best_config, bound = self._first_that_fits([self.configs[choice], *self.configs], grid, values)
         return bound._replace(is_direct=bound.is_direct and not self._reads_scalars())
 
@@ -140,18 +159,18 @@ class TunedKernel(Kernel):
         scalars = {scalar.name for scalar in self.signature.scalars}
         return bool(scalars if callable(self._key) else scalars.intersection(self._key or ()))
 
-    def _problem_class(self, request: Request) -> Hashable:
-        arrays = [
-            (name, record.layout.dtype, facts_of(record.pointer, record.layout).strides)
-            for name, record in request.records.items()
-        ]
-        constants = [fingerprint(value) for value in request.constants.values() if value is not _TUNED]
-        given = [name for name, value in request.constants.items() if value is not _TUNED]
-        return *arrays, *given, *constants, repr(request.tiles), self._sizes(request)
+    def _situation(self, request: Request, device: DeviceKind, gpu: Gpu | None) -> _Situation:
+        name, arch = (gpu.properties.name, gpu.arch) if gpu else (device, simulated_arch())
+        arrays = tuple(
+            (array, record.layout.dtype.name, facts_of(record.pointer, record.layout).strides)
+            for array, record in request.records.items()
+        )
+        constants = tuple((const, fingerprint(value)) for const, value in _given_constants(request).items())
+        return _Situation(name, arch, arrays, repr(request.tiles), self._sizes(request), constants)
 
     def _sizes(self, request: Request) -> Hashable:
         if callable(self._key):
-            return repr(self._key({name: getattr(v, "array", v) for name, v in request.arguments.items()}))
+            return repr(self._key(without_partitions(request.arguments)))
         shapes = {name: tuple(map(rounded_up, r.layout.shape)) for name, r in request.records.items()}
         if self._key is None:
             return tuple(shapes.values())
@@ -161,27 +180,44 @@ class TunedKernel(Kernel):
         for array in self.signature.arrays:
             sizes |= dict(zip(array.dims or (), shapes.get(array.name, ()), strict=False))
         for scalar, value in zip(self.signature.scalars, request.scalars, strict=True):
-            sizes[scalar.name] = rounded_up(value) if type(value) is int else repr(value)
+            sizes[scalar.name] = (
+                rounded_up(int(value)) if isinstance(value, int | np.integer) else repr(value)
+            )
         if unknown := set(self._key) - sizes.keys():
             raise ContractError(
                 f"the tuning key `{min(unknown)}` is no parameter or extent symbol of the kernel"
             )
         return tuple((sizes | shapes)[name] for name in self._key)
 
-    def _choose(self, problem: Hashable, request: Request, grid: Any, gpu: Gpu | None) -> int:
+    def _problem(self, situation: _Situation, request: Request) -> tuning_records.Problem:
+        """Stored records are found by this, so it holds nothing that an upgrade or a move would change."""
+        options = {name: value for name, value in vars(self.definition.options).items() if value is not None}
+        parts = {
+            "kernel": self.definition.name,
+            "function": self.definition.function,
+            "options": options,
+            "configs": list(self.configs),
+            "device": situation.device,
+            "arch": situation.arch,
+            "arrays": situation.arrays,
+            "tiles": request.tiles,
+            "sizes": situation.sizes,
+            "constants": _given_constants(request),
+        }
+        return {name: portable.encode(part) for name, part in parts.items()}
+
+    def _choose(self, situation: _Situation, request: Request, grid: Any, gpu: Gpu | None) -> int:
         if len(self.configs) == 1:
             return 0
-        configs = [[(name, fingerprint(_frozen(v))) for name, v in config.items()] for config in self.configs]
-        key = cache.digest(self._kernel._variants.identity(), configs, problem)
-        for content in cache.load("tuning", key):
-            with suppress(ValueError, LookupError, TypeError):
-                record = json.loads(content)
-                if record["version"] == _RECORD_VERSION:
-                    return range(len(self.configs)).index(record["choice"])
-        choice = self._tune(request, grid, gpu)
-        summary = f"{self.signature.name}: {self.configs[choice]}"
-        record = {"version": _RECORD_VERSION, "summary": summary, "choice": choice}
-        cache.store("tuning", key, json.dumps(record).encode())
+        problem = self._problem(situation, request)
+        if (choice := tuning_records.load(problem)) is None:
+            choice = self._tune(request, grid, gpu)
+            dtypes = ", ".join(dtype for _, dtype, _ in situation.arrays)
+            summary = (
+                f"{self.signature.name}({dtypes}) at {situation.sizes} on {situation.device}: "
+                f"config {choice}, {self.configs[choice]}"
+            )
+            tuning_records.store(problem, choice, [trial.seconds for trial in self.trials], summary)
         return choice
 
     def _tune(self, request: Request, grid: Any, gpu: Gpu | None) -> int:
@@ -189,6 +225,7 @@ class TunedKernel(Kernel):
         layouts = {each: record.layout for each, record in request.records.items()}
         AliasCheck(name, layouts, request.writable)(tuple(r.pointer for r in request.records.values()))
         values, restore = _scratch_copies(request, gpu)
+        grid = _seeing_originals(grid, request)
         candidates: dict[int, Bound] = {}
         failures: dict[int, Error] = {}
         for index in _progress(name, len(self.configs)):
@@ -224,7 +261,8 @@ def _scratch_copies(request: Request, gpu: Gpu | None) -> tuple[list[Any], Calla
             transfers.copy_to_twin(twin, record)
             tile = request.tiles.get(name, REQUIRED)
             arguments[name] = Array(twin) if tile is REQUIRED else Partitioned(Array(twin), tile)
-            written += [(twin, record)] * (name in request.writable)
+            if name in request.writable:
+                written.append((twin, record))
 
     def restore() -> None:
         for twin, record in written:
@@ -233,14 +271,16 @@ def _scratch_copies(request: Request, gpu: Gpu | None) -> tuple[list[Any], Calla
     return list(arguments.values()), restore
 
 
-def _frozen(value: Any) -> Any:
-    return (
-        tuple(value.items())
-        if isinstance(value, Mapping)
-        else tuple(value)
-        if isinstance(value, list)
-        else value
-    )
+def _seeing_originals(grid: Any, request: Request) -> Any:
+    """A grid function is written for the caller's arrays, not for the copies that trials run on."""
+    if not callable(grid):
+        return grid
+    arrays = without_partitions({name: request.arguments[name] for name in request.records})
+    return lambda arguments: grid(arguments | arrays)
+
+
+def _given_constants(request: Request) -> dict[str, Any]:
+    return {name: value for name, value in request.constants.items() if value is not _TUNED}
 
 
 def _reason(error: Error) -> str:

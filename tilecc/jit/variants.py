@@ -1,7 +1,6 @@
 """Finds the compiled variant that a specialisation needs: in memory, on disk, or by compiling."""
 
 import json
-import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
@@ -13,7 +12,7 @@ from tilecc.core.definition import KernelDefinition
 from tilecc.core.dependencies import Dependencies, fingerprint, still_valid
 from tilecc.core.specialization import Specialization, WholeAxisNeeded
 from tilecc.jit import cache
-from tilecc.jit.artifacts import Artifact
+from tilecc.jit.artifacts import Artifact, compiling
 from tilecc.jit.requests import token
 from tilecc.runtime.devices import DeviceKind
 
@@ -25,9 +24,6 @@ ExtentOf = Callable[[str, int], int]
 Observer = Callable[[str, Any], None]
 
 _MAX_VARIANTS_PER_KEY = 64
-
-# xDSL, z3 and LLVM are not thread-safe, and two threads should not compile one kernel twice.
-compiling = threading.RLock()
 
 
 def rounded_up(extent: int) -> int:
@@ -80,13 +76,13 @@ class Variants:
             known = self._known.setdefault(key, deque(maxlen=_MAX_VARIANTS_PER_KEY))
             if variant := next(self._in_memory(known, specialization, extent_of), None):
                 return variant
-            disk_key = cache.digest(self.identity(), key)
+            disk_key = cache.digest(self._kernel_identity(), key)
             variant = next(self._on_disk(disk_key, specialization, extent_of), None)
             variant = variant or self._compile(disk_key, device, specialization, extent_of)
             known.appendleft(variant)
             return variant
 
-    def identity(self) -> str:
+    def _kernel_identity(self) -> str:
         """Of the compiler and the kernel, with what it captures by now."""
         definition = self._definition
         parameters = [replace(parameter, default=None) for parameter in definition.parameters]
@@ -106,7 +102,7 @@ class Variants:
                 yield replace(variant, dependencies=fresh, constants=constants)
 
     def _on_disk(self, key: str, specialization: Specialization, extent_of: ExtentOf) -> Iterator[Variant]:
-        for content in cache.load("kernels", key):
+        for content in cache.load(key):
             with suppress(ValueError, LookupError, TypeError):
                 entry = json.loads(content)
                 if _suits(entry["whole_axes"], extent_of) and (
@@ -130,7 +126,7 @@ class Variants:
         arrays = ", ".join(str(facts and facts.dtype) for facts in specialization.arrays.values())
         summary = f"{self._definition.name}({arrays}) for {device} {specialization.arch}"
         entry = {"summary": summary, **variant, "artifact": artifact.to_json()}
-        cache.store("kernels", key, json.dumps(entry).encode(), variant)
+        cache.store(key, json.dumps(entry).encode(), variant)
         return Variant(artifact, whole_axes, compilation.dependencies, _constants_token(specialization))
 
 
