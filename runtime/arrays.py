@@ -1,29 +1,22 @@
 """`tc.Array`: an array whose every use is ordered, across streams and the host."""
 
 import math
-import operator
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from tilecc.core import dtypes
 from tilecc.core.dtypes import DType
-from tilecc.core.errors import ContractError
+from tilecc.core.errors import AliasError, ContractError
 from tilecc.runtime import dlpack, transfers, views
+from tilecc.runtime.coercion import Shape, as_dtype, as_element, as_shape, as_source
 from tilecc.runtime.devices import gpu_at
 from tilecc.runtime.interop import describe
+from tilecc.runtime.overlap import overlaps_itself
 from tilecc.runtime.records import ArrayRecord, HostArray, Layout
 from tilecc.runtime.streams import LEGACY_STREAM, BorrowedStream
 from tilecc.runtime.work import Work
-
-Shape = int | Sequence[int]
-
-
-def as_shape(shape: Shape) -> tuple[int, ...]:
-    return tuple(
-        map(operator.index, shape if isinstance(shape, tuple | list | range | np.ndarray) else (shape,))
-    )
 
 
 class Array:
@@ -79,6 +72,12 @@ class Array:
             raise TypeError("an array of rank 0 has no length")
         return self.shape[0]
 
+    def __iter__(self) -> Iterator["Array"]:
+        return (self[index] for index in range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return value in self.numpy()
+
     def __repr__(self) -> str:
         return f"Array(shape={self.shape}, dtype={self.dtype}, device={self.device})"
 
@@ -113,9 +112,9 @@ class Array:
         wanted = as_shape(shape[0] if len(shape) == 1 else shape)
         return self._view(views.reshaped(self._tilecc_record.layout, wanted))
 
-    def view(self, dtype: DType) -> "Array":
+    def view(self, dtype: Any) -> "Array":
         """The same bytes as another dtype. If its size differs, the last axis must be contiguous."""
-        return self._view(views.reinterpreted(self._tilecc_record.layout, dtype))
+        return self._view(views.reinterpreted(self._tilecc_record.layout, as_dtype(dtype)))
 
     def _view(self, view: views.View) -> "Array":
         return Array(self._tilecc_record.viewed(*view))
@@ -151,18 +150,23 @@ class Array:
     def copy_from(self, source: Any) -> None:
         """Sets the elements from any array or sequence. It is broadcast, and cast if it is on the host."""
         target = self._writable_record()
-        record = describe(np.asarray(source) if isinstance(source, Sequence) else source, "the source")
+        if not self.is_contiguous and overlaps_itself(target.layout):
+            raise AliasError("the array repeats elements, as a broadcast view does, so it cannot be written")
+        record = describe(as_source(source, self.dtype), "the source")
         if record.layout.dtype is not self.dtype:
             if record.gpu is not None:
                 raise ContractError(f"the source has dtype {record.layout.dtype}, not {self.dtype}")
             record = describe(np.asarray(dtypes.cast(record.host_view(), self.dtype)))
-        if record.layout.shape != self.shape:
-            record = Array(record).broadcast_to(self.shape)._tilecc_record
+        if (shape := record.layout.shape) != self.shape:
+            try:
+                record = record.viewed(*views.broadcast(record.layout, self.shape))
+            except ValueError:
+                raise ValueError(f"a source of shape {shape} cannot be broadcast to {self.shape}") from None
         transfers.copying(target, record).submit()
 
     def fill(self, value: float) -> None:
         """Sets every element."""
-        transfers.filling(self._writable_record(), value).submit()
+        transfers.filling(self._writable_record(), as_element(value, self.dtype)).submit()
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(value, int | float | np.generic):

@@ -2,16 +2,15 @@
 
 import os
 import sys
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilecc.core import dtypes
-from tilecc.core.dtypes import DType
 from tilecc.core.errors import ContractError
 from tilecc.runtime import transfers
-from tilecc.runtime.arrays import Array, Shape, as_shape
+from tilecc.runtime.arrays import Array
+from tilecc.runtime.coercion import Shape, as_dtype, as_element, as_shape, as_source
 from tilecc.runtime.devices import gpu_at
 from tilecc.runtime.interop import describe
 from tilecc.runtime.memory import release_unused
@@ -21,23 +20,11 @@ from tilecc.runtime.streams import gpu_named
 from tilecc.runtime.work import recording
 
 
-def _as_dtype(dtype: Any) -> DType:
-    if isinstance(dtype, DType):
-        return dtype
-    try:
-        found = dtypes.DTYPES.get(dtype) or dtypes.from_numpy(np.dtype(dtype))
-    except TypeError:
-        found = None
-    if found is None:
-        raise ContractError(f"{dtype!r} is not a dtype that kernels can hold; use one such as tc.f32")
-    return found
-
-
 def _dense_layout(shape: Shape, dtype: Any) -> Layout:
     extents = as_shape(shape)
     if min(extents, default=0) < 0:
         raise ContractError(f"the shape {extents} has a negative extent")
-    return Layout.row_major(extents, _as_dtype(dtype))
+    return Layout.row_major(extents, as_dtype(dtype))
 
 
 def empty(shape: Shape, dtype: Any = dtypes.f32, device: str | None = None) -> Array:
@@ -63,10 +50,8 @@ def ones(shape: Shape, dtype: Any = dtypes.f32, device: str | None = None) -> Ar
 
 
 def array(values: Any, dtype: Any = None, device: str | None = None) -> Array:
-    """A row-major copy of any array, sequence or number."""
-    if isinstance(values, Sequence | int | float | np.generic):
-        values = np.asarray(values)
-    source = describe(values)
+    """A row-major copy of any array, sequence or number. It is made at once, even in `tc.graph()`."""
+    source = describe(as_source(values, None if dtype is None else as_dtype(dtype)))
     result = empty(source.layout.shape, source.layout.dtype if dtype is None else dtype, device)
     if result.dtype is not source.layout.dtype:
         source = describe(np.asarray(dtypes.cast(transfers.read(source), result.dtype)))
@@ -106,7 +91,8 @@ def zeros_like(like: Any, shape: Shape | None = None, dtype: Any = None) -> Any:
 
 
 def _fill_now_and_on_replay(target: Any, value: float) -> None:
-    work = transfers.filling(describe(target), value)
+    record = describe(target)
+    work = transfers.filling(record, as_element(value, record.layout.dtype))
     work.run()
     if (steps := recording.get()) is not None:
         steps.append(work)

@@ -25,6 +25,8 @@ def describe(value: Any, subject: str = "the array") -> ArrayRecord:
 
 
 def _read(value: Any) -> ArrayRecord:
+    if _is_instance(value, "numpy.ma", "MaskedArray"):
+        raise ContractError("is a masked array, whose mask kernels would not see; pass its `data`")
     if isinstance(value, np.ndarray):
         layout = Layout(value.shape, value.strides, _dtype(value.dtype))
         return ArrayRecord(address_of(value), layout, None, "numpy", value, not value.flags.writeable)
@@ -52,6 +54,8 @@ def _is_instance(value: Any, module: str, name: str) -> bool:
 
 
 def _dtype(given: np.dtype[Any]) -> dtypes.DType:
+    if not given.isnative:
+        raise ContractError("has its bytes in big-endian order; pass a copy, such as `tc.array(x)`")
     if (dtype := dtypes.from_numpy(given)) is None:
         raise ContractError(f"has dtype {given}, which kernels cannot hold")
     return dtype

@@ -1,7 +1,6 @@
 """Allocating, filling and copying arrays, in host or GPU memory."""
 
 import itertools
-from typing import Any
 
 import numpy as np
 
@@ -130,9 +129,8 @@ def copying(target: ArrayRecord, source: ArrayRecord) -> Work:
     return Work(None, [(target, True), (source, False)], lambda _: write(target, read(source)))
 
 
-def filling(record: ArrayRecord, value: Any) -> Work:
+def filling(record: ArrayRecord, element: HostArray) -> Work:
     layout = record.layout
-    element = np.asarray(layout.dtype(value))
     pattern = element.tobytes()
     if len(pattern) == 8 and pattern[:4] == pattern[4:]:
         pattern = pattern[:4]

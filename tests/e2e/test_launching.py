@@ -85,6 +85,10 @@ def test_fields_of_a_packed_struct(device):
         (lambda z: scale(z, [1.0] * 8), "must be an array"),
         (lambda z: scale(z, None), "must be an array"),
         (lambda z: scale(z, np.ones(8, np.complex64)), "cannot hold"),
+        (lambda z: scale(z, ramp(8).astype(">f4")), "big-endian"),
+        (lambda z: scale(z, np.zeros(8, tc.bf16.numpy.newbyteorder())), "big-endian"),
+        (lambda z: scale(z, np.ma.array(ramp(8))), "masked array"),
+        (lambda z: scale(z, ramp(8), 10**5000), "a huge number, which does not fit"),
         (lambda z: scale(z, ramp(8), "2"), "must be a number"),
         (lambda z: scale(z), "missing the argument `x`"),
         (lambda z: scale(z, ramp(8), factor=2), "factor"),
@@ -227,6 +231,35 @@ def test_creation(device, dtype):
     assert tc.array([0, 1], dtype).numpy().astype(int).tolist() == [0, 1]
 
 
+def test_array_functions_read_their_arguments_as_numpy_would(device):
+    assert tc.zeros(1, None).dtype is f32
+    assert tc.array(ramp(3).astype(">f4")).tolist() == [0, 1, 2]
+    assert tc.zeros(2).view(np.int32).dtype is i32
+    array = tc.zeros(2, tc.u8)
+    array.copy_from(255)
+    assert 255 in array and 0 not in array
+    assert tc.full(1, 2**70).item() == 2.0**70
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda a: a.fill(256), tc.ContractError, "256, which does not fit u8"),
+        (lambda a: a.copy_from([1, -1]), tc.ContractError, "-1, which does not fit u8"),
+        (lambda a: tc.array([300], tc.u8), tc.ContractError, "does not fit"),
+        (lambda a: tc.full(2, [1, 2]), tc.ContractError, "must be a number"),
+        (lambda a: a[:1].broadcast_to(2).copy_from([1, 2]), tc.AliasError, "repeats elements"),
+        (lambda a: a.copy_from([1, 2, 3]), ValueError, r"shape \(3,\) cannot be broadcast to \(2,\)"),
+        (lambda a: list(a[0]), TypeError, "rank 0"),
+    ],
+)
+def test_array_functions_refuse_what_would_lose_values(device, call, error, message):
+    array = tc.zeros(2, tc.u8)
+    with pytest.raises(error, match=message):
+        call(array)
+    assert array.tolist() == [0, 0]
+
+
 def test_out_of_memory_is_a_plain_error(device):
     with pytest.raises(tc.OutOfMemoryError):
         tc.empty(1 << 58, tc.u8)
@@ -343,6 +376,19 @@ def test_tuning_falls_back_where_the_winner_breaks_a_requirement(device, compile
         assert (z.numpy() == width).all()
     with pytest.raises(tc.ContractError, match="requires"):
         mark[2](tc.zeros(61))
+
+
+def test_a_grid_function_sees_the_callers_arrays_while_tuning(device, compiles):
+    total, seen = np.zeros(1, np.int32), []
+    tuned = tc.autotune({"BLOCK": size} for size in (32, 64))(count)
+    tuned[lambda arguments: seen.append(arguments["total"]) or 128 // arguments["BLOCK"]](total)
+    assert total[0] == 128 and len(seen) == 3 and all(each is total for each in seen)
+
+
+@pytest.mark.parametrize("arguments", [(scale,), ([],), ({"warps": 1},), ([{"warps": 1}], 3)])
+def test_autotune_refuses_what_is_no_list_of_configs_or_key(arguments):
+    with pytest.raises(tc.ContractError, match="a list of"):
+        tc.autotune(*arguments)
 
 
 def test_a_kernel_is_copied_by_reference():
