@@ -3,27 +3,27 @@
 python -m fuzz.campaign --programs 2500 [--gpu] [--assemble sm_90a] [--seed 1]
 """
 
-import time
 from collections import Counter
 
 import click
 from fuzz.differential import WITH_GPU, WITHOUT_GPU, assemble, compare
+from fuzz.graph_programs import graph_programs
 from fuzz.simt_programs import simt_programs
 from fuzz.tile_programs import tile_programs
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
 from tilecc.core.targets import TARGETS
 
-TRACKS = {"tile": tile_programs(), "simt": simt_programs()}
+WRITERS = {"tile": tile_programs(), "simt": simt_programs(), "graph": graph_programs()}
 
 
 class Finished(KeyboardInterrupt):
     """Hypothesis lets this one through."""
 
 
-def fuzz(track, programs, first_seed, check, shrinks=True, seconds=float("inf")):
+def fuzz(writer, programs, first_seed, check, shrinks=True):
     """Calls `check` on that many different programs, and adds up the counters that it gives."""
-    tally, openings, deadline = Counter(), set(), time.monotonic() + seconds
+    tally, openings = Counter(), set()
     has_failed = False
 
     @seed(first_seed)
@@ -35,13 +35,13 @@ def fuzz(track, programs, first_seed, check, shrinks=True, seconds=float("inf"))
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
-    @given(TRACKS[track])
+    @given(WRITERS[writer])
     def run(program):
         nonlocal has_failed
         # Hypothesis follows each program with near copies, which cost as much to compile and find less.
         opening = repr((program.options, program.arrays[0]))
         if not has_failed:
-            if tally["programs"] >= programs or time.monotonic() > deadline:
+            if tally["programs"] >= programs:
                 raise Finished
             if opening in openings:
                 return
@@ -60,17 +60,17 @@ def fuzz(track, programs, first_seed, check, shrinks=True, seconds=float("inf"))
 
 
 @click.command()
-@click.option("--programs", default=200, help="How many of each track.")
-@click.option("--track", "tracks", type=click.Choice(list(TRACKS)), multiple=True, default=list(TRACKS))
+@click.option("--programs", default=200, help="How many from each writer.")
+@click.option("--writer", "writers", type=click.Choice(list(WRITERS)), multiple=True, default=list(WRITERS))
 @click.option("--seed", "first_seed", default=0)
 @click.option("--gpu", is_flag=True, help="Compare the cuda device too.")
 @click.option("--assemble", "targets", type=click.Choice(list(TARGETS)), multiple=True, help="Run ptxas too.")
-def main(programs, tracks, first_seed, gpu, targets):
+def main(programs, writers, first_seed, gpu, targets):
     def check(program):
         return compare(program, WITHOUT_GPU + WITH_GPU * gpu) + assemble(program, targets)
 
-    for track in tracks:
-        print(track, dict(fuzz(track, programs, first_seed, check)))
+    for writer in writers:
+        print(writer, dict(fuzz(writer, programs, first_seed, check)))
 
 
 if __name__ == "__main__":

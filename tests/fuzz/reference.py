@@ -83,7 +83,7 @@ class Memory:
         return self.load_at(np.multiply(index, shape), shape, **options)
 
     def load(self):
-        return self.load_at((0, 0), self.piece)
+        return self.load_at([0] * len(self.piece), self.piece)
 
     def scatter(self, indices, value, mask=None):
         origins = np.multiply(self.index, self.piece)
@@ -98,7 +98,7 @@ class Memory:
         self.store_at(np.multiply(index, value.shape), value, mask)
 
     def store(self, value, mask=None):
-        self.store_tile((0, 0), value, mask)
+        self.store_tile([0] * len(self.piece), value, mask)
 
     def __getitem__(self, index):
         index = index if isinstance(index, tuple) else (index,)

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import pytest
-from fuzz.campaign import TRACKS, fuzz
+from fuzz.campaign import WRITERS, fuzz
 from fuzz.differential import WITH_GPU, WITHOUT_GPU, assemble, compare
 
 from tilecc.compiler import pipeline
-from tilecc.compiler.dialects import hardware, memory, simt
+from tilecc.compiler.dialects import hardware, memory, simt, tile
 from tilecc.compiler.dialects.attributes import Int
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.types import array_of
 from tilecc.compiler.interpreter import SimulationError
+from tilecc.compiler.passes import simplify
 from tilecc.compiler.passes.base import KernelPass
 
 PROGRAMS = 10
@@ -21,15 +22,15 @@ PROGRAMS = 10
 @pytest.mark.parametrize(
     "devices", [WITHOUT_GPU, pytest.param(WITH_GPU, marks=pytest.mark.gpu)], ids=["host", "gpu"]
 )
-@pytest.mark.parametrize("track", TRACKS)
-def test_every_device_agrees_with_numpy(track, devices):
-    tally = fuzz(track, PROGRAMS, 0, lambda program: compare(program, devices))
+@pytest.mark.parametrize("writer", WRITERS)
+def test_every_device_agrees_with_numpy(writer, devices):
+    tally = fuzz(writer, PROGRAMS, 0, lambda program: compare(program, devices))
     assert all(tally[f"agreed on {device} {arch}"] >= 0.8 * PROGRAMS for device, arch in devices)
 
 
-@pytest.mark.parametrize("track", TRACKS)
-def test_programs_assemble(track):
-    assert fuzz(track, 5, 1, lambda program: assemble(program, ["sm_90a"]))["assembled for sm_90a"] >= 3
+@pytest.mark.parametrize("writer", ["tile", "simt"])
+def test_programs_assemble(writer):
+    assert fuzz(writer, 5, 1, lambda program: assemble(program, ["sm_90a"]))["assembled for sm_90a"] >= 3
 
 
 @dataclass(frozen=True)
@@ -76,3 +77,12 @@ def test_a_planted_fault_is_caught(damage, error, message, monkeypatch):
     monkeypatch.setattr(pipeline, "TILE_LOWERING", (*pipeline.TILE_LOWERING, Sabotage(damage)))
     with pytest.raises(error, match=message):
         fuzz("tile", 200, 0, lambda program: compare(program, [("sim", "sm_90a")]), shrinks=False)
+
+
+def test_merging_different_reductions_is_caught(monkeypatch):
+    def ignoring_combiners(op, local, exact=simplify._computation):
+        return (type(op), *op.operands, op.axis) if isinstance(op, tile.Combination) else exact(op, local)
+
+    monkeypatch.setattr(simplify, "_computation", ignoring_combiners)
+    with pytest.raises(AssertionError, match="Mismatched elements"):
+        fuzz("graph", 200, 0, lambda program: compare(program, [("sim", "sm_90a")]), shrinks=False)

@@ -1,6 +1,7 @@
 """Writes tile kernels, from the tile that is stored back to the loads that it needs."""
 
 from dataclasses import replace
+from itertools import permutations
 from math import prod
 
 from fuzz.programs import EXACT, LAYOUTS, NUMBERS, SMALL, Value, Writer
@@ -154,7 +155,7 @@ class TileWriter(Writer):
         return self.derived(f"tile.broadcast_to({{}}, {shape})", source, dtype, depth)
 
     def permute(self, shape, dtype, depth):
-        axes = self.draw(st.permutations(range(len(shape))))[::-1]
+        axes = self.choose(list(permutations(range(len(shape))))[::-1])
         source = tuple(shape[axes.index(axis)] for axis in range(len(shape)))
         return self.derived(f"{{}}.permute({tuple(axes)})", source, dtype, depth)
 
@@ -351,6 +352,11 @@ class TileWriter(Writer):
             value = self.tile(piece, dtype, depth)
             self.write(f"{z}.store({value}{f', mask={self.mask(piece)}' if kind == 'masked' else ''})")
 
+    def finish(self, piece, grid):
+        options = {"tile": piece, "warps": self.choose([None] * 4 + [1, 2, 4, 8])}
+        options["stages"] = self.choose([None] * 4 + [1, 2, 3])
+        return self.program("tile", {name: value for name, value in options.items() if value}, grid)
+
 
 @st.composite
 def tile_programs(draw):
@@ -369,7 +375,5 @@ def tile_programs(draw):
         with writer.nested(f"if {writer.condition()}:"):
             writer.write("return") if writer.chance(3) else writer.store(z, piece, dtype, 1)
         writer.store(z, piece, dtype, 1)
-    options = {"tile": (rows, None) if is_whole else piece, "warps": writer.choose([None] * 4 + [1, 2, 4, 8])}
-    options["stages"] = writer.choose([None] * 4 + [1, 2, 3])
     grid = tuple(-(-extent // size) for extent, size in zip(shape, piece, strict=True))
-    return writer.program("tile", {name: value for name, value in options.items() if value}, grid)
+    return writer.finish((rows, None) if is_whole else piece, grid)
