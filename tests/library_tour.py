@@ -13,7 +13,7 @@ def normal(*shape, dtype=np.float16):
     return tc.array(np.random.default_rng(0).standard_normal(shape).astype(dtype))
 
 
-def tour():
+def visit_library():
     x, w, long = normal(37, 1000), normal(1000), normal(2, 20_000, dtype=np.float32)
     kernels.add(x, w)
     kernels.transpose(x)
@@ -28,12 +28,25 @@ def tour():
     q, keys = normal(1, 4, 300, 128), normal(1, 2, 300, 128)
     kernels.attention(q, keys, keys, causal=True)
     kernels.rope(q, normal(300, 64), normal(300, 64))
+    kernels.swiglu(x, x)
+    kernels.matvec(x, w, norm=w, gate=x)
+    kernels.matvec(x, w, accumulate=True, out=normal(37))
+    kernels.sample(long, 0.7)
+    token, angles, norm = normal(2, 128), normal(300, 64), normal(128)
+    caches, position = (normal(2, 300, 128) for _ in range(2)), tc.array(np.int64([290]))
+    kernels.decode_attention(
+        normal(6, 128), token, token, *caches, position, angles, angles, q_norm=norm, k_norm=norm
+    )
+
+
+def visit_examples():
     for example in sorted((Path(__file__).parent.parent / "examples").glob("*.py")):
         if "import torch" not in example.read_text():
             runpy.run_path(str(example), run_name="__main__")
-    tc.synchronize()
 
 
 if __name__ == "__main__":
-    tour()
+    visit_library()
+    visit_examples()
+    tc.synchronize()
     print("toured")
