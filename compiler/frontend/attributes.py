@@ -4,7 +4,7 @@ import ast
 import dataclasses
 import enum
 import inspect
-from functools import reduce
+from functools import partial, reduce
 from math import prod
 from types import FunctionType, ModuleType
 from typing import Any
@@ -95,9 +95,7 @@ def _of_array(cx: Context, array: ArrayRef, name: str) -> Any:
     if name in ("shape", "size"):
         shape = tuple(arrays.extent(cx, array, axis) for axis in range(array.rank))
         one = Value(cx.constant(1, i64))
-        return (
-            shape if name == "shape" else reduce(lambda a, b: operators.binary(cx, "mul", a, b), shape, one)
-        )
+        return shape if name == "shape" else reduce(partial(operators.binary, cx, "mul"), shape, one)
     if name in ("ndim", "dtype"):
         return array.rank if name == "ndim" else array.dtype
     if name in ("index", "tile_shape", "mask"):

@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tilecc.compiler.dialects import tc, types
 from tilecc.compiler.dialects.builder import constant_of
-from tilecc.compiler.frontend import forms, operators
+from tilecc.compiler.frontend import comparisons, forms, operators
 from tilecc.compiler.frontend.context import Context, handles
 from tilecc.compiler.frontend.joins import RESULT, Join, join_arms, new_block
 from tilecc.compiler.frontend.values import Rejected, Undefined, Value, now
@@ -57,8 +57,7 @@ def condition(cx: Context, node: ast.expr) -> bool | Value:
             value = _short_circuit(cx, isinstance(node.op, ast.And), parts)
         else:
             value = cx.evaluate(node)
-        result = operators.truth(cx, value)
-    return result
+        return operators.truth(cx, value)
 
 
 def is_pure(op: Operation) -> bool:
@@ -142,15 +141,11 @@ def _continue_if(cx: Context, test: SSAValue, is_and: bool, left: Any, right: Th
 def comparison(cx: Context, node: ast.Compare) -> Any:
     def from_link(position: int, left: Any) -> Any:
         right = cx.evaluate(node.comparators[position])
-        holds = operators.compare(cx, node.ops[position], left, right)
+        holds = comparisons.compare(cx, node.ops[position], left, right)
         if position + 1 == len(node.ops):
             return holds
         if isinstance(holds, Value) and holds.shape:
             return operators.binary(cx, "and", holds, from_link(position + 1, right))
-        return _both(cx, holds, lambda: from_link(position + 1, right))
+        return _short_circuit(cx, True, [lambda: holds, lambda: from_link(position + 1, right)])
 
     return from_link(0, cx.evaluate(node.left))
-
-
-def _both(cx: Context, holds: Any, rest: Thunk) -> Any:
-    return _short_circuit(cx, True, [lambda: holds, rest])

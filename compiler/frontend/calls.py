@@ -39,17 +39,16 @@ def evaluate_call(cx: Context, node: ast.Call) -> Any:
     if isinstance(callee, FunctionType) and callee in INTRINSICS and INTRINSICS[callee].takes_syntax:
         return INTRINSICS[callee].handler(cx, node)
     # A helper would run a generator's body late, and could not read it twice.
-    unnamed = (ast.List, ast.ListComp, *([] if _is_helper(callee) else [ast.GeneratorExp]))
-    args: list[Any] = []
-    for part in node.args:
-        args += [evaluate_unnamed(cx, part)] if isinstance(part, unnamed) else evaluate_all(cx, [part])
+    takes_generators = not _is_helper(callee)
+
+    def argument(part: ast.expr) -> Any:
+        is_refused = isinstance(part, ast.GeneratorExp) and not takes_generators
+        return cx.evaluate(part) if is_refused else evaluate_unnamed(cx, part)
+
+    args = evaluate_all(cx, node.args, argument)
     kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
-        value = (
-            evaluate_unnamed(cx, keyword.value)
-            if isinstance(keyword.value, unnamed)
-            else cx.evaluate(keyword.value)
-        )
+        value = argument(keyword.value)
         if keyword.arg is None and not isinstance(value, Keywords):
             raise mismatch("`**` takes a helper's own keyword arguments", value)
         given = {keyword.arg: value} if keyword.arg else value.items

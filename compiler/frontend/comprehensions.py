@@ -1,7 +1,7 @@
 """Lists and generators, in the places where they are consumed at once."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -34,18 +34,20 @@ def _generate(
     clause, *rest = clauses
     for item in items_of(cx, sequence):
         assign(cx, clause.target, item)
-        if all(constant_bool(condition(cx, test), "a comprehension's condition") for test in clause.ifs):
-            yield from (
-                _generate(cx, element, rest, cx.evaluate(rest[0].iter)) if rest else [cx.evaluate(element)]
-            )
+        if not all(constant_bool(condition(cx, test), "a comprehension's condition") for test in clause.ifs):
+            continue
+        if rest:
+            yield from _generate(cx, element, rest, cx.evaluate(rest[0].iter))
+        else:
+            yield cx.evaluate(element)
 
 
-def evaluate_all(cx: Context, nodes: list[ast.expr]) -> list[Any]:
+def evaluate_all(cx: Context, nodes: list[ast.expr], evaluate: Callable[[ast.expr], Any]) -> list[Any]:
     """The items of a tuple or the arguments of a call, with each `*` spread."""
     items: list[Any] = []
     for node in nodes:
         if isinstance(node, ast.Starred):
             items += items_of(cx, evaluate_unnamed(cx, node.value))
         else:
-            items.append(cx.evaluate(node))
+            items.append(evaluate(node))
     return items

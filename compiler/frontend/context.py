@@ -3,6 +3,8 @@
 import ast
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from inspect import Signature
+from types import FunctionType
 from typing import Any, TypeVar
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -17,6 +19,7 @@ from tilecc.core.dependencies import Dependencies
 from tilecc.core.diagnostics import Span
 from tilecc.core.dtypes import DType
 from tilecc.core.elementwise import Values
+from tilecc.core.source import Source
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
@@ -75,9 +78,15 @@ class Context(Builder):
         self.arrays: list[SSAValue] = []
         """A selector is a position in this list."""
         self.waiver: str | None = None
+        """Inside `tc.unsafe`, what it waives."""
         self.speculating = False
         """Building a pure function, in which division by zero is not checked."""
-        self.memo: dict[Hashable, Any] = {}
+        self.captures: dict[int, tuple[Any, Any]] = {}
+        """By id, each captured object and its meaning. Holding the object keeps its id unique."""
+        self.helpers: dict[FunctionType, tuple[Source, Signature]] = {}
+        self.loop_layouts: dict[Hashable, dict[str, Any]] = {}
+        """The forms that loops have settled on."""
+        self._hoisted: dict[Hashable, SSAValue] = {}
         self._labels = self._ops = self._steps = 0
 
     @property
@@ -132,9 +141,9 @@ class Context(Builder):
 
     def hoisted(self, key: Hashable, build: Callable[[], SSAValue]) -> SSAValue:
         """Builds a value once, in the prologue."""
-        if (value := self.memo.get(key)) is None:
+        if (value := self._hoisted.get(key)) is None:
             with self.inside(self.prologue):
-                value = self.memo[key] = build()
+                value = self._hoisted[key] = build()
         return value
 
     def constant(self, number: Number, type: DType | Attribute) -> SSAValue:

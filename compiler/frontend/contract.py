@@ -8,6 +8,7 @@ from xdsl.ir import Attribute
 from tilecc.compiler.dialects import types
 from tilecc.compiler.dialects.attributes import Settings
 from tilecc.compiler.frontend import limits
+from tilecc.compiler.frontend.shapes import is_power_of_2
 from tilecc.compiler.frontend.values import Rejected
 from tilecc.core.definition import ArrayParameter, KernelDefinition, ScalarParameter
 from tilecc.core.dtypes import DType
@@ -37,26 +38,20 @@ def argument_types(definition: KernelDefinition, given: Specialization) -> dict[
 
 def _array(parameter: ArrayParameter, facts: ArrayFacts, given: Specialization) -> types.Array:
     declared = (None,) * len(facts.strides) if parameter.dims is None else parameter.dims
-    dims = tuple(
-        fixed if isinstance(dim, str) and isinstance(fixed := given.symbols.get(dim), int) else dim
-        for dim in declared
-    )
+    fixed = {name: extent for name, extent in given.symbols.items() if isinstance(extent, int)}
+    dims = tuple(fixed.get(dim, dim) if isinstance(dim, str) else dim for dim in declared)
     if parameter.ownership != "partition":
         return types.Array(parameter.ownership, dims, facts)
     piece = given.pieces.get(parameter.name)
     if piece is None or len(piece) != len(dims):
         raise _bad(f"partition `{parameter.name}` needs a piece shape of rank {len(dims)}", "set `tile=`")
-    if any(size is not None and (size < 1 or size & size - 1) for size in piece):
+    if any(size is not None and not is_power_of_2(size) for size in piece):
         raise _bad(
             f"every size of a piece must be a power of two or None, and `{parameter.name}` has {piece}"
         )
-    whole = [
-        axis for axis, size in enumerate(piece) if size is None and (parameter.name, axis) in given.whole_axes
-    ]
-    sized = tuple(
-        given.whole_axes[parameter.name, axis] if axis in whole else piece[axis] for axis in range(len(dims))
-    )
-    return types.Array("partition", dims, facts, sized, tuple(whole))
+    sized = tuple(size or given.whole_axes.get((parameter.name, axis)) for axis, size in enumerate(piece))
+    whole = tuple(axis for axis, size in enumerate(sized) if size != piece[axis])
+    return types.Array("partition", dims, facts, sized, whole)
 
 
 def settings_of(

@@ -18,7 +18,7 @@ def constant(cx: Context, node: ast.Constant) -> Any:
 
 @handles(ast.Tuple)
 def tuple_display(cx: Context, node: ast.Tuple) -> tuple[Any, ...]:
-    items = tuple(evaluate_all(cx, node.elts))
+    items = tuple(evaluate_all(cx, node.elts, cx.evaluate))
     cx.spend(_size(items) // 2)  # Nesting a tuple twice in itself doubles every later walk over it.
     return items
 

@@ -107,13 +107,13 @@ def form_of(cx: Context, values: Sequence[Any], start: int, varying: bool = Fals
     if all(type(value) is type(first) for value in values):
         if isinstance(first, tuple) and len(set(map(len, values))) == 1:
             items = tuple(form_of(cx, column, start, varying) for column in zip(*values, strict=True))
-            return next((item for item in items if is_undefined(item)), Tuple(type(first), items))
+            return next((item for item in items if _is_undefined(item)), Tuple(type(first), items))
         if isinstance(first, ArrayRef):
             return _arrays(cx, values, start, varying)
     return _conflict(values, "only numbers, tiles, arrays and tuples of them can be chosen at run time")
 
 
-def is_undefined(form: Form) -> bool:
+def _is_undefined(form: Form) -> bool:
     return isinstance(form, Fixed) and isinstance(form.value, Undefined)
 
 
@@ -136,7 +136,7 @@ def _numeric(values: Sequence[Any]) -> Form:
     shape = sized.pop() if sized else ()
     if shape:
         return Numeric(numbers.Type(common.settled), shape)
-    if common != (i64, True):
+    if common != numbers.INTEGER_LITERAL:
         return Numeric(common, shape)
     return Numeric(common, shape, frozenset().union(*map(numbers.literals_of, values)))
 
@@ -157,7 +157,8 @@ def slot_types(form: Form) -> list[Attribute]:
         case Tuple():
             return [slot for item in form.items for slot in slot_types(item)]
         case Arrays():
-            return [types.scalar_type(i64)] * (len(form.candidates) > 1) + slot_types(form.prefix)
+            selector = [types.scalar_type(i64)] if len(form.candidates) > 1 else []
+            return [*selector, *slot_types(form.prefix)]
     return []
 
 

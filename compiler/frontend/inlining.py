@@ -85,11 +85,8 @@ def bind(signature: Signature, name: str, args: list[Any], kwargs: dict[str, Any
 
 def inline(cx: Context, callee: FunctionType | Closure, args: list[Any], kwargs: dict[str, Any]) -> Any:
     if isinstance(callee, Closure):
-        frame, signature = (
-            frame_for(callee.frame.function, callee.frame.source, callee.node),
-            callee.signature,
-        )
-        frame.enclosing = callee.frame
+        frame = frame_for(callee.frame.function, callee.frame.source, callee.node)
+        frame.enclosing, signature = callee.frame, callee.signature
     else:
         source, signature = _read_helper(cx, callee)
         frame = frame_for(callee, source, source.node)
@@ -107,7 +104,7 @@ def inline(cx: Context, callee: FunctionType | Closure, args: list[Any], kwargs:
 
 
 def _read_helper(cx: Context, function: FunctionType) -> tuple[Source, Signature]:
-    if function not in cx.memo:
+    if function not in cx.helpers:
         expect_ordinary(function)
         source = read_source(function)
         subject = f"a default of {function.__name__}"
@@ -115,9 +112,8 @@ def _read_helper(cx: Context, function: FunctionType) -> tuple[Source, Signature
         keywords = {
             name: captured(cx, value, subject) for name, value in (function.__kwdefaults__ or {}).items()
         }
-        cx.memo[function] = source, _signature(source.node.args, defaults, keywords)
-    found: tuple[Source, Signature] = cx.memo[function]
-    return found
+        cx.helpers[function] = source, _signature(source.node.args, defaults, keywords)
+    return cx.helpers[function]
 
 
 def _check_depth(cx: Context, frame: Frame, name: str) -> None:

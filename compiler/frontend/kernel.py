@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block
+from xdsl.ir import Block, SSAValue
 
 from tilecc.compiler.dialects import simt, tc, tile, types
 from tilecc.compiler.dialects.locations import location_of, span_of
@@ -42,6 +42,7 @@ def translate(definition: KernelDefinition, specialization: Specialization) -> t
         try:
             return _Translation(definition, specialization).run()
         except WholeAxisNeeded as need:
+            # A literal extent gives the size here. Any other has to come from the launch.
             found = contract.argument_types(definition, specialization)[need.partition]
             assert isinstance(found, types.ArrayType)
             if not isinstance(extent := found.data.dims[need.axis], int):
@@ -104,11 +105,12 @@ class _Translation:
         for name, argument in arguments.items():
             name_value(argument, name)
         for parameter in self.definition.parameters:
-            argument = arguments.get(parameter.name)  # type: ignore[assignment]
             if isinstance(parameter, ScalarParameter):
-                variables[parameter.name] = Value(argument, parameter.weak)
+                variables[parameter.name] = Value(arguments[parameter.name], parameter.weak)
             elif isinstance(parameter, ArrayParameter):
-                variables[parameter.name] = argument and _bind_array(cx, parameter, argument)
+                array = arguments.get(parameter.name)
+                variables[parameter.name] = None if array is None else _bind_array(cx, parameter, array)
+        # A constant may hold a symbol, so these come once the arrays have given each its value.
         for parameter in self.definition.parameters:
             if isinstance(parameter, ConstParameter):
                 value = self.given.constants.get(parameter.name, parameter.default)
@@ -117,7 +119,7 @@ class _Translation:
                 variables[parameter.name] = captured(cx, value, parameter.name)
 
 
-def _bind_array(cx: Context, parameter: ArrayParameter, argument: Any) -> ArrayRef:
+def _bind_array(cx: Context, parameter: ArrayParameter, argument: SSAValue) -> ArrayRef:
     cx.arrays.append(argument)
     if isinstance(parameter.dtype, str):
         cx.symbols.setdefault(parameter.dtype, types.dtype_of(argument))

@@ -60,6 +60,7 @@ class Liveness:
         self.locals = assigned_in(function) | _parameters(function)
         nested = [node for node in ast.walk(function) if isinstance(node, FunctionNode)][1:]
         self._enclosed = _NONE.union(*(read_in(node) - _parameters(node) for node in nested))
+        """What nested functions read. A call may come anywhere, so these are live everywhere."""
         self._after: dict[ast.stmt, Names] = {}
         self._exposed: dict[Loop, Names] = {}
         self._assigned: dict[ast.stmt, Names] = {}
@@ -119,8 +120,10 @@ class Liveness:
                 return head | read_in(node.iter) if isinstance(node, ast.For) else head
             case ast.With():
                 return self._block(node.body, live, exits, record).union(*map(read_in, node.items))
-            case ast.Break() | ast.Continue():
-                return exits[isinstance(node, ast.Continue)]
+            case ast.Break():
+                return exits[0]
+            case ast.Continue():
+                return exits[1]
             case ast.Return():
                 return read_in(node)
             case ast.Assign():

@@ -36,6 +36,11 @@ class _Body:
     continues: Join
     breaks: Join
 
+    @property
+    def has_jumps(self) -> bool:
+        ends = [exit.placeholder.parent for exit in self.continues.exits]
+        return bool(self.breaks.exits) or any(end is not self.block for end in ends)
+
 
 @handles(ast.For)
 def for_loop(cx: Context, node: ast.For) -> bool:
@@ -54,7 +59,8 @@ def while_loop(cx: Context, node: ast.While) -> bool:
 
 @handles(ast.Break, ast.Continue)
 def leave_turn(cx: Context, node: ast.Break | ast.Continue) -> bool:
-    cx.frame.loops[-1][isinstance(node, ast.Continue)].arrive(cx, cx.frame.variables)
+    breaks, continues = cx.frame.loops[-1]
+    (breaks if isinstance(node, ast.Break) else continues).arrive(cx, cx.frame.variables)
     return False
 
 
@@ -109,15 +115,9 @@ def _counted(cx: Context, node: ast.For, steps: Range | range, scope: Scope | No
     inits = joins.slots_of(cx, body.layout, entry)
     layout = dict(body.layout)
     for name in late:
-        values = [*body.continues.values(name), *body.breaks.values(name)] or [UNBOUND]
-        layout[name] = forms.form_of(cx, values, body.continues.start)
-        for slot in forms.slot_types(layout[name]):
-            name_value(body.block.insert_arg(slot, len(body.block.args)), name)
-            inits.append(cx.constant(0, slot))
-    jumps = body.breaks.exits or any(
-        exit.placeholder.parent is not body.block for exit in body.continues.exits
-    )
-    label = cx.label("for") if jumps else None
+        layout[name] = _carry_out(cx, body, name)
+        inits += [cx.constant(0, slot) for slot in forms.slot_types(layout[name])]
+    label = cx.label("for") if body.has_jumps else None
     body.continues.close(cx, layout, partial(tc.ContinueOp, str(label)), [body.block])
     body.breaks.close(cx, layout, partial(tc.BreakOp, str(label)))
     loop = cx.insert(tc.ForOp(start, stop, step, inits, body.block, label))
@@ -125,6 +125,15 @@ def _counted(cx: Context, node: ast.For, steps: Range | range, scope: Scope | No
     if surely_runs and not body.continues.exits and not body.breaks.exits:
         return _unreachable(cx)
     return True
+
+
+def _carry_out(cx: Context, body: _Body, name: str) -> forms.Form:
+    """Gives slots to a variable that no turn reads, so that its last value outlives the loop."""
+    values = [*body.continues.values(name), *body.breaks.values(name)] or [UNBOUND]
+    form = forms.form_of(cx, values, body.continues.start)
+    for slot in forms.slot_types(form):
+        name_value(body.block.insert_arg(slot, len(body.block.args)), name)
+    return form
 
 
 def _repeated(cx: Context, node: ast.While, scope: Scope | None) -> bool:
@@ -166,7 +175,7 @@ def _settle(
     """Translates the body until the forms of `names` hold for every turn."""
     frame, entry = cx.frame, cx.frame.variables
     key = _memo_key(cx, node, names)
-    layout: Forms = cx.memo.get(key) or _first_layout(cx, node, names)
+    layout: Forms = cx.loop_layouts.get(key) or _first_layout(cx, node, names)
     outer = [(join, len(join.exits)) for join in (frame.returns, scope) if join]
     is_for = isinstance(node, ast.For)
     for _ in range(_MAX_ROUNDS):
@@ -190,7 +199,7 @@ def _settle(
             found = {name: forms.hardened(layout[name], found[name]) for name in names}
         if found == layout:
             if key and all(isinstance(form, forms.Numeric) for form in layout.values()):
-                cx.memo[key] = layout
+                cx.loop_layouts[key] = layout
             return _Body(block, layout, continues, breaks)
         layout = found
         block.drop_all_references()
@@ -204,9 +213,10 @@ def _settle(
 
 
 def _first_layout(cx: Context, node: Loop, names: list[str]) -> Forms:
+    """A plain counter is bound to end up an `int`, and starting it as one saves translations."""
     entry, counters = cx.frame.variables, counters_in(node)
     layout = {name: forms.form_of(cx, [entry[name]], now(), varying=True) for name in names}
-    literal = forms.Numeric(numbers.Type(i64, weak=True), ())
+    literal = forms.Numeric(numbers.INTEGER_LITERAL, ())
     return {
         name: forms.INTEGER if name in counters and form == literal else form for name, form in layout.items()
     }

@@ -37,12 +37,11 @@ def lookup(cx: Context, node: ast.Name) -> Any:
 
 def captured(cx: Context, value: Any, name: str) -> Any:
     """What an object from outside the kernel means inside it."""
-    key = "captured", id(value)
-    if key not in cx.memo:
+    if id(value) not in cx.captures:
         if (mutable := mutable_part(value)) is not MISSING:
             raise _not_capturable(mutable, name, whole=mutable is value)
-        cx.memo[key] = value, _translated(cx, value)  # Holding the object keeps its id unique.
-    return cx.memo[key][1]
+        cx.captures[id(value)] = value, _translated(cx, value)
+    return cx.captures[id(value)][1]
 
 
 def _not_capturable(value: Any, name: str, whole: bool) -> Rejected:

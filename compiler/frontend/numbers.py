@@ -31,6 +31,17 @@ class Type(NamedTuple):
         return f32 if self.weak and self.dtype.is_float else self.dtype
 
 
+INTEGER_LITERAL = Type(i64, weak=True)
+
+
+def read_dtype(given: Any) -> DType:
+    if isinstance(given, DType):
+        return given
+    if given is int or given is bool:
+        return i64 if given is int else bool_
+    raise mismatch("expected a dtype such as `tc.f32`", given)
+
+
 def type_of(value: Any) -> Type:
     if isinstance(value, Value):
         return Type(types.dtype_of(value.ssa), value.weak)
@@ -40,6 +51,11 @@ def type_of(value: Any) -> Type:
         return Type(i64 if isinstance(value, int) else f64, weak=True)
     advice = "index it, or load a tile from it" if isinstance(value, ArrayRef) else ""
     raise mismatch("expected a number", value, advice)
+
+
+def expect_numbers(*values: Any) -> None:
+    for value in values:
+        type_of(value)
 
 
 def _wider(a: DType, b: DType) -> DType:
@@ -72,7 +88,8 @@ def promote(operands: Iterable[Type]) -> Type:
 def choice_type(values: Sequence[Any]) -> Type:
     """The type of a run-time choice among values. Literals too large for an `int` can only be u64."""
     common = promote(map(type_of, values))
-    return Type(dtypes.u64) if common == (i64, True) and not all(fits(x, i64) for x in values) else common
+    is_huge = common == INTEGER_LITERAL and not all(fits(value, i64) for value in values)
+    return Type(dtypes.u64) if is_huge else common
 
 
 def accumulator(dtype: DType) -> DType:
@@ -103,7 +120,7 @@ def convert(cx: Context, value: Any, dtype: DType) -> SSAValue:
 
 
 def cast(cx: Context, value: Any, dtype: DType) -> SSAValue:
-    type_of(value)
+    expect_numbers(value)
     if isinstance(value, Value):
         return _cast_choices(cx, value.ssa, dtype, _MAX_SELECT_DEPTH if value.weak else 0)
     if isinstance(value, float):
@@ -113,7 +130,7 @@ def cast(cx: Context, value: Any, dtype: DType) -> SSAValue:
         return cx.constant((value - low) % (high - low + 1) + low, dtype)
     if dtype is bool_:
         return cx.constant(bool(value), dtype)
-    if 1 << 53 < abs(value) < 1 << 63:
+    if 1 << 53 < abs(value) < 1 << 63:  # Going through a Python float would round twice.
         return cx.cast(cx.constant(int(value), i64), dtype)
     try:
         return cx.constant(float(value), dtype)
@@ -124,15 +141,10 @@ def cast(cx: Context, value: Any, dtype: DType) -> SSAValue:
 def _cast_choices(cx: Context, value: SSAValue, dtype: DType, depth: int) -> SSAValue:
     """Casts the literals that a `select` chooses from, so that no 64-bit value exists at run time."""
     op = value.owner
-    if (
-        depth
-        and types.dtype_of(value) is not dtype
-        and isinstance(op, tc.ApplyOp)
-        and op.function.name == "select"
-    ):
-        return cx.apply(
-            "select", op.inputs[0], *(_cast_choices(cx, x, dtype, depth - 1) for x in op.inputs[1:])
-        )
+    goes_on = depth > 0 and types.dtype_of(value) is not dtype
+    if goes_on and isinstance(op, tc.ApplyOp) and op.function.name == "select":
+        condition, *choices = op.inputs
+        return cx.apply("select", condition, *(_cast_choices(cx, x, dtype, depth - 1) for x in choices))
     return cx.cast(value, dtype)
 
 
@@ -193,6 +205,7 @@ def apply(cx: Context, name: str, *operands: Any) -> Any:
         return Value(result)
     if common.dtype.is_float:
         return Value(result, weak=True)
+    # A choice among literals stays one, so work out every number that the result may be.
     choices = [np.array(sorted(literals_of(operand)), np.int64) for operand in operands]
     if prod(map(len, choices)) > _MAX_LITERALS:
         return Value(result)

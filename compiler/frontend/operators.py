@@ -1,4 +1,4 @@
-"""Python's operators."""
+"""Arithmetic and logical operators."""
 
 import ast
 import operator
@@ -11,13 +11,11 @@ from tilecc.compiler.dialects import tc, types
 from tilecc.compiler.dialects.builder import constant_of
 from tilecc.compiler.frontend import limits, matmul, numbers, shapes
 from tilecc.compiler.frontend.context import Context
-from tilecc.compiler.frontend.sequences import items_of
 from tilecc.compiler.frontend.values import (
     ArrayRef,
     Rejected,
     Value,
     describe,
-    is_number,
     is_static,
     known,
     mismatch,
@@ -41,15 +39,7 @@ BINARY: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
     ast.BitXor: ("xor", operator.xor),
     ast.MatMult: ("matmul", operator.matmul),
 }
-COMPARISONS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
-    ast.Eq: ("eq", operator.eq),
-    ast.NotEq: ("ne", operator.ne),
-    ast.Lt: ("lt", operator.lt),
-    ast.LtE: ("le", operator.le),
-    ast.Gt: ("gt", operator.gt),
-    ast.GtE: ("ge", operator.ge),
-}
-_PYTHON = dict((*BINARY.values(), *COMPARISONS.values()))
+_PYTHON = dict(BINARY.values())
 _MAX_FLOAT_POWER = 4
 
 
@@ -58,7 +48,7 @@ def binary(cx: Context, name: str, a: Any, b: Any) -> Any:
         return matmul.mma(cx, a, b)
     if isinstance(a, tuple | str) or isinstance(b, tuple | str):
         return _on_sequences(cx, name, known(a), known(b))
-    numbers.type_of(a), numbers.type_of(b)
+    numbers.expect_numbers(a, b)
     if not isinstance(a, Value) and not isinstance(b, Value):
         return _on_literals(cx, name, a, b)
     if name == "pow":
@@ -137,12 +127,18 @@ def _power(cx: Context, base: Any, exponent: Any) -> Any:
     factor = numbers.convert(cx, base, dtype)
     if isinstance(count, Value):
         return Value(_integer_power(cx, factor, numbers.convert(cx, count, dtype)))
-    result = None
-    for bit in f"{int(count):b}".lstrip("0"):
-        result = factor if result is None else cx.apply("mul", result, result)
-        if bit == "1" and result is not factor:
-            result = cx.apply("mul", result, factor)
-    return Value(result or shapes.fill(cx, cx.constant(1, dtype), shape_of(base)), keeps_weak)
+    return Value(_constant_power(cx, factor, int(count)), keeps_weak)
+
+
+def _constant_power(cx: Context, base: SSAValue, count: int) -> SSAValue:
+    if count == 0:
+        return shapes.fill(cx, cx.constant(1, types.dtype_of(base)), types.shape_of(base))
+    result = base
+    for bit in f"{count:b}"[1:]:
+        result = cx.apply("mul", result, result)
+        if bit == "1":
+            result = cx.apply("mul", result, base)
+    return result
 
 
 def _integer_power(cx: Context, base: SSAValue, exponent: SSAValue) -> SSAValue:
@@ -167,14 +163,14 @@ def _integer_power(cx: Context, base: SSAValue, exponent: SSAValue) -> SSAValue:
 def unary(cx: Context, op: ast.unaryop, value: Any) -> Any:
     if isinstance(op, ast.Not):
         return negate(cx, truth(cx, value))
-    numbers.type_of(value)
+    numbers.expect_numbers(value)
     if isinstance(op, ast.UAdd):
         return value
     if isinstance(op, ast.USub):
         return numbers.apply(cx, "neg", value) if isinstance(value, Value) else -value
-    return (
-        ~value if isinstance(value, int) and not isinstance(value, bool) else numbers.apply(cx, "not", value)
-    )
+    if isinstance(value, int) and not isinstance(value, bool):
+        return ~value
+    return numbers.apply(cx, "not", value)
 
 
 def negate(cx: Context, condition: bool | Value) -> bool | Value:
@@ -194,60 +190,3 @@ def truth(cx: Context, value: Any) -> bool | Value:
     if isinstance(value, tuple) or is_static(value):
         return bool(value)
     raise mismatch("expected a condition", value, "use `is not None`" if isinstance(value, ArrayRef) else "")
-
-
-def compare(cx: Context, op: ast.cmpop, a: Any, b: Any) -> Any:
-    if isinstance(op, ast.Is | ast.IsNot):
-        return _identical(a, b) == isinstance(op, ast.Is)
-    if isinstance(op, ast.In | ast.NotIn):
-        found = _contains(cx, b, a)
-        return found if isinstance(op, ast.In) else negate(cx, found)
-    return relation(cx, COMPARISONS[type(op)][0], a, b)
-
-
-def _identical(a: Any, b: Any) -> bool:
-    if a is None or b is None or (is_static(a) and is_static(b)):
-        return a is b
-    raise Rejected("E0101", "`is` compares only with None, or two compile-time values", "use `==`")
-
-
-def _contains(cx: Context, container: Any, item: Any) -> Any:
-    if isinstance(container, str) and isinstance(item, str):
-        return item in container
-    if isinstance(container, range) and isinstance(known(item), int):
-        return known(item) in container
-    items = sorted(container, key=repr) if isinstance(container, frozenset) else items_of(cx, container)
-    found = False
-    for candidate in items:
-        found = binary(cx, "or", found, relation(cx, "eq", item, candidate))
-    return truth(cx, found)
-
-
-def relation(cx: Context, name: str, a: Any, b: Any) -> Any:
-    if is_static(a) and is_static(b):
-        try:
-            return bool(_PYTHON[name](a, b))
-        except TypeError:
-            pass
-    elif is_number(a) and is_number(b):
-        return _relate_numbers(cx, name, a, b)
-    elif name in ("eq", "ne") and (a is None or b is None):
-        return name == "ne"
-    elif name in ("eq", "ne") and isinstance(a, tuple) and isinstance(b, tuple):
-        equal = len(a) == len(b)
-        for pair in zip(a, b, strict=True) if equal else ():
-            equal = binary(cx, "and", equal, truth(cx, relation(cx, "eq", *pair)))
-        return equal if name == "eq" else negate(cx, equal)
-    raise Rejected("E0201", f"cannot compare {describe(a)} with {describe(b)}")
-
-
-def _relate_numbers(cx: Context, name: str, a: Any, b: Any) -> Any:
-    dtype = numbers.promote(map(numbers.type_of, (a, b))).dtype
-    if numbers.fits(a, dtype) and numbers.fits(b, dtype):
-        return numbers.apply(cx, name, a, b)
-    # As in NumPy, a comparison with an integer outside the other operand's range is exact.
-    if isinstance(a, Value) and isinstance(b, Value):
-        wide = i64 if dtype is not u64 else dtype
-        return numbers.apply(cx, name, *(Value(numbers.convert(cx, x, wide)) for x in (a, b)))
-    answer = _PYTHON[name](*(0 if isinstance(x, Value) else x for x in (a, b)))
-    return Value(shapes.fill(cx, cx.constant(answer, bool_), shape_of(a) or shape_of(b)))

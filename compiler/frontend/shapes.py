@@ -16,8 +16,12 @@ from tilecc.core.limits import MAX_TILE_ELEMENTS
 Shape = tuple[int, ...]
 
 
+def is_power_of_2(number: int) -> bool:
+    return number > 0 and number.bit_count() == 1
+
+
 def checked(shape: Shape) -> Shape:
-    if any(size < 1 or size & size - 1 for size in shape):
+    if not all(map(is_power_of_2, shape)):
         raise Rejected(
             "E0205",
             f"every size of a tile must be a power of two, and this one's shape is {shape}",

@@ -89,7 +89,8 @@ def _of_tile(cx: Context, value: SSAValue, items: tuple[Any, ...]) -> SSAValue:
         chosen = _chosen(item, source[axis])
         if len(chosen) < source[axis]:
             value = cx.value(tile.SliceOp(value, axis, chosen.start, chosen.step, len(chosen)))
-        shape += [len(chosen)] if isinstance(item, slice) else []
+        if isinstance(item, slice):
+            shape.append(len(chosen))
         axis += 1
     return shapes.reshape(cx, value, tuple(shape))
 
@@ -99,7 +100,7 @@ def _chosen(item: Any, size: int) -> range:
         chosen = range(size)[item]
         if len(chosen) == 1:
             return range(chosen.start, chosen.start + 1)
-        if len(chosen).bit_count() != 1 or chosen.step < 0 or chosen.step.bit_count() != 1:
+        if not (shapes.is_power_of_2(len(chosen)) and shapes.is_power_of_2(chosen.step)):
             raise Rejected(
                 "E0205",
                 f"this slice has length {len(chosen)} and step {chosen.step}; both must be powers of two",

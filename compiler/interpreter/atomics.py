@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tilecc.compiler.interpreter.batch import Launch
+from tilecc.compiler.interpreter.grouping import runs
 from tilecc.core.elementwise import Values
 
 
@@ -34,15 +35,13 @@ def update(
     if kind == "load" or not len(before):
         return before
     old = _in_order(kind, array, index, values)
-    launch.version += before.tobytes() != array[index].tobytes()
+    if before.tobytes() != array[index].tobytes():
+        launch.version += 1
     return np.zeros_like(old) if kind == "store" else old
 
 
 def _in_order(kind: str, array: Values, index: tuple[Values, ...], values: Sequence[Values]) -> Values:
-    places = np.ravel_multi_index(index, array.shape)
-    order = np.argsort(places, kind="stable")
-    starts = np.flatnonzero(np.diff(places[order], prepend=-1))
-    counts = np.diff(starts, append=len(order))
+    order, starts, counts = runs(np.ravel_multi_index(index, array.shape))
     targets = tuple(axis[order[starts]] for axis in index)
     current, old = array[targets], np.empty(len(order), array.dtype)
     combine = _UPDATES[kind]

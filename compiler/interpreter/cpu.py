@@ -2,11 +2,11 @@
 
 import sys
 from collections.abc import Sequence
-from functools import lru_cache
-from math import prod
+from functools import lru_cache, partial
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
 
 from tilecc.compiler.dialects import simt, tc
 from tilecc.compiler.dialects.module import kernels_of
@@ -42,16 +42,11 @@ def run_source(module: ModuleOp, arguments: Sequence[Any], grid: tuple[int, ...]
     (kernel,) = kernels_of(module)
     program, allocations, most_lanes = _translate(kernel)
     threads = kernel.settings.block if kernel.settings.track == "simt" else (1, 1, 1)
-    lanes = prod(threads) + -prod(threads) % program.group_size
-    launch = Launch(
-        kernel, dict(zip(kernel.body.block.args, arguments, strict=True)), grid, grid, threads, lanes
-    )
+    given: dict[SSAValue, Any] = dict(zip(kernel.body.block.args, arguments, strict=True))
+    launch = Launch(kernel, given, grid, grid, threads, program.lanes_for(threads))
+    make_batch = partial(indexed.SourceBatch, launch, allocations=allocations)
     try:
-        run_batches(
-            program.batches(
-                launch, lambda blocks: indexed.SourceBatch(launch, blocks, allocations), most_lanes
-            )
-        )
+        run_batches(program.batches(launch, make_batch, most_lanes))
     finally:
         sys.stdout.write("".join(launch.output))
     return launch.fault

@@ -55,6 +55,10 @@ class Program:
         self._block(kernel.body.block, None)
         self._widest = max((size_of(value) for op in self.ops for value in op.results), default=1)
 
+    def lanes_for(self, block: tuple[int, int, int]) -> int:
+        """A block's threads, rounded up to whole groups."""
+        return -(-prod(block) // self.group_size) * self.group_size
+
     def batches(self, launch: Launch, make: Callable[[range], Batch], most: int) -> Iterator[Batch]:
         """Whole clusters of at most `most` lanes, and few enough to keep each value in the cache."""
         cluster, total = self.kernel.settings.cluster, prod(launch.blocks)
@@ -79,7 +83,7 @@ class Program:
     def compute(self, op: Operation, function: Callable[..., Values], *operands: Operand) -> None:
         """The op's result is `function(*operands)`."""
         result, inputs = self._slots[op.results[0]], self.slots(operands)
-        if len(inputs) == 2:
+        if len(inputs) == 2:  # The commonest case, spelt out for speed.
             left, right = inputs
 
             def step(strand: Strand) -> None:

@@ -11,14 +11,8 @@ from tilecc.compiler.dialects.effects import ORDERS
 from tilecc.compiler.frontend import arrays, numbers, partitions, shapes
 from tilecc.compiler.frontend.context import Context
 from tilecc.compiler.frontend.registry import intrinsic
-from tilecc.compiler.frontend.values import (
-    ArrayRef,
-    Rejected,
-    Value,
-    mismatch,
-    shape_of,
-)
-from tilecc.core.dtypes import bool_, i64
+from tilecc.compiler.frontend.values import ArrayRef, Rejected, Value, mismatch, shape_of
+from tilecc.core.dtypes import DType, bool_, i64
 from tilecc.core.language.arrays import Atomic, Partition
 
 _Offsets = Sequence[SSAValue]
@@ -162,6 +156,14 @@ def scatter(cx: Context, array: ArrayRef, indices: Any, value: Any, *, mask: Any
     arrays.set_item(cx, array, indices, value, mask)
 
 
+def _has_atomic(kind: str, dtype: DType) -> bool:
+    if kind in ("load", "store"):
+        return True
+    if kind in ("and", "or", "xor") and dtype.is_float:
+        return False
+    return dtype.bits >= 32 or (kind == "add" and dtype.is_float and dtype.bits == 16)
+
+
 def _atomic(kind: str, cx: Context, array: ArrayRef, index: Any, *values: Any, mask: Any, order: Any) -> Any:
     if not array.atomic_view and array.ownerships != {"atomic"}:
         can_view = cx.settings.track == "simt" and array.ownerships <= {"shared", "disjoint"}
@@ -170,14 +172,8 @@ def _atomic(kind: str, cx: Context, array: ArrayRef, index: Any, *values: Any, m
             f"`{kind}` is an atomic operation, and this array is not an Atomic",
             "take its view with `simt.atomic(...)`" if can_view else "declare it as an Atomic",
         )
-    dtype = array.dtype
-    fits = (
-        dtype.bits >= 32
-        or kind in ("load", "store")
-        or (kind == "add" and dtype.is_float and dtype.bits == 16)
-    )
-    if not fits or (dtype.is_float and kind in ("and", "or", "xor")):
-        raise Rejected("E0201", f"there is no atomic `{kind}` on {dtype}")
+    if not _has_atomic(kind, array.dtype):
+        raise Rejected("E0201", f"there is no atomic `{kind}` on {array.dtype}")
     if not isinstance(order, str) or order not in ORDERS:
         raise mismatch(f"`order` must be one of {', '.join(ORDERS)}", order)
     at = arrays.Elements(cx, array, index, mask, *values)

@@ -6,13 +6,13 @@ from functools import partial, reduce
 from types import BuiltinFunctionType
 from typing import Any
 
-from tilecc.compiler.frontend import limits, numbers, operators
+from tilecc.compiler.frontend import comparisons, limits, numbers, operators
 from tilecc.compiler.frontend.context import Context
 from tilecc.compiler.frontend.intrinsics.python import abs_, float_, int_
 from tilecc.compiler.frontend.registry import INTRINSICS, intrinsic
 from tilecc.compiler.frontend.sequences import items_of
 from tilecc.compiler.frontend.values import Rejected, Value, is_static, known, mismatch, shape_of
-from tilecc.core.dtypes import DTYPES, DType, bool_, f64, i64
+from tilecc.core.dtypes import DTYPES, bool_, f64, i64
 from tilecc.core.elementwise import FUNCTIONS
 from tilecc.core.language import common
 
@@ -46,14 +46,6 @@ for _name in ("floor", "ceil", "trunc"):
     intrinsic(getattr(math, _name))(partial(_to_integer, _name))
 
 
-def read_dtype(given: Any) -> DType:
-    if isinstance(given, DType):
-        return given
-    if given is int or given is bool:
-        return i64 if given is int else bool_
-    raise mismatch("expected a dtype such as `tc.f32`", given)
-
-
 @intrinsic(common.where)
 def where(cx: Context, condition: Any, a: Any, b: Any) -> Value:
     return numbers.select(cx, numbers.cast(cx, condition, bool_), a, b)
@@ -61,7 +53,7 @@ def where(cx: Context, condition: Any, a: Any, b: Any) -> Value:
 
 @intrinsic(common.bitcast)
 def bitcast(cx: Context, x: Any, dtype: Any) -> Value:
-    dtype, (source, weak) = read_dtype(dtype), numbers.type_of(x)
+    dtype, (source, weak) = numbers.read_dtype(dtype), numbers.type_of(x)
     if weak and dtype.bits >= 32:
         # A literal takes the width that is asked for.
         kind = "f" if source.is_float else "i" if min(numbers.literals_of(x)) < 0 else "u"
@@ -114,7 +106,9 @@ def log(cx: Context, x: Any, base: Any = None, /) -> Any:
 
 @intrinsic(math.hypot)
 def hypot(cx: Context, *sides: Any) -> Any:
-    return reduce(partial(numbers.apply, cx, "hypot"), sides if len(sides) > 1 else (*sides, 0.0, 0.0)[:2])
+    while len(sides) < 2:
+        sides = (*sides, 0.0)
+    return reduce(partial(numbers.apply, cx, "hypot"), sides)
 
 
 @intrinsic(math.ldexp)
@@ -144,12 +138,12 @@ def isinf(cx: Context, x: Any, /) -> Any:
     magnitude = abs_(cx, _floating(cx, x))
     if numbers.type_of(magnitude).dtype.bits == 8:  # A cast to f8 would saturate the infinity.
         magnitude = float_(cx, magnitude)
-    return operators.relation(cx, "eq", magnitude, math.inf)
+    return comparisons.relation(cx, "eq", magnitude, math.inf)
 
 
 @intrinsic(math.isfinite)
 def isfinite(cx: Context, x: Any, /) -> Any:
-    return operators.relation(cx, "lt", abs_(cx, float_(cx, x)), math.inf)
+    return comparisons.relation(cx, "lt", abs_(cx, float_(cx, x)), math.inf)
 
 
 @intrinsic(math.isclose)

@@ -5,7 +5,7 @@ import operator
 from functools import partial, reduce
 from typing import Any
 
-from tilecc.compiler.frontend import arrays, numbers, operators
+from tilecc.compiler.frontend import arrays, comparisons, numbers, operators
 from tilecc.compiler.frontend.context import Context
 from tilecc.compiler.frontend.registry import intrinsic
 from tilecc.compiler.frontend.sequences import items_of
@@ -31,12 +31,12 @@ def _binary(name: str, cx: Context, a: Any, b: Any, /) -> Any:
 
 
 def _relation(name: str, cx: Context, a: Any, b: Any, /) -> Any:
-    return operators.relation(cx, name, a, b)
+    return comparisons.relation(cx, name, a, b)
 
 
 for _name, _function in operators.BINARY.values():
     intrinsic(_function)(partial(_binary, _name))
-for _name, _function in operators.COMPARISONS.values():
+for _name, _function in comparisons.COMPARISONS.values():
     intrinsic(_function)(partial(_relation, _name))
 intrinsic(pow)(partial(_binary, "pow"))
 intrinsic(operator.neg)(lambda cx, x, /: operators.unary(cx, ast.USub(), x))
@@ -102,7 +102,7 @@ def _reducible(cx: Context, value: Any, name: str) -> tuple[Any, ...]:
     return items_of(cx, value)
 
 
-def extremum(name: str, cx: Context, first: Any, /, *others: Any) -> Any:
+def _extremum(name: str, cx: Context, first: Any, /, *others: Any) -> Any:
     items = (first, *others) if others else _reducible(cx, first, name)
     if not items:
         raise Rejected("E0201", f"`{name}` of an empty sequence")
@@ -111,8 +111,8 @@ def extremum(name: str, cx: Context, first: Any, /, *others: Any) -> Any:
     return reduce(partial(numbers.apply, cx, name), items)
 
 
-intrinsic(min)(partial(extremum, "min"))
-intrinsic(max)(partial(extremum, "max"))
+intrinsic(min)(partial(_extremum, "min"))
+intrinsic(max)(partial(_extremum, "max"))
 
 
 @intrinsic(sum)

@@ -62,12 +62,13 @@ def _operand(cx: Context, function: str, value: Any) -> SSAValue:
     source = read_tile(cx, value)
     if function in ("and", "or"):
         return cx.cast(source, bool_)
-    return (
-        cx.cast(source, numbers.accumulator(types.dtype_of(source))) if function in ("add", "mul") else source
-    )
+    if function in ("add", "mul"):
+        return cx.cast(source, numbers.accumulator(types.dtype_of(source)))
+    return source
 
 
 def _by_row(cx: Context, function: str) -> Combine:
+    """Combines by a row of the elementwise table."""
     return lambda left, right: [cx.apply(function, left[0], right[0])]
 
 
@@ -126,11 +127,9 @@ class _UserFold:
             self._scalars(identity, "the identity")
 
     def pack(self, values: Scalars) -> Any:
-        return (
-            retuple(type(self.tiles), map(Value, values))
-            if isinstance(self.tiles, tuple)
-            else Value(values[0])
-        )
+        if isinstance(self.tiles, tuple):
+            return retuple(type(self.tiles), map(Value, values))
+        return Value(values[0])
 
     def _scalars(self, given: Any, subject: str) -> Scalars:
         items = as_tuple(given)
@@ -163,6 +162,7 @@ def _arrange(
 
 @intrinsic(language.reduce, track="tile", own_signature=True)
 def reduce(cx: Context, *args: Any, **kwargs: Any) -> Any:
+    """Beside the documented order of arguments, it takes those of `functools`, Triton and `tile.sum`."""
     orders = (
         "t function identity axis keepdims",
         "function t identity axis keepdims",

@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from tilecc.compiler.dialects import simt, types
 from tilecc.compiler.frontend import numbers, operators, positions
 from tilecc.compiler.frontend.context import Context
-from tilecc.compiler.frontend.intrinsics.maths import read_dtype
+from tilecc.compiler.frontend.numbers import read_dtype
 from tilecc.compiler.frontend.registry import intrinsic
 from tilecc.compiler.frontend.values import (
     ArrayRef,

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from tilecc.compiler.dialects import tile, types
 from tilecc.compiler.frontend import matmul, numbers, shapes
 from tilecc.compiler.frontend.context import Context
-from tilecc.compiler.frontend.intrinsics.maths import read_dtype
+from tilecc.compiler.frontend.numbers import read_dtype
 from tilecc.compiler.frontend.registry import intrinsic
 from tilecc.compiler.frontend.sequences import items_of
 from tilecc.compiler.frontend.values import Rejected, Value, constant_int, mismatch, shape_of

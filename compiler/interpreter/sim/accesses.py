@@ -8,9 +8,10 @@ from tilecc.compiler.dialects import hardware, memory, tc
 from tilecc.compiler.dialects.types import dtype_of, shape_of, size_of
 from tilecc.compiler.interpreter import atomics
 from tilecc.compiler.interpreter.batch import Lanes
+from tilecc.compiler.interpreter.grouping import grouped
 from tilecc.compiler.interpreter.program import Program, Rules
 from tilecc.compiler.interpreter.sim.clocks import join, merge
-from tilecc.compiler.interpreter.sim.machine import Machine, grouped
+from tilecc.compiler.interpreter.sim.machine import Machine
 from tilecc.compiler.interpreter.sim.shadow import Effect
 from tilecc.compiler.interpreter.sim.spaces import Space
 from tilecc.core.elementwise import Values
@@ -142,17 +143,20 @@ def _pass_messages(
             message = {} if kind == "store" else space.messages.get(address, {})
             if releases:
                 message = merge(message, clocks.message(cluster, clocks.release(actors, machine.now)))
-            elif kind != "load" and (
-                fenced := [machine.fenced[a] for a in actors.tolist() if a in machine.fenced]
-            ):
+            elif kind != "load" and (fenced := _fenced_clocks(machine, actors)):
                 message = merge(message, clocks.message(cluster, reduce(join, fenced)))
             space.messages[address] = message
-            if message and kind != "store":
-                if acquires:
-                    clocks.receive(actors, message)
-                elif machine.simulation.survey.has_fences:
-                    _, earlier = machine.observed.get((id(message), cluster), (message, actors))
-                    machine.observed[id(message), cluster] = message, np.union1d(earlier, actors)
+            if not message or kind == "store":
+                continue
+            if acquires:
+                clocks.receive(actors, message)
+            elif machine.simulation.survey.has_fences:
+                _, earlier = machine.observed.get((id(message), cluster), (message, actors))
+                machine.observed[id(message), cluster] = message, np.union1d(earlier, actors)
+
+
+def _fenced_clocks(machine: Machine, lanes: Values) -> list[Values]:
+    return [machine.fenced[lane] for lane in lanes.tolist() if lane in machine.fenced]
 
 
 def _fence(op: tc.FenceOp, program: Program) -> None:

@@ -9,9 +9,10 @@ from xdsl.ir import Operation
 from tilecc.compiler.dialects import simt
 from tilecc.compiler.interpreter.batch import Lanes
 from tilecc.compiler.interpreter.collectives import BLOCK, WARP, meet
+from tilecc.compiler.interpreter.grouping import grouped
 from tilecc.compiler.interpreter.program import Program, Rules
 from tilecc.compiler.interpreter.sim.clocks import NOTHING, join
-from tilecc.compiler.interpreter.sim.machine import Machine, grouped
+from tilecc.compiler.interpreter.sim.machine import Machine
 from tilecc.compiler.interpreter.sim.mbarriers import fenced_initialisations
 from tilecc.core.elementwise import Values
 
@@ -21,6 +22,7 @@ def _synchronise(op: Operation, program: Program, group: int) -> None:
         size = group or machine.launch.lanes_per_block
         firsts = np.flatnonzero(lanes.mask[::size]) * size
         machine.clocks.meet(firsts[:, None] + np.arange(min(size, prod(machine.launch.threads))), machine.now)
+        # Where nothing is in flight, a barrier of every thread lets the shadow forget all earlier accesses.
         is_total = group == BLOCK and lanes.count == machine.everyone.count and machine.cluster_size == 1
         if is_total and machine.simulation.survey.is_synchronous and machine.shared.shadow:
             machine.shared.shadow.settle(machine.now)
@@ -40,7 +42,8 @@ class _Counted:
 
     def arrive(self, lanes: Values, clock: Values, waits: bool = True) -> None:
         self.arrived.append(lanes)
-        self.waiting += [lanes] * waits
+        if waits:
+            self.waiting.append(lanes)
         self.clock = join(self.clock, clock)
 
     def complete(self, machine: Machine) -> None:

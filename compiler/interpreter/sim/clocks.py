@@ -130,9 +130,8 @@ class Clocks:
         """Whether each access, by an agent at a time, happens before what its lane does next."""
         clusters, columns, rows = agents >> COLUMN_BITS, agents & _COLUMN_MASK, self._row_of[lanes]
         known = self._rows[rows, np.minimum(columns, self._rows.shape[1] - 1)] >= times
-        over: Values = (times == 0) | (clusters == self.cluster[lanes]) & (
-            known | (columns == self.own[lanes])
-        )
+        is_near, is_own = clusters == self.cluster[lanes], columns == self.own[lanes]
+        over: Values = (times == 0) | (is_near & (known | is_own))
         for column, message in reversed(self._imports.items()):
             if over.all():
                 break

@@ -1,6 +1,5 @@
 """The state of a simulated launch, and the checks that every access goes through."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,64 +7,15 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from tilecc.compiler.dialects import hardware, memory, simt, tc
-from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of
+from tilecc.compiler.dialects import simt
+from tilecc.compiler.dialects.types import dtype_of
 from tilecc.compiler.interpreter.batch import Batch, Launch
 from tilecc.compiler.interpreter.errors import SimulationError, place
 from tilecc.compiler.interpreter.sim.clocks import COLUMN_BITS, Clocks, CommitGroups
 from tilecc.compiler.interpreter.sim.shadow import Access, Effect, Race
 from tilecc.compiler.interpreter.sim.spaces import SHARED_BASE, Region, Space
+from tilecc.compiler.interpreter.sim.survey import Survey, bytes_of
 from tilecc.core.elementwise import Values
-
-
-def _bytes(op: simt.AllocOp) -> int:
-    info = array_of(op.result)
-    return int(np.prod(info.static_shape)) * info.dtype.itemsize
-
-
-class Survey:
-    """What is worth knowing about a kernel before it runs."""
-
-    def __init__(self, kernel: tc.KernelOp) -> None:
-        self._ops = list(kernel.walk())
-        self.allocations = self._all(simt.AllocOp)
-        self.has_copies = bool(self._all(hardware.CopyAsyncOp))
-        self.has_async_reads = bool(self._all(hardware.WgmmaOp | hardware.TmaStoreOp))
-        self.is_synchronous = not (self.has_copies or self.has_async_reads or self._all(hardware.TmaLoadOp))
-        self.has_fences = bool(self._all(tc.FenceOp))
-        updates = self._all(memory.UpdateOp)
-        self.has_messages = self.has_fences or any(op.order.data != "relaxed" for op in updates)
-        stored = {op.array for op in self._all(memory.WriteOp)}
-        stored |= {op.map.owner.array for op in self._all(hardware.TmaStoreOp)}
-        updated = {op.array for op in updates if op.kind.data != "load"}
-        self.written = stored | updated
-        self.may_race = stored | (updated & {op.array for op in self._all(memory.ReadOp)})
-        self.arrays = [value for value in kernel.body.block.args if isinstance(value.type, ArrayType)]
-        self.offsets: dict[simt.AllocOp, int] = {}
-        self.shared_bytes = kernel.settings.shared_bytes
-        for op in self.allocations:
-            if array_of(op.result).ownership == "shared":
-                self._place(op, kernel.settings.shared_bytes)
-        sizes = (
-            self._access_size(op) for op in self._all(memory.FlatAccessOp) if op.array.owner in self.offsets
-        )
-        self.shared_cell = min(sizes, default=16)
-
-    def _all(self, kind: Any) -> list[Any]:
-        return [op for op in self._ops if isinstance(op, kind)]
-
-    def _place(self, op: simt.AllocOp, limit: int) -> None:
-        if op.offset is None:
-            raise SimulationError("unsupported", "shared memory has not been allocated yet", op)
-        self.offsets[op] = op.offset.data
-        if op.offset.data % op.alignment.data or op.offset.data + _bytes(op) > limit:
-            message = f"`{op.array_name.data}` is misaligned, or ends past the block's {limit} shared bytes"
-            raise SimulationError("bounds", message, op)
-
-    @staticmethod
-    def _access_size(op: Any) -> int:
-        value = op.value if isinstance(op, memory.WriteOp) else op.result
-        return dtype_of(value).itemsize * (1 if isinstance(op, memory.UpdateOp) else int(op.width.data))
 
 
 @dataclass(eq=False)
@@ -92,7 +42,8 @@ class Machine(Batch):
             self.size, per_cluster, blocks.start // size, survey.has_copies, survey.has_async_reads
         )
         self.shared_stride = survey.shared_bytes + -survey.shared_bytes % 1024
-        self.shared = Space(self._unwritten(len(blocks) * self.shared_stride), survey.shared_cell, True, True)
+        shared = self._unwritten(len(blocks) * self.shared_stride)
+        self.shared = Space(shared, survey.shared_cell, is_tracked=True, is_scratch=True)
         self.window = self._shared_region("shared memory", 0, survey.shared_bytes, 1)
         self.regions = simulation.regions | {op.result: self._allocate(op) for op in survey.allocations}
         self.barriers: dict[Any, Any] = {}
@@ -106,6 +57,7 @@ class Machine(Batch):
         self.initialisations_fenced = np.zeros(self.size, np.int32)
         """When each lane last fenced its mbarrier initialisations."""
         self._obligations: dict[tuple[int, int], int] = {}
+        """By block and agent, the time of the access that the block must outlive."""
 
     def _unwritten(self, size: int) -> Values:
         return np.full(size, self.simulation.filler, np.uint8)
@@ -115,10 +67,10 @@ class Machine(Batch):
         return Region(name, self.shared, origins, 0, size, SHARED_BASE + offset, itemsize)
 
     def _allocate(self, op: simt.AllocOp) -> Region:
-        name, size, itemsize = op.array_name.data, _bytes(op), dtype_of(op.result).itemsize
+        name, size, itemsize = op.array_name.data, bytes_of(op), dtype_of(op.result).itemsize
         if (offset := self.simulation.survey.offsets.get(op)) is not None:
             return self._shared_region(name, offset, size, itemsize)
-        space = Space(self._unwritten(self.size * size), itemsize, False, True)
+        space = Space(self._unwritten(self.size * size), itemsize, is_tracked=False, is_scratch=True)
         return Region(name, space, np.arange(self.size) * size, 0, size, op.alignment.data, itemsize)
 
     @cached_property
@@ -141,7 +93,7 @@ class Machine(Batch):
         if region.elements is not None and not outside.any():
             cells = region.space.cells(offsets - region.low, size)
             outside = np.asarray(~region.elements[cells].reshape(len(offsets), -1).all(axis=1))
-        misaligned = (offsets + region.pointer) & (alignment or size) - 1
+        misaligned = (offsets + region.pointer) & ((alignment or size) - 1)
         if outside.any() or misaligned.any():
             first = (outside if outside.any() else misaligned != 0).argmax()
             what = (
@@ -168,7 +120,8 @@ class Machine(Batch):
         """
         self.check(region, lanes, offsets, size)
         space, addresses = region.space, region.addresses(lanes if via is None else via, offsets)
-        self.launch.version += effect is Effect.WRITE
+        if effect is Effect.WRITE:
+            self.launch.version += 1
         if not len(addresses) or (space.shadow is None and space.written is None):
             return addresses
         cells = space.cells(addresses, size)
@@ -196,9 +149,8 @@ class Machine(Batch):
     def _agent_name(self, agent: int) -> str:
         cluster, column = divmod(agent, 1 << COLUMN_BITS)
         if column >= self.clocks.threads:
-            return f"an asynchronous operation of block {cluster * self.cluster_size}" + (
-                "'s cluster" * (self.cluster_size > 1)
-            )
+            whose = "'s cluster" if self.cluster_size > 1 else ""
+            return f"an asynchronous operation of block {cluster * self.cluster_size}{whose}"
         rank, thread = divmod(column, self.launch.lanes_per_block)
         return f"thread {thread} of block {cluster * self.cluster_size + rank}"
 
@@ -229,13 +181,3 @@ class Machine(Batch):
             if not self.clocks.is_over(lanes, np.full(len(lanes), agent), np.array(time)).any():
                 message = f"block {self.blocks[block]} may exit while this still uses its shared memory"
                 raise SimulationError("race", message, self.simulation.history[time] or self.op)
-
-
-def grouped(keys: Values) -> Iterator[tuple[int, Any]]:
-    """Each distinct key, and an index for the entries that have it."""
-    if len(keys) and (keys == keys[0]).all():
-        yield int(keys[0]), slice(None)
-    elif len(keys):
-        order = np.argsort(keys, kind="stable")
-        for part in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-            yield int(keys[part[0]]), part

@@ -9,9 +9,10 @@ from xdsl.ir import SSAValue
 
 from tilecc.compiler.dialects import hardware
 from tilecc.compiler.interpreter.batch import Lanes
+from tilecc.compiler.interpreter.grouping import grouped
 from tilecc.compiler.interpreter.program import Program, Rules
 from tilecc.compiler.interpreter.sim.clocks import NOTHING, join, moment
-from tilecc.compiler.interpreter.sim.machine import Machine, grouped
+from tilecc.compiler.interpreter.sim.machine import Machine
 from tilecc.core.elementwise import Values
 
 _SIZE = 8
@@ -71,11 +72,8 @@ def fenced_initialisations(machine: Machine, lanes: Values) -> Values:
 
 
 def _is_initialised(machine: Machine, barrier: Mbarrier, users: Values) -> bool:
-    clocks, lanes, time = (
-        machine.clocks,
-        np.full(len(users), barrier.initialiser),
-        np.array(barrier.initialised_at),
-    )
+    clocks, time = machine.clocks, np.array(barrier.initialised_at)
+    lanes = np.full(len(users), barrier.initialiser)
     known = clocks.is_over(users, clocks.agents(lanes, _initialisations(machine, barrier.initialiser)), time)
     return bool(known.all() or (known | clocks.is_over(users, clocks.agents(lanes), time)).all())
 
@@ -143,11 +141,8 @@ def _mbarrier(op: hardware.MbarrierOp, program: Program) -> None:
         machine: Machine, lanes: Lanes, offset: Values, argument: Values, mask: Values | None
     ) -> Values | None:
         acting = lanes if mask is None else Lanes(lanes.mask & mask)
-        operands = (
-            acting.numbers,
-            acting.take(offset).astype(np.int64),
-            acting.take(argument).astype(np.int64),
-        )
+        offsets, arguments = (acting.take(value).astype(np.int64) for value in (offset, argument))
+        operands = acting.numbers, offsets, arguments
         if kind == "wait":
             return ~_wait(machine, op.barriers, *operands)
         if kind == "init":

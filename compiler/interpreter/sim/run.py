@@ -18,8 +18,9 @@ from tilecc.compiler.interpreter.batch import Launch, RanTooLong, run_batches
 from tilecc.compiler.interpreter.errors import SimulationError, place
 from tilecc.compiler.interpreter.program import Program, Rules
 from tilecc.compiler.interpreter.sim import accesses, barriers, copies, instructions, matrices, mbarriers
-from tilecc.compiler.interpreter.sim.machine import Machine, Simulation, Survey
+from tilecc.compiler.interpreter.sim.machine import Machine, Simulation
 from tilecc.compiler.interpreter.sim.spaces import global_region
+from tilecc.compiler.interpreter.sim.survey import Survey
 from tilecc.core.manifest import Fault
 
 _MOST_LANES = 1 << 12
@@ -53,14 +54,14 @@ def run_lowered(module: ModuleOp, arguments: Sequence[Any], grid: tuple[int, ...
     `SimulationError` for a race, divergence, deadlock, bad address or use of unwritten memory."""
     (kernel,) = kernels_of(module)
     program, survey = _translate(kernel)
-    settings, threads = kernel.settings, prod(kernel.settings.block)
+    settings = kernel.settings
     given: dict[SSAValue, Any] = dict(zip(kernel.body.block.args, arguments, strict=True))
     blocks = _hardware_grid(settings, grid)
     if prod(blocks) % settings.cluster:
         raise SimulationError(
             "protocol", f"{blocks} blocks are not whole clusters of {settings.cluster}", kernel
         )
-    launch = Launch(kernel, given, grid, blocks, settings.block, threads + -threads % program.group_size)
+    launch = Launch(kernel, given, grid, blocks, settings.block, program.lanes_for(settings.block))
     outputs = [given[array] for array in survey.arrays if array in survey.written]
     saved = [(output, output.copy()) for output in outputs] if survey.allocations else []
     try:

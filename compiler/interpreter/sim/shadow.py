@@ -5,6 +5,7 @@ from enum import IntFlag
 
 import numpy as np
 
+from tilecc.compiler.interpreter.grouping import runs
 from tilecc.compiler.interpreter.sim.clocks import Clocks
 from tilecc.core.elementwise import Values
 
@@ -17,7 +18,8 @@ class Effect(IntFlag):
 
     @property
     def verb(self) -> str:
-        return ("writes" if self >= Effect.ATOMIC_WRITE else "reads") + " it" + " atomically" * bool(self & 6)
+        verb = "writes it" if self >= Effect.ATOMIC_WRITE else "reads it"
+        return f"{verb} atomically" if self in (Effect.ATOMIC_READ, Effect.ATOMIC_WRITE) else verb
 
 
 _CONFLICTS = {
@@ -60,7 +62,9 @@ class Shadow:
         self._writer = np.zeros(cells, np.int64)
         self._written_at = np.zeros(cells, np.int32)
         self._logged = np.zeros(cells, np.uint8)
+        """The effects of the logged accesses to each cell."""
         self._marks = np.zeros(cells, np.int32)
+        """Zero, except during a search."""
         self._log: list[Access] = []
         self._settled = 0
 
@@ -94,9 +98,8 @@ class Shadow:
             raise Race(first, Effect.WRITE, int(self._writer[cells[first]]), access.time)
 
     def _search_log(self, access: Access, lanes: Values, clocks: Clocks) -> None:
-        order = np.argsort(access.cells, kind="stable")
-        starts = np.flatnonzero(np.diff(access.cells[order], prepend=-1))
-        counts, cells = np.diff(starts, append=len(order)), access.cells[order[starts]]
+        order, starts, counts = runs(access.cells)
+        cells = access.cells[order[starts]]
         self._marks[cells] = np.arange(1, len(cells) + 1)
         conflicts = _CONFLICTS[access.effect]
         for earlier in self._log:
@@ -109,10 +112,8 @@ class Shadow:
             groups = marks[hits] - 1
             repeats = counts[groups]
             within = np.arange(repeats.sum()) - (repeats.cumsum() - repeats).repeat(repeats)
-            positions, agents = (
-                order[starts[groups].repeat(repeats) + within],
-                earlier.agents[hits].repeat(repeats),
-            )
+            positions = order[starts[groups].repeat(repeats) + within]
+            agents = earlier.agents[hits].repeat(repeats)
             over = clocks.is_over(lanes[positions], agents, np.array(earlier.time))
             if not over.all():
                 first = over.argmin()

@@ -73,12 +73,14 @@ class Region:
 def global_region(name: str, array: Values, is_tracked: bool) -> Region:
     size, pointer = array.itemsize, array.ctypes.data
     if not array.size:
-        return Region(name, Space(np.zeros(0, np.uint8), size, False, False), 0, 0, 0, pointer, size)
+        nothing = Space(np.zeros(0, np.uint8), size, is_tracked=False, is_scratch=False)
+        return Region(name, nothing, 0, 0, 0, pointer, size)
     reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, array.strides, strict=True)]
     low, high = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + size
+    # The bytes start at the element with the lowest address, which a negative stride puts last.
     corner = array[(*(slice(-1, None) if reach < 0 else slice(1) for reach in reaches), None)]
     data = as_strided(corner.view(f"u{size}").reshape(1).view(np.uint8), (high - low,), (1,))
-    region = Region(name, Space(data, size, is_tracked, False), -low, low, high, pointer, size)
+    region = Region(name, Space(data, size, is_tracked, is_scratch=False), -low, low, high, pointer, size)
     if not (array.flags.c_contiguous or array.flags.f_contiguous):
         region.elements = np.zeros((high - low) // size, bool)
         shape = [extent if reach else 1 for extent, reach in zip(array.shape, reaches, strict=True)]
@@ -88,4 +90,5 @@ def global_region(name: str, array: Values, is_tracked: bool) -> Region:
 
 def swizzled(addresses: Values, width: int) -> Values:
     """The 16-byte chunks of each `width` bytes trade places, by the address bits from 7 up."""
-    return np.asarray(addresses ^ (addresses >> 7 & max(width // 16 - 1, 0)) << 4)
+    row = (addresses >> 7) & max(width // 16 - 1, 0)
+    return np.asarray(addresses ^ (row << 4))
