@@ -22,13 +22,21 @@ def with_rows(name: str, x: Any) -> tc.Array:
     return view
 
 
+def is_f8(dtype: tc.DType) -> bool:
+    return dtype.is_float and dtype.bits == 8
+
+
+def expect_infinity(dtype: tc.DType) -> None:
+    """Rows are padded with -inf, which a cast to f8 would make a number that counts."""
+    expect(not is_f8(dtype), f"cast {dtype} to a wider float first")
+
+
 def result(out: Any, like: Any, shape: tuple[int, ...], dtype: tc.DType) -> Any:
     """`out`, checked, or else a new array."""
     if out is None:
         return tc.empty_like(like, shape, dtype)
-    expect(
-        tc.asarray(out).shape == shape, f"`out` has shape {tc.asarray(out).shape}, but the result has {shape}"
-    )
+    given = tc.asarray(out).shape
+    expect(given == shape, f"`out` has shape {given}, but the result has {shape}")
     return out
 
 

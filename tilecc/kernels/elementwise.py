@@ -11,8 +11,8 @@ ADD_PIECE_BYTES = 4096
 
 
 @tile.kernel
-def add_pieces(z: Partition[T, ...], x: Tensor[T, ...], y: Tensor[T, ...]) -> None:  # type: ignore[misc]
-    z.store(x.load_like(z) + y.load_like(z))
+def add_pieces(out: Partition[T, ...], x: Tensor[T, ...], y: Tensor[T, ...]) -> None:  # type: ignore[misc]
+    out.store(x.load_like(out) + y.load_like(out))
 
 
 def add(x: Any, y: Any, out: Any = None) -> Any:
@@ -32,10 +32,10 @@ def add(x: Any, y: Any, out: Any = None) -> Any:
 
 
 @tile.kernel(tile=(1, 64, 64))
-def transpose_pieces(z: Partition[T, B, N, M], x: Tensor[T, B, M, N]) -> None:
-    batch, i, j = z.index
-    _, rows, columns = z.tile_shape
-    z.store(x.load_tile((batch, j, i), (1, columns, rows)).permute(0, 2, 1))
+def transpose_pieces(out: Partition[T, B, N, M], x: Tensor[T, B, M, N]) -> None:
+    batch, i, j = out.index
+    _, rows, columns = out.tile_shape
+    out.store(x.load_tile((batch, j, i), (1, columns, rows)).permute(0, 2, 1))
 
 
 def transpose(x: Any, out: Any = None) -> Any:

@@ -10,9 +10,9 @@ T, M, N = tc.symbols("T M N")
 
 
 @tile.kernel(tile=(1, PIECE_ELEMENTS))
-def swiglu_pieces(z: Partition[T, M, N], gate: Tensor[T, M, N], x: Tensor[T, M, N], F: Const) -> None:
-    opening = gate.load_like(z).astype(F)
-    z.store(opening * tc.sigmoid(opening) * x.load_like(z))
+def swiglu_pieces(out: Partition[T, M, N], gate: Tensor[T, M, N], x: Tensor[T, M, N], F: Const) -> None:
+    opening = gate.load_like(out).astype(F)
+    out.store(opening * tc.sigmoid(opening) * x.load_like(out))
 
 
 def swiglu(gate: Any, x: Any, out: Any = None) -> Any:

@@ -6,7 +6,16 @@ from typing import Any
 
 import tilecc as tc
 from tilecc import Const, Partition, Tensor, tile
-from tilecc.kernels.arguments import batches, broadcast, common_shape, expect, result, sum_dtype
+from tilecc.kernels.arguments import (
+    batches,
+    broadcast,
+    common_shape,
+    expect,
+    is_f8,
+    result,
+    sum_dtype,
+    with_rows,
+)
 
 S, T, U, V, B, M, N, K = tc.symbols("S T U V B M N K")
 
@@ -24,7 +33,7 @@ DEPTH_BYTES = 128
 
 @tile.kernel
 def matmul_pieces(
-    c: Partition[S, B, M, N],
+    out: Partition[S, B, M, N],
     a: Tensor[T, B, M, K],
     b: Tensor[U, B, K, N],
     bias: Tensor[V, N] | None,
@@ -32,8 +41,8 @@ def matmul_pieces(
     F: Const,
     BK: Const[int],
 ) -> None:
-    batch, i, j = c.index
-    _, BM, BN = c.tile_shape
+    batch, i, j = out.index
+    _, BM, BN = out.tile_shape
     acc = tile.zeros((BM, BN), F)
     for k in range(tc.cdiv(a.shape[2], BK)):
         left = a.load_tile((batch, i, k), (1, BM, BK)).reshape(BM, BK)
@@ -41,7 +50,7 @@ def matmul_pieces(
         acc = tile.mma(left, right, acc)
     if bias is not None:
         acc = acc + bias.load_tile((j,), (BN,))
-    c.store((acc if activation is None else activation(acc)).astype(c.dtype))
+    out.store((acc if activation is None else activation(acc)).astype(out.dtype))
 
 
 def _piece(dtype: tc.DType, count: int, rows: int, columns: int) -> tuple[int, int]:
@@ -53,33 +62,43 @@ def _piece(dtype: tc.DType, count: int, rows: int, columns: int) -> tuple[int, i
     return PIECES[-1]
 
 
+def _operand_dtype(left: tc.DType, right: tc.DType) -> tc.DType:
+    alike = left is right or (is_f8(left) and is_f8(right))
+    message = f"`a` and `b` must hold numbers of one dtype, not {left} and {right}"
+    expect(alike and left is not tc.bool_, message)
+    return left
+
+
+def _activation(given: str | Callable[[Any], Any] | None) -> Callable[[Any], Any] | None:
+    if given is None or callable(given):
+        return given
+    expect(given in ACTIVATIONS, f"unknown activation {given!r}; choose from {', '.join(ACTIVATIONS)}")
+    return ACTIVATIONS[given]
+
+
 def matmul(
     a: Any, b: Any, bias: Any = None, activation: str | Callable[[Any], Any] | None = None, out: Any = None
 ) -> Any:
-    """`activation(a @ b + bias)`, with any leading batch axes broadcast together.
+    """`activation(a @ b + bias)`, with any leading batch axes broadcast together, and vectors as in NumPy.
 
     `activation` is "relu", "gelu", "gelu_tanh", "silu" or a function on tiles. The result has the operands'
     dtype, but f8 gives f32 and narrow integers give i32; `out` may have any.
     """
-    left, right = tc.asarray(a), tc.asarray(b)
-    expect(left.ndim >= 2 and right.ndim >= 2, "`a` and `b` need at least two axes")
-    expect(left.shape[-1] == right.shape[-2], f"cannot multiply shapes {left.shape} and {right.shape}")
-    if isinstance(activation, str):
-        expect(
-            activation in ACTIVATIONS,
-            f"unknown activation {activation!r}; choose from {', '.join(ACTIVATIONS)}",
-        )
-        activation = ACTIVATIONS[activation]
-    batch, dtype = common_shape(left.shape[:-2], right.shape[:-2]), left.dtype
-    left, right = (
-        broadcast("a", left, batch + left.shape[-2:]),
-        broadcast("b", right, batch + right.shape[-2:]),
-    )
-    keeps_dtype = dtype.is_float and dtype.bits > 8
-    out = result(
-        out, a, (*batch, left.shape[-2], right.shape[-1]), dtype if keeps_dtype else sum_dtype(dtype)
-    )
-    for c, *operands in batches(2, tc.asarray(out), left, right):
+    first, second = with_rows("a", a), with_rows("b", b)
+    left, right = first[None] if first.ndim == 1 else first, second[:, None] if second.ndim == 1 else second
+    expect(left.shape[-1] == right.shape[-2], f"cannot multiply shapes {first.shape} and {second.shape}")
+    dtype, activation = _operand_dtype(left.dtype, right.dtype), _activation(activation)
+    batch, rows, columns = common_shape(left.shape[:-2], right.shape[:-2]), left.shape[-2], right.shape[-1]
+    left = broadcast("a", left, batch + left.shape[-2:])
+    right = broadcast("b", right, batch + right.shape[-2:])
+    shape = batch + (rows,) * (first.ndim > 1) + (columns,) * (second.ndim > 1)
+    out = result(out, a, shape, dtype if dtype.is_float and not is_f8(dtype) else sum_dtype(dtype))
+    matrices = tc.asarray(out)
+    if second.ndim == 1:
+        matrices = matrices[..., None]
+    if first.ndim == 1:
+        matrices = matrices[..., None, :]
+    for c, *operands in batches(2, matrices, left, right):
         kernel = matmul_pieces.options(tile=(1, *_piece(dtype, *c.shape)))
         kernel(c, *operands, bias, activation, sum_dtype(dtype), DEPTH_BYTES // dtype.itemsize)
     return out

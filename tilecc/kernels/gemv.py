@@ -15,7 +15,7 @@ MOST_LOADS = 10
 # One row for each warp, and enough registers to keep a turn's loads in flight.
 @tile.kernel(tile=4, warps=4, max_registers=96)
 def matvec_rows(
-    y: Partition[S, N],
+    out: Partition[S, N],
     w: Tensor[T, N, K],
     x: Tensor[U, K],
     norm: Tensor[V, K] | None,
@@ -24,9 +24,9 @@ def matvec_rows(
     accumulate: Const[bool],
     loads: Const[int],
 ) -> None:
-    (piece,), (rows,) = y.index, y.tile_shape
+    (piece,), (rows,) = out.index, out.tile_shape
     width = WARP_BYTES // w.dtype.itemsize
-    before = y.load() if accumulate else 0.0
+    before = out.load() if accumulate else 0.0
     sums, gates, squares = tile.zeros((rows, width)), tile.zeros((rows, width)), tile.zeros((width,))
     for turn in range(tc.cdiv(len(x), loads * width)):
         # Memory sets the pace, so a whole turn's weights are asked for before any is used.
@@ -48,7 +48,7 @@ def matvec_rows(
     if gate is not None:
         opening = tile.sum(gates, axis=1) * scale
         products *= opening * tc.sigmoid(opening)
-    y.store(before + products)
+    out.store(before + products)
 
 
 def _loads_per_turn(row_bytes: int, most: int) -> int:

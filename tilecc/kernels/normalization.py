@@ -9,6 +9,7 @@ from tilecc.kernels.arguments import (
     ROW_LIMIT,
     batches,
     expect,
+    expect_infinity,
     result,
     rows_per_piece,
     with_rows,
@@ -20,15 +21,15 @@ PART = 4096
 
 
 @tile.kernel
-def softmax_rows(z: Partition[T, M, N], x: Tensor[T, M, N], F: Const) -> None:
-    rows = x.load_like(z, pad=-math.inf).astype(F)
+def softmax_rows(out: Partition[T, M, N], x: Tensor[T, M, N], F: Const) -> None:
+    rows = x.load_like(out, pad=-math.inf).astype(F)
     weights = tc.exp(rows - tile.max(rows, axis=1, keepdims=True))
-    z.store(weights / tile.sum(weights, axis=1, keepdims=True))
+    out.store(weights / tile.sum(weights, axis=1, keepdims=True))
 
 
 @tile.kernel(tile=(1, None))
-def softmax_long_rows(z: Partition[T, M, N], x: Tensor[T, M, N], F: Const) -> None:
-    row, parts = z.index[0], tc.cdiv(x.shape[1], PART)
+def softmax_long_rows(out: Partition[T, M, N], x: Tensor[T, M, N], F: Const) -> None:
+    row, parts = out.index[0], tc.cdiv(x.shape[1], PART)
     peak, total = F(-math.inf), F(0.0)
     for k in range(parts):
         part = x.load_tile((row, k), (1, PART), pad=-math.inf).astype(F)
@@ -37,12 +38,12 @@ def softmax_long_rows(z: Partition[T, M, N], x: Tensor[T, M, N], F: Const) -> No
             total = total * tc.exp(peak - new_peak) + tile.sum(tc.exp(part - new_peak))
         peak = new_peak
     for k in range(parts):
-        z.store_tile((0, k), tc.exp(x.load_tile((row, k), (1, PART)).astype(F) - peak) / total)
+        out.store_tile((0, k), tc.exp(x.load_tile((row, k), (1, PART)).astype(F) - peak) / total)
 
 
 @tile.kernel
 def norm_rows(
-    z: Partition[S, M, N],
+    out: Partition[S, M, N],
     x: Tensor[T, M, N],
     w: Tensor[W, N],
     b: Tensor[W, N] | None,
@@ -50,18 +51,18 @@ def norm_rows(
     centre: Const[bool],
     F: Const,
 ) -> None:
-    rows, width = x.load_like(z).astype(F), z.tile_shape[1]
+    rows, width = x.load_like(out).astype(F), out.tile_shape[1]
     if centre:
         mean = tile.sum(rows, axis=1, keepdims=True) / x.shape[1]
         rows = tc.where(tile.arange(width) < x.shape[1], rows - mean, 0.0)
     rows = rows * tc.rsqrt(tile.sum(rows * rows, axis=1, keepdims=True) / x.shape[1] + eps)
     rows = rows * w.load_tile((0,), (width,))
-    z.store(rows if b is None else rows + b.load_tile((0,), (width,)))
+    out.store(rows if b is None else rows + b.load_tile((0,), (width,)))
 
 
 @tile.kernel(tile=(1, None))
 def norm_long_rows(
-    z: Partition[S, M, N],
+    out: Partition[S, M, N],
     x: Tensor[T, M, N],
     w: Tensor[W, N],
     b: Tensor[W, N] | None,
@@ -69,7 +70,7 @@ def norm_long_rows(
     centre: Const[bool],
     F: Const,
 ) -> None:
-    row, width = z.index[0], x.shape[1]
+    row, width = out.index[0], x.shape[1]
     mean, sums, squares = F(0.0), tile.zeros((1, PART), F), tile.zeros((1, PART), F)
     if centre:
         for k in range(tc.cdiv(width, PART)):
@@ -81,7 +82,7 @@ def norm_long_rows(
     scale = tc.rsqrt(tile.sum(squares) / width + eps)
     for k in range(tc.cdiv(width, PART)):
         part = (x.load_tile((row, k), (1, PART)) - mean) * scale * w.load_tile((k,), (PART,))
-        z.store_tile((0, k), part if b is None else part + b.load_tile((k,), (PART,)))
+        out.store_tile((0, k), part if b is None else part + b.load_tile((k,), (PART,)))
 
 
 def _over_rows(short: tc.Kernel, long: tc.Kernel, x: Any, out: Any, *arguments: Any) -> Any:
@@ -96,6 +97,7 @@ def _over_rows(short: tc.Kernel, long: tc.Kernel, x: Any, out: Any, *arguments: 
 
 def softmax(x: Any, out: Any = None) -> Any:
     """Softmax along the last axis."""
+    expect_infinity(tc.asarray(x).dtype)
     return _over_rows(softmax_rows, softmax_long_rows, x, out)
 
 

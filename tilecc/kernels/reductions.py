@@ -9,6 +9,7 @@ from tilecc.kernels.arguments import (
     batches,
     can_flatten,
     expect,
+    expect_infinity,
     result,
     rows_per_piece,
     sum_dtype,
@@ -58,10 +59,10 @@ def sum(x: Any, out: Any = None) -> Any:
 
 
 @tile.kernel
-def scan_pieces(z: Partition[S, M, N], x: Tensor[T, M, N], running: Tensor | None) -> None:
-    row, index = z.index
-    sums = tile.cumsum(x.load_like(z), axis=1)
-    z.store(sums if running is None else sums + running.load_tile((row, index - 1), (1, 1)))
+def scan_pieces(out: Partition[S, M, N], x: Tensor[T, M, N], running: Tensor | None) -> None:
+    row, index = out.index
+    sums = tile.cumsum(x.load_like(out), axis=1)
+    out.store(sums if running is None else sums + running.load_tile((row, index - 1), (1, 1)))
 
 
 def _scan(like: Any, z: tc.Array, x: tc.Array) -> None:
@@ -95,11 +96,15 @@ def argmax_parts(
 
 @tile.kernel
 def argmax_rows(
-    z: Partition[S, M], x: Tensor[T, M, N], places: Tensor[i64, M, N] | None, lowest: Const, width: Const[int]
+    out: Partition[S, M],
+    x: Tensor[T, M, N],
+    places: Tensor[i64, M, N] | None,
+    lowest: Const,
+    width: Const[int],
 ) -> None:
-    (piece,), (rows,) = z.index, z.tile_shape
+    (piece,), (rows,) = out.index, out.tile_shape
     best = tile.argmax(x.load_tile((piece, 0), (rows, width), pad=lowest), axis=1)
-    z.store(best if places is None else places.gather((piece * rows + tile.arange(rows), best), pad=0))
+    out.store(best if places is None else places.gather((piece * rows + tile.arange(rows), best), pad=0))
 
 
 def _argmax(like: Any, z: tc.Array, x: tc.Array) -> None:
@@ -119,15 +124,16 @@ def _argmax(like: Any, z: tc.Array, x: tc.Array) -> None:
 
 
 @tile.kernel(tile=1)
-def pick_places(z: Partition[S, M], places: Tensor[i64, M, N], best: Tensor[i64, M]) -> None:
-    (row,) = z.index
-    z.store(places[row, best[row]])
+def pick_places(out: Partition[S, M], places: Tensor[i64, M, N], best: Tensor[i64, M]) -> None:
+    (row,) = out.index
+    out.store(places[row, best[row]])
 
 
 def argmax(x: Any, out: Any = None) -> Any:
     """The index of the first maximum, or NaN, along the last axis, as i64."""
     source = with_rows("x", x)
     expect(source.shape[-1], "an empty row has no maximum")
+    expect_infinity(source.dtype)
     out = result(out, x, source.shape[:-1], i64)
     for rows, z in batches(1, source, tc.asarray(out)):
         _argmax(x, z, rows)

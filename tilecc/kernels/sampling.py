@@ -12,15 +12,19 @@ T, W, M, N = tc.symbols("T W M N")
 
 @tile.kernel(tile=(1, 512))
 def add_gumbel_noise(
-    z: Partition[f32, M, N], logits: Tensor[T, M, N], step: Tensor[W, 1] | None, temperature: float, seed: int
+    out: Partition[f32, M, N],
+    logits: Tensor[T, M, N],
+    step: Tensor[W, 1] | None,
+    temperature: float,
+    seed: int,
 ) -> None:
-    """The greatest element of a row of `z` is then a draw from the softmax of that row's logits."""
-    (row, piece), (rows, length), width = z.index, z.shape, z.tile_shape[1]
+    """The greatest element of a row of `out` is then a draw from the softmax of that row's logits."""
+    (row, piece), (rows, length), width = out.index, out.shape, out.tile_shape[1]
     draw = row if step is None else int(step[0]) * rows + row
     bits = tc.rand_bits(seed, draw * length + piece * width + tile.arange(width))
     # Never zero, which would make the noise infinite; and finest near zero, where the winners come from.
     uniform = (bits.astype(f32) + 0.5) * 2.0**-32
-    z.store(logits.load_like(z).astype(f32) / temperature - tc.log(-tc.log1p(-uniform)))
+    out.store(logits.load_like(out).astype(f32) / temperature - tc.log(-tc.log1p(-uniform)))
 
 
 def sample(logits: Any, temperature: float = 1.0, seed: int = 0, step: Any = None, out: Any = None) -> Any:

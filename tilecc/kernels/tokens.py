@@ -10,11 +10,11 @@ S, T, W, B, M, V, D, H = tc.symbols("S T W B M V D H")
 
 
 @tile.kernel
-def gather_rows(z: Partition[S, M, D], table: Tensor[T, V, D], ids: Tensor[W, M]) -> None:
-    token, part = z.index
+def gather_rows(out: Partition[S, M, D], table: Tensor[T, V, D], ids: Tensor[W, M]) -> None:
+    token, part = out.index
     row = int(ids[token])
     assert 0 <= row < len(table), "an id lies outside the table"
-    z.store(table.load_tile((row, part), z.tile_shape))
+    out.store(table.load_tile((row, part), out.tile_shape))
 
 
 def embedding(table: Any, ids: Any, out: Any = None) -> Any:
