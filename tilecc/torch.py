@@ -1,5 +1,7 @@
 """Kernels as PyTorch custom ops, for use under `torch.compile`. Importing this imports PyTorch."""
 
+import math
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -25,18 +27,28 @@ def custom_op(
     `grid` is as in `kernel[grid]`. `constants` fix `Const` parameters. Any other `Const` that is declared an
     int, float, bool or str is an argument of the op; the rest keep their defaults.
     """
+    if not isinstance(kernel, Launcher) or not re.fullmatch(r"\w+::\w+", name):
+        raise ContractError('custom_op takes a name such as "namespace::op", and then a kernel')
     signature = kernel.signature
     if unknown := constants.keys() - {parameter.name for parameter in signature.constants}:
         raise ContractError(f"`{signature.name}` has no Const `{min(unknown)}`")
     exposed = [each for each in signature.parameters if _is_exposed(signature.name, each, constants)]
     names = [parameter.name for parameter in exposed]
+    arrays = {array.name for array in signature.arrays}
+    if foreign := [each for each in names if not each.isascii()]:
+        raise ContractError(
+            f"PyTorch allows only ASCII in the names of an op's arguments, not `{foreign[0]}`"
+        )
     launch = kernel if grid is None else kernel[grid]
     # PyTorch allows no positional argument without a default after one that has one.
     first_default = max((i + 1 for i, each in enumerate(exposed) if each.default is REQUIRED), default=0)
     schema = ", ".join(_declare(each, index, index >= first_default) for index, each in enumerate(exposed))
 
     def run(*args: Any, **kwargs: Any) -> None:
-        launch(**dict(zip(names, args, strict=False)), **kwargs, **constants)
+        given = dict(zip(names, args, strict=False)) | kwargs
+        launch(
+            **{key: value for key, value in given.items() if value is not None or key in arrays}, **constants
+        )
 
     mutated = [array.name for array in signature.arrays if array.ownership != "tensor"]
     op = torch.library.custom_op(name, run, mutates_args=mutated, schema=f"({schema}) -> ()")
@@ -68,4 +80,15 @@ def _declare(parameter: Parameter, index: int, with_default: bool) -> str:
         kind = {"float": "float", "bool": "bool"}.get(parameter.dtype.kind, "SymInt")
     else:
         kind = "Scalar"
-    return f"{kind} {parameter.name}" + f"={parameter.default!r}" * with_default
+    if not with_default:
+        return f"{kind} {parameter.name}"
+    if isinstance(parameter, ArrayParameter) or _is_literal(parameter.default):
+        return f"{kind} {parameter.name}={parameter.default!r}"
+    return f"{kind}? {parameter.name}=None"  # None stands for the kernel's default.
+
+
+def _is_literal(value: Any) -> bool:
+    """A schema can spell it."""
+    if type(value) is str:
+        return value.isascii() and value.isidentifier()
+    return type(value) in (bool, int, float) and math.isfinite(value)

@@ -156,6 +156,18 @@ def test_custom_op_under_compile(torch, where, device):
     torch.library.opcheck(op, (torch.empty_like(x), x))
 
 
+def test_custom_op_keeps_defaults_that_a_schema_cannot_spell(torch, where, device):
+    @tile.kernel(tile=32)
+    def clamp(z: Partition[f32, N], low: float = -np.inf, high: f32 = np.float32(2)):  # noqa: B008
+        z.store(tc.minimum(tc.maximum(z.load(), low), high))
+
+    op = importlib.import_module("tilecc.torch").custom_op(f"tilecc_test::clamp_{device}", clamp)
+    op(z := torch.tensor([-9.0, 9.0], device=where))
+    assert z.tolist() == [-9, 2]
+    op(z, 0.0)
+    assert z.tolist() == [0, 2]
+
+
 @pytest.mark.gpu
 def test_mixed_devices_are_refused(torch, cuda):
     with pytest.raises(tc.ContractError, match="one device"):
