@@ -38,12 +38,8 @@ def in_cuda(name, grid, block, *arguments):
     plain = [np.uint64(a.data_ptr()) if isinstance(a, torch.Tensor) else np.int32(a) for a in arguments]
 
     def run():
-        function(
-            grid,
-            block,
-            tuple(plain),
-            stream=cupy.cuda.ExternalStream(torch.cuda.current_stream().cuda_stream),
-        )
+        stream = cupy.cuda.ExternalStream(torch.cuda.current_stream().cuda_stream)
+        function(grid, block, tuple(plain), stream=stream)
 
     return run
 
@@ -55,6 +51,7 @@ def without(pass_name, kernel, launch):
         stage: tuple(step for step in getattr(pipeline, stage) if step.name != pass_name)
         for stage in ("VERIFICATION", "SIMT_LOWERING")
     }
+    assert any(steps != getattr(pipeline, stage) for stage, steps in stages.items()), f"no pass {pass_name}"
     with mock.patch.multiple(pipeline, **stages), mock.patch.dict(os.environ, TILECC_CACHE_MB="0"):
         launch(copy)
     return partial(launch, copy)

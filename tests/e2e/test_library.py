@@ -122,6 +122,12 @@ def test_attention_with_grouped_queries(device, monkeypatch, rows, length, width
     assert_allclose(kernels.attention(q, k, v, causal), softmax(scores) @ values, rtol=2e-3, atol=2e-3)
 
 
+@pytest.mark.parametrize(("left", "right"), [((7,), (7,)), ((7,), (2, 7, 3)), ((2, 5, 7), (7,))])
+def test_matmul_takes_vectors_as_numpy_does(device, left, right):
+    a, b = (np.arange(np.prod(shape), dtype=np.float32).reshape(shape) for shape in (left, right))
+    assert_array_equal(kernels.matmul(a, b), a @ b, strict=True)
+
+
 def test_embedding_reports_an_id_outside_the_table(device):
     table, ids = normal(50, 72), np.int32([[3, 49], [0, 3]])
     assert_array_equal(kernels.embedding(table, ids), table[ids])
@@ -152,6 +158,12 @@ def test_rope(device, width):
             "do not divide",
         ),
         (lambda: kernels.argmax(normal(2, 0)), "no maximum"),
+        (lambda: kernels.matmul(normal(2, dtype=np.float16), normal(2)), "one dtype, not f16 and f32"),
+        (lambda: kernels.matmul(normal(2) > 0, normal(2) > 0), "must hold numbers"),
+        (lambda: kernels.matmul(normal(2), normal(2), activation=3), "unknown activation 3"),
+        (lambda: kernels.softmax(normal(3, dtype=tc.f8e4m3.numpy)), "wider float"),
+        (lambda: kernels.argmax(normal(3, dtype=tc.f8e5m2.numpy)), "wider float"),
+        (lambda: kernels.rms_norm(normal(2, 4), normal(3)), "of `out` but 3"),
     ],
 )
 def test_bad_arguments(call, message):
@@ -162,25 +174,3 @@ def test_bad_arguments(call, message):
 def test_no_kernel_is_unsafe():
     sources = [path.read_text() for path in Path(kernels.__file__).parent.glob("*.py")]
     assert sources and not any("unsafe(" in source for source in sources)
-
-
-@pytest.mark.parametrize(("left", "right"), [((7,), (7,)), ((7,), (2, 7, 3)), ((2, 5, 7), (7,))])
-def test_matmul_takes_vectors_as_numpy_does(device, left, right):
-    a, b = (np.arange(np.prod(shape), dtype=np.float32).reshape(shape) for shape in (left, right))
-    np.testing.assert_array_equal(kernels.matmul(a, b), a @ b, strict=True)
-
-
-@pytest.mark.parametrize(
-    ("call", "message"),
-    [
-        (lambda x: kernels.matmul(x.astype(np.float16), x), "one dtype, not f16 and f32"),
-        (lambda x: kernels.matmul(x > 0, x > 0), "must hold numbers"),
-        (lambda x: kernels.matmul(x, x, activation=3), "unknown activation 3"),
-        (lambda x: kernels.softmax(x.astype(tc.f8e4m3.numpy)), "wider float"),
-        (lambda x: kernels.argmax(x.astype(tc.f8e5m2.numpy)), "wider float"),
-        (lambda x: kernels.rms_norm(x, x[0, :3]), "of `out` but 3"),
-    ],
-)
-def test_what_would_lose_precision_or_meaning_is_refused(call, message):
-    with pytest.raises(tc.ContractError, match=message):
-        call(np.ones((4, 4), np.float32))
