@@ -23,11 +23,15 @@ class Chat:
             self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
         self._settings = checkpoint.json("tokenizer_config.json", optional=True)
         file = checkpoint.find("chat_template.jinja")
-        self._template = file.read_text("utf-8", "replace") if file else self._settings.get("chat_template")
+        self._template = (
+            file.read_text("utf-8-sig", "replace") if file else self._settings.get("chat_template")
+        )
         self.stop_tokens: set[int] = set()
         for name in ("config.json", "generation_config.json"):
             ends = checkpoint.json(name, optional=True).get("eos_token_id")
-            self.stop_tokens.update(ends if isinstance(ends, list) else [] if ends is None else [ends])
+            with failing_as(f"cannot read eos_token_id in {name}"):
+                if ends is not None:
+                    self.stop_tokens.update(map(int, ends if isinstance(ends, list) else [ends]))
         self._unshown: list[int] = []
         self._shown: list[int] = []
 

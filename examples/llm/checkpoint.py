@@ -15,6 +15,7 @@ from safetensors import safe_open
 import tilecc as tc
 
 INDEX = "model.safetensors.index.json"
+FLOAT_DTYPES = ("BF16", "F16", "F32", "F64")
 
 
 @contextmanager
@@ -62,13 +63,16 @@ class Checkpoint:
     def read(self, name: str, target: tc.Array) -> None:
         """Copies one tensor to the device."""
         if self._index is None:
-            self._index = self.json(INDEX, optional=True).get("weight_map", {})
+            with failing_as(f"cannot read the weight_map of {INDEX}"):
+                self._index = {**self.json(INDEX)["weight_map"]} if self.find(INDEX) else {}
         if self._index and name not in self._index:
             raise ModelError(f"{INDEX} does not list {name}")
         file = self._index.get(name, "model.safetensors")
         with failing_as(f"cannot read {file}"):
             if file not in self._shards:
                 self._shards[file] = safe_open(self.path(file), framework="numpy")
+            if (dtype := self._shards[file].get_slice(name).get_dtype()) not in FLOAT_DTYPES:
+                raise ModelError(f"{name} is stored as {dtype}; quantised weights are unsupported")
             tensor = self._shards[file].get_tensor(name)
         if tensor.shape != target.shape:
             raise ModelError(f"{name} has shape {tensor.shape}, but config.json implies {target.shape}")

@@ -15,6 +15,7 @@ FIXED_SETTINGS = {
     "partial_rotary_factor": 1,
     "quantization_config": None,
 }
+MAX_HEAD_WIDTH = 256
 PRESETS = {
     "qwen3-4b": {
         "model_type": "qwen3",
@@ -66,22 +67,20 @@ class Config:
 def parse_config(settings: dict[str, Any]) -> Config:
     if (kind := settings.get("model_type")) not in ARCHITECTURES:
         raise ModelError(f"unsupported architecture {kind!r}; supported: {', '.join(ARCHITECTURES)}")
-    for name, supported in FIXED_SETTINGS.items():
-        if settings.get(name) not in (supported, None):
-            raise ModelError(f"unsupported setting in config.json: {name} = {settings[name]!r}")
+    rope = settings.get("rope_scaling") or settings.get("rope_parameters") or {}
+    if not isinstance(rope, dict):
+        raise ModelError(f"config.json has a malformed RoPE setting: {rope!r}")
+    # Newer files keep `rope_theta` and `partial_rotary_factor` with the other RoPE settings.
+    settings = settings | rope
+    _check_supported(settings)
 
     def size(name: str, default: int | None = None) -> int:
-        value = default if settings.get(name) is None else settings[name]
-        if not isinstance(value, int) or value <= 0:
-            raise ModelError(f"config.json needs a positive integer for {name}, not {value!r}")
-        return value
+        return _positive(settings, name, default, whole=True)
 
     hidden, heads = size("hidden_size"), size("num_attention_heads")
     width = size("head_dim", 128 if kind == "qwen3" else hidden // heads)
-    try:
-        eps, frequencies = float(settings.get("rms_norm_eps", 1e-6)), _frequencies(settings, width)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise ModelError(f"config.json has a missing or malformed norm or RoPE setting: {error}") from error
+    if width % 2 or width > MAX_HEAD_WIDTH:
+        raise ModelError(f"unsupported head_dim {width}; it must be even and at most {MAX_HEAD_WIDTH}")
     return Config(
         layers=size("num_hidden_layers"),
         hidden=hidden,
@@ -91,23 +90,41 @@ def parse_config(settings: dict[str, Any]) -> Config:
         head_width=width,
         vocabulary=size("vocab_size"),
         max_context=size("max_position_embeddings"),
-        eps=eps,
+        eps=float(_positive(settings, "rms_norm_eps", 1e-6)),
         has_qk_norm=kind == "qwen3",
         has_tied_embeddings=bool(settings.get("tie_word_embeddings")),
-        frequencies=frequencies,
+        frequencies=_frequencies(settings, width),
     )
 
 
+def _check_supported(settings: dict[str, Any]) -> None:
+    for name, supported in FIXED_SETTINGS.items():
+        if settings.get(name) not in (supported, None):
+            raise ModelError(f"unsupported setting in config.json: {name} = {settings[name]!r}")
+    layers = settings.get("layer_types") or []
+    if not isinstance(layers, list) or any(layer != "full_attention" for layer in layers):
+        raise ModelError("unsupported setting in config.json: layer_types other than full_attention")
+    if (tied := settings.get("tie_word_embeddings")) not in (True, False, None):
+        raise ModelError(f"config.json needs true or false for tie_word_embeddings, not {tied!r}")
+
+
+def _positive(settings: dict[str, Any], name: str, default: float | None = None, whole: bool = False) -> Any:
+    value = default if settings.get(name) is None else settings[name]
+    if type(value) not in ((int,) if whole else (int, float)) or not 0 < value < math.inf:
+        kind = "integer" if whole else "number"
+        raise ModelError(f"config.json needs a positive {kind} for {name}, not {value!r}")
+    return value
+
+
 def _frequencies(settings: dict[str, Any], width: int) -> tuple[float, ...]:
-    rope = settings.get("rope_scaling") or settings.get("rope_parameters") or {}
-    base = float(rope.get("rope_theta", settings.get("rope_theta", 10000)))
-    frequencies = base ** (-np.arange(0, width, 2) / width)
-    kind = rope.get("rope_type", rope.get("type", "default"))
+    frequencies = float(_positive(settings, "rope_theta", 10000)) ** (-np.arange(0, width, 2) / width)
+    kind = settings.get("rope_type", settings.get("type", "default"))
     if kind == "llama3":
         # Pairs that turn few times over the training length are slowed down; those that turn often are not.
-        turns = frequencies * rope["original_max_position_embeddings"] / math.tau
-        kept = np.interp(turns, (rope["low_freq_factor"], rope["high_freq_factor"]), (0, 1))
-        frequencies *= kept + (1 - kept) / rope["factor"]
+        turns = frequencies * _positive(settings, "original_max_position_embeddings") / math.tau
+        few, many = _positive(settings, "low_freq_factor"), _positive(settings, "high_freq_factor")
+        kept = np.interp(turns, (few, many), (0, 1))
+        frequencies *= kept + (1 - kept) / _positive(settings, "factor")
     elif kind != "default":
         raise ModelError(f"unsupported RoPE scaling {kind!r}; supported: default, llama3")
     return tuple(frequencies.tolist())

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Container
 
 import click
+import numpy as np
 from chat import Chat
 from checkpoint import Checkpoint
 from config import PRESETS, ModelError, parse_config
@@ -24,6 +25,8 @@ def stream(
     began, times = time.perf_counter(), []
     for token in engine.generate(prompt):
         times.append(time.perf_counter())
+        if len(times) == 1 and not np.isfinite(engine.model.logits.numpy()).all():
+            raise ModelError("the model's scores are not finite; its weights may be damaged")
         if token in stop_tokens:
             break
         click.echo(show(token), nl=False)
@@ -64,11 +67,8 @@ def main(
             tokens, show, stop_tokens = list(range(prompt_tokens)), "{} ".format, set()
         elif model and prompt is not None and not random_weights:
             checkpoint = Checkpoint(model)
-            config, read, chat = (
-                parse_config(checkpoint.json("config.json")),
-                checkpoint.read,
-                Chat(checkpoint),
-            )
+            config, read = parse_config(checkpoint.json("config.json")), checkpoint.read
+            chat = Chat(checkpoint)
             tokens, show, stop_tokens = chat.encode(prompt, raw), chat.show, chat.stop_tokens
         else:
             raise click.UsageError("give either MODEL and PROMPT, or --random-weights")

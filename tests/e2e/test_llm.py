@@ -66,7 +66,7 @@ def generate(*arguments):
 def test_chat_template(folder):
     assert Chat(Checkpoint(str(folder))).encode("w7 w8") == [1, 7, 8, 2]
     assert Chat(Checkpoint(str(folder))).encode("w7 w8", raw=True) == [7, 8]
-    (folder / "chat_template.jinja").write_text("w9 {{ messages[0].content }}")
+    (folder / "chat_template.jinja").write_text("w9 {{ messages[0].content }}", "utf-8-sig")
     assert Chat(Checkpoint(str(folder))).encode("w7 w8") == [9, 7, 8]
 
 
@@ -103,7 +103,13 @@ def assert_one_line(result, message):
     [
         ({"model_type": "gpt2"}, "unsupported architecture 'gpt2'"),
         ({"rope_scaling": {"type": "yarn", "factor": 4}}, "unsupported RoPE scaling 'yarn'"),
-        ({"rope_scaling": {"rope_type": "llama3"}}, "RoPE setting"),
+        ({"rope_scaling": {"rope_type": "llama3"}}, "positive number for original_max_position_embeddings"),
+        ({"rope_parameters": {"partial_rotary_factor": 0.5}}, "partial_rotary_factor = 0.5"),
+        ({"rope_theta": 0}, "positive number for rope_theta"),
+        ({"layer_types": ["full_attention", "sliding_attention"]}, "layer_types"),
+        ({"tie_word_embeddings": "false"}, "true or false"),
+        ({"head_dim": 10**12}, "unsupported head_dim"),
+        ({"eos_token_id": [[1]]}, "eos_token_id in config.json"),
         ({"attention_bias": True}, "attention_bias"),
         ({"hidden_size": None}, "positive integer for hidden_size"),
         ({"intermediate_size": 64}, "config.json implies (64, 48)"),
@@ -123,6 +129,20 @@ def test_truncated_or_missing_file(folder, name):
     assert_one_line(generate(folder, "w7"), f"cannot read {name}")
     (folder / name).unlink()
     assert_one_line(generate(folder, "w7"), f"has no {name}")
+
+
+@pytest.mark.parametrize(
+    ("norm", "message"), [(np.ones(48, np.int8), "stored as I8"), (np.full(48, np.nan), "not finite")]
+)
+def test_unusable_weights(folder, norm, message):
+    tensors = reference.random_tensors(LLAMA) | {"model.norm.weight": norm}
+    reference.save_checkpoint(folder, LLAMA, tensors, shards=2)
+    assert_one_line(generate(folder, "w7"), message)
+
+
+def test_malformed_index(folder):
+    (folder / "model.safetensors.index.json").write_text('{"weight_map": null}')
+    assert_one_line(generate(folder, "w7"), "cannot read the weight_map")
 
 
 def test_missing_folder(folder):
