@@ -13,6 +13,7 @@ from tilecc.runtime import dlpack, transfers, views
 from tilecc.runtime.coercion import Shape, as_dtype, as_element, as_shape, as_source
 from tilecc.runtime.devices import gpu_at
 from tilecc.runtime.interop import describe
+from tilecc.runtime.locks import host_stream
 from tilecc.runtime.overlap import overlaps_itself
 from tilecc.runtime.records import ArrayRecord, HostArray, Layout
 from tilecc.runtime.streams import LEGACY_STREAM, BorrowedStream
@@ -124,7 +125,10 @@ class Array:
     def numpy(self) -> HostArray:
         """A copy on the host, once all that writes the array has finished."""
         values = transfers.read(self._tilecc_record)
-        return values if self._tilecc_record.gpu is not None and self.is_contiguous else values.copy()
+        if self._tilecc_record.gpu is not None:
+            return values if self.is_contiguous else values.copy()
+        with host_stream:
+            return values.copy()
 
     def item(self) -> Any:
         """The only element, as a Python number."""

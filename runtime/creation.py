@@ -17,7 +17,7 @@ from tilecc.runtime.memory import release_unused
 from tilecc.runtime.pytorch import pytorch
 from tilecc.runtime.records import Layout
 from tilecc.runtime.streams import gpu_named
-from tilecc.runtime.work import recording
+from tilecc.runtime.work import open_recording
 
 
 def _dense_layout(shape: Shape, dtype: Any) -> Layout:
@@ -94,8 +94,8 @@ def _fill_now_and_on_replay(target: Any, value: float) -> None:
     record = describe(target)
     work = transfers.filling(record, as_element(value, record.layout.dtype))
     work.run()
-    if (steps := recording.get()) is not None:
-        steps.append(work)
+    if graph := open_recording():
+        graph.steps.append(work)
 
 
 class MemoryInfo(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any, Self
 from tilecc.core.errors import DeviceError, LaunchError
 from tilecc.runtime.devices import Gpu
 from tilecc.runtime.streams import FINISHED, Launch, Stream
-from tilecc.runtime.work import Use, Work, recording
+from tilecc.runtime.work import Recording, Use, Work, open_recording, recording
 
 
 class Graph:
@@ -18,33 +18,35 @@ class Graph:
     """
 
     def __init__(self) -> None:
-        self._steps: list[Work] = []
+        self._recording = Recording()
         self._stages: list[Work] | None = None
         self._entered = False
 
     def __enter__(self) -> Self:
-        if self._entered or recording.get() is not None:
+        if self._entered or open_recording():
             raise LaunchError("a graph records once, and not inside another; replay one inside the other")
         self._entered = True
-        recording.set(self._steps)
+        recording.set(self._recording)
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
         recording.set(None)
+        self._recording.has_ended = True
         if failure is None:
             # Work that needs the host, such as a launch on NumPy arrays, splits the CUDA graph.
-            runs = groupby(self._steps, lambda step: step.gpu)
-            self._stages = [
-                stage for gpu, steps in runs for stage in ([captured(gpu, list(steps))] if gpu else steps)
-            ]
+            stages: list[Work] = []
+            for gpu, group in groupby(self._recording.steps, lambda step: step.gpu):
+                steps = list(group)
+                stages += [captured(gpu, steps)] if gpu else steps
+            self._stages = stages
 
     def replay(self, stream: Any = None) -> Launch:
         """Runs the launches in the order they were recorded."""
         if self._stages is None:
             raise LaunchError("the graph cannot be replayed until its `with` block has ended without error")
         launch = FINISHED
-        if (outer := recording.get()) is not None:
-            outer.extend(self._steps)
+        if outer := open_recording():
+            outer.steps += self._recording.steps
             return launch
         for stage in self._stages:
             if stage.gpu is not launch.stream.gpu:

@@ -12,3 +12,7 @@ def fork_safe_lock() -> "threading.RLock":
     lock = threading.RLock()
     os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
     return lock
+
+
+host_stream = fork_safe_lock()
+"""Orders launches and copies in host memory as if on one stream, whichever threads they come from."""

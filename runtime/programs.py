@@ -11,16 +11,13 @@ from tilecc.runtime.contract import Contract
 from tilecc.runtime.devices import Gpu
 from tilecc.runtime.driver import Geometry
 from tilecc.runtime.faults import defer_host_error, kernel_error
-from tilecc.runtime.locks import fork_safe_lock
+from tilecc.runtime.locks import host_stream
 from tilecc.runtime.parameters import Packer, Parameters
 from tilecc.runtime.records import ArrayRecord
 from tilecc.runtime.work import Use, Work
 
 Interpreter = Callable[[list[Any], tuple[int, ...]], Fault | None]
 """Takes NumPy views and scalars in the order of the manifest's arguments, and the grid."""
-
-# Launches on the host are ordered as if on one stream, whichever threads they come from.
-_host_lock = fork_safe_lock()
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ class HostPlan:
         def run(_: int) -> None:
             if 0 in contract.grid:
                 return
-            with _host_lock:
+            with host_stream:
                 fault = self.program.interpret(
                     [values[each.name] for each in manifest.arguments], contract.grid
                 )

@@ -8,6 +8,7 @@ from tilecc.core.errors import OutOfMemoryError
 from tilecc.core.limits import VECTOR_BYTES
 from tilecc.runtime.devices import Gpu, gpu_at
 from tilecc.runtime.faults import raise_host_error
+from tilecc.runtime.locks import host_stream
 from tilecc.runtime.memory import Storage, drain
 from tilecc.runtime.records import ArrayRecord, HostArray, Layout, address_of
 from tilecc.runtime.streams import BorrowedStream, entered_stream
@@ -54,7 +55,7 @@ def _span_copy(target: ArrayRecord, source: ArrayRecord) -> Work:
     """Copies between equal layouts, the gaps between the elements included."""
     ordinal = source.gpu if target.gpu is None else target.gpu
     if ordinal is None:
-        return Work(None, [(target, True)], lambda _: np.copyto(target.host_view(), source.host_view()))
+        return Work(None, [(target, True)], lambda _: _copy_on_host(target.host_view(), source.host_view()))
     gpu, (low, high) = gpu_at(ordinal), source.layout.span
 
     def enqueue(stream: int) -> None:
@@ -62,6 +63,11 @@ def _span_copy(target: ArrayRecord, source: ArrayRecord) -> Work:
             gpu.driver.copy(target.pointer + low, source.pointer + low, high - low, stream)
 
     return Work(gpu, [(target, True), (source, False)], enqueue)
+
+
+def _copy_on_host(target: HostArray, source: HostArray) -> None:
+    with host_stream:
+        np.copyto(target, source)
 
 
 def read(record: ArrayRecord) -> HostArray:
@@ -86,7 +92,7 @@ def _wait_for_importers(record: ArrayRecord) -> None:
 def write(record: ArrayRecord, values: HostArray) -> None:
     """Sets the elements, and nothing between them. `values` has the array's shape and dtype."""
     if record.gpu is None:
-        Work(None, [(record, True)], lambda _: np.copyto(record.host_view(), values)).run()
+        Work(None, [(record, True)], lambda _: _copy_on_host(record.host_view(), values)).run()
     elif record.layout.size:
         _wait_for_importers(record)
         _upload(gpu_at(record.gpu), record, values)

@@ -6,6 +6,7 @@ Submitting work orders it after conflicting uses of those arrays, and keeps them
 import sys
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
 
 from tilecc.runtime import pytorch
@@ -18,8 +19,21 @@ from tilecc.runtime.streams import FINISHED, BorrowedStream, Launch, Stream, as_
 Use = tuple[ArrayRecord, bool]
 """An array, and whether it is written."""
 
-recording: ContextVar[list["Work"] | None] = ContextVar("recording", default=None)
-"""Inside `with tc.graph():`, the work so far."""
+
+@dataclass
+class Recording:
+    """The work inside `with tc.graph():` so far."""
+
+    steps: list["Work"] = field(default_factory=list)
+    has_ended: bool = False
+    """A task that was started inside the block keeps its context after the block ends."""
+
+
+recording: ContextVar[Recording | None] = ContextVar("recording", default=None)
+
+
+def open_recording() -> Recording | None:
+    return None if (found := recording.get()) is None or found.has_ended else found
 
 
 class Work:
@@ -45,8 +59,8 @@ class Work:
 
     def submit(self) -> Launch:
         """Runs it, or records it if a graph is being recorded."""
-        if (steps := recording.get()) is not None:
-            steps.append(self)
+        if graph := open_recording():
+            graph.steps.append(self)
             return FINISHED
         return self.run()
 

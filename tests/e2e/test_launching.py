@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import tilecc as tc
 from tilecc import Atomic, Const, DisjointSlice, Partition, Tensor, f32, i32, simt, tile
-from tilecc.compiler import driver
+from tilecc.compiler import driver, interpreter
 from tilecc.runtime import timing
 
 T, M, N = tc.symbols("T M N")
@@ -305,6 +305,41 @@ def test_graphs_and_prepared_launches(device, make):
         assert (np.asarray(z) == 6).all()
     again().sync()
     assert (np.asarray(z) == 7).all()
+
+
+def test_a_task_that_outlives_a_graphs_block_is_not_recorded(device):
+    z = tc.zeros(4)
+
+    async def later():
+        await increment(z)
+
+    async def main():
+        with tc.graph():
+            task = asyncio.create_task(later())
+        await task
+
+    asyncio.run(main())
+    assert z.tolist() == [1] * 4
+
+
+def test_another_thread_never_sees_half_a_launch_on_the_host(monkeypatch):
+    @tile.kernel(tile=32)
+    def rise(z: Partition[f32, N]):
+        z.store(1)
+
+    monkeypatch.setenv("TILECC_DEVICE", "cpu")
+    z, seen, run_source = tc.zeros(4), [], interpreter.run_source
+    reader = threading.Thread(target=lambda: seen.extend(z.tolist()))
+
+    def interrupted(*given):
+        reader.start()
+        reader.join(0.1)  # Its chance to read too early.
+        return run_source(*given)
+
+    monkeypatch.setattr(interpreter, "run_source", interrupted)
+    rise(z)
+    reader.join()
+    assert seen == [1] * 4
 
 
 def test_a_graph_that_failed_to_record_cannot_run(device):
