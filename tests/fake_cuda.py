@@ -217,6 +217,10 @@ class FakeDriver:
     def event_is_done(self, event):
         return all(time <= self._host.get(stream, 0) for stream, time in self.events[event].items())
 
+    def seconds_between(self, start, end):
+        """A millisecond for each operation."""
+        return (sum(self.events[end].values()) - sum(self.events[start].values())) / 1000
+
     def is_capturing(self, stream):
         return stream in self.captures
 

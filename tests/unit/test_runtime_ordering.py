@@ -373,6 +373,23 @@ def test_the_same_code_is_loaded_once(driver):
     assert len(driver.assembled) == 1
 
 
+def test_tuning_runs_on_copies_in_order_and_frees_them(driver):
+    @tc.autotune([{"warps": 1}, {"warps": 2}])
+    @tc.tile.kernel(tile=64)
+    def bump(z: tc.Partition[tc.f32, int]):
+        z.store(z.load() + 1)
+
+    def fake_bump(read):
+        z, n = read(0, "Q"), read(1, "q")
+        values = np.frombuffer((ctypes.c_float * n).from_address(z), np.float32)
+        return [], [z], lambda: np.add(values, 1, out=values)
+
+    driver.kernels["bump"], z = fake_bump, tc.ones(8)
+    bump.options(stream=tc.Stream())(z)
+    assert z.tolist() == [2] * 8 and len(driver.launches) > 3
+    assert (driver.live_bytes, driver.graphs) == (32, {})
+
+
 def warm(kernel, *arguments):
     """Launches until the generated function has taken over, and then forbids the general way."""
     for _ in range(3):

@@ -1,13 +1,11 @@
 """`tc.autotune`: times a kernel's configs once per class of arguments, and remembers the fastest."""
 
-import sys
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilecc.core.definition import REQUIRED
 from tilecc.core.dependencies import fingerprint
 from tilecc.core.errors import CompileError, ContractError, Error, SafetyError
 from tilecc.core.targets import DEFAULT_ARCH
@@ -15,31 +13,20 @@ from tilecc.jit import portable, tuning_records
 from tilecc.jit.bound import Bound
 from tilecc.jit.kernel import CompiledKernel, Kernel
 from tilecc.jit.requests import Request
-from tilecc.jit.signature import Partitioned, Signature, without_partitions
+from tilecc.jit.signature import Signature, without_partitions
+from tilecc.jit.trials import Config, Trial, run_trials
 from tilecc.jit.variants import rounded_up
-from tilecc.runtime import staging, timing, transfers
-from tilecc.runtime.arrays import Array
+from tilecc.runtime import staging
 from tilecc.runtime.devices import DeviceKind, Gpu, simulated_arch
 from tilecc.runtime.facts import facts_of
 from tilecc.runtime.locks import fork_safe_lock
-from tilecc.runtime.overlap import AliasCheck
 
-Config = Mapping[str, Any]
 Key = Sequence[str] | Callable[[dict[str, Any]], Hashable] | None
 
 _OPTIONS = ("tile", "warps", "stages")
 _TUNED: Any = object()
 """The default of a `Const` that the configs set."""
 _tuning = fork_safe_lock()
-
-
-@dataclass(frozen=True)
-class Trial:
-    """How one config fared: its time a launch, or why it was skipped."""
-
-    config: Config
-    seconds: float | None
-    skipped: str = ""
 
 
 class _Situation(NamedTuple):
@@ -211,87 +198,17 @@ class TunedKernel(Kernel):
             return 0
         problem = self._problem(situation, request)
         if (choice := tuning_records.load(problem)) is None:
-            choice = self._tune(request, grid, gpu)
+            self.trials = run_trials(self.configs, self._bind_as, request, grid, gpu)
+            seconds = [trial.seconds for trial in self.trials]
+            choice = seconds.index(min(time for time in seconds if time is not None))
             dtypes = ", ".join(dtype for _, dtype, _ in situation.arrays)
             summary = (
                 f"{self.signature.name}({dtypes}) at {situation.sizes} on {situation.device}: "
                 f"config {choice}, {self.configs[choice]}"
             )
-            tuning_records.store(problem, choice, [trial.seconds for trial in self.trials], summary)
+            tuning_records.store(problem, choice, seconds, summary)
         return choice
-
-    def _tune(self, request: Request, grid: Any, gpu: Gpu | None) -> int:
-        name = self.signature.name
-        layouts = {each: record.layout for each, record in request.records.items()}
-        AliasCheck(name, layouts, request.writable)(tuple(r.pointer for r in request.records.values()))
-        values, restore = _scratch_copies(request, gpu)
-        grid = _seeing_originals(grid, request)
-        candidates: dict[int, Bound] = {}
-        failures: dict[int, Error] = {}
-        for index in _progress(name, len(self.configs)):
-            try:
-                candidates[index] = self._bind_as(self.configs[index], grid, values)
-            except SafetyError:
-                raise
-            except (CompileError, ContractError) as error:
-                failures[index] = error
-        reasons = {index: _reason(error) for index, error in failures.items()}
-        if not candidates:
-            failures[0].add_note(
-                f"None of the {len(failures)} configs of `{name}` fits; this is the first's error."
-            )
-            raise failures[0]
-        for index, reason in reasons.items():
-            print(f"tilecc: tuning `{name}` skips {self.configs[index]}: {reason}", file=sys.stderr)
-        # A kernel that waits on its atomics may never end unless they are reset before each launch.
-        repeatable = all(array.ownership != "atomic" for array in self.signature.arrays)
-        seconds = timing.compare([bound.work for bound in candidates.values()], restore, repeatable)
-        times = dict(zip(candidates, seconds, strict=True))
-        self.trials = [Trial(each, times.get(i), reasons.get(i, "")) for i, each in enumerate(self.configs)]
-        return min(times, key=times.__getitem__)
-
-
-def _scratch_copies(request: Request, gpu: Gpu | None) -> tuple[list[Any], Callable[[], None]]:
-    """The arguments with copies for those that are written or lie elsewhere, and how to reset the written."""
-    ordinal, arguments = None if gpu is None else gpu.ordinal, dict(request.arguments)
-    written = []
-    for name, record in request.records.items():
-        if name in request.writable or record.gpu != ordinal:
-            twin = transfers.allocate_twin(record, gpu)
-            transfers.copy_to_twin(twin, record)
-            tile = request.tiles.get(name, REQUIRED)
-            arguments[name] = Array(twin) if tile is REQUIRED else Partitioned(Array(twin), tile)
-            if name in request.writable:
-                written.append((twin, record))
-
-    def restore() -> None:
-        for twin, record in written:
-            transfers.copy_to_twin(twin, record)
-
-    return list(arguments.values()), restore
-
-
-def _seeing_originals(grid: Any, request: Request) -> Any:
-    """A grid function is written for the caller's arrays, not for the copies that trials run on."""
-    if not callable(grid):
-        return grid
-    arrays = without_partitions({name: request.arguments[name] for name in request.records})
-    return lambda arguments: grid(arguments | arrays)
 
 
 def _given_constants(request: Request) -> dict[str, Any]:
     return {name: value for name, value in request.constants.items() if value is not _TUNED}
-
-
-def _reason(error: Error) -> str:
-    return error.diagnostics[0].message if isinstance(error, CompileError) else str(error)
-
-
-def _progress(name: str, count: int) -> Iterator[int]:
-    if not sys.stderr.isatty():
-        yield from range(count)
-        return
-    import click
-
-    with click.progressbar(range(count), label=f"tuning {name}", file=sys.stderr, show_pos=True) as steps:
-        yield from steps
