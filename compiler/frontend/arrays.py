@@ -44,7 +44,7 @@ def extent(cx: Context, array: ArrayRef, axis: int) -> Value:
 def per_axis(array: ArrayRef, given: Any, what: str) -> tuple[Any, ...]:
     items = as_tuple(given)
     if len(items) != array.rank:
-        raise Rejected("E0201", f"an array of rank {array.rank} takes {array.rank} {what}, not {len(items)}")
+        raise Rejected("E0201", f"the array has rank {array.rank}, and the number of {what} is {len(items)}")
     return items
 
 

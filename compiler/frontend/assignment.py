@@ -69,12 +69,12 @@ def augmented(cx: Context, node: ast.AugAssign) -> bool:
     if isinstance(target, ast.Name):
         with cx.at(target):
             old = lookup(cx, target)
-        assign(cx, target, operators.binary(cx, name, old, cx.evaluate(node.value)))
+        assign(cx, target, operators.in_place(cx, name, old, cx.evaluate(node.value)))
         return True
     with cx.at(target):
         array, index = _array(cx, target), cx.evaluate(target.slice)
         old = arrays.get_item(cx, array, index)
-    new = operators.binary(cx, name, old, cx.evaluate(node.value))
+    new = operators.in_place(cx, name, old, cx.evaluate(node.value))
     with cx.at(target):
         arrays.set_item(cx, array, index, new)
     return True

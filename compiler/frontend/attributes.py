@@ -9,12 +9,21 @@ from math import prod
 from types import FunctionType, ModuleType
 from typing import Any
 
-from tilecc.compiler.frontend import arrays, numbers, operators, partitions, positions
+from tilecc.compiler.frontend import arrays, hints, numbers, operators, partitions, positions
 from tilecc.compiler.frontend.calls import call
 from tilecc.compiler.frontend.context import Context, handles
 from tilecc.compiler.frontend.intrinsics.python import replace_fields
 from tilecc.compiler.frontend.names import captured
-from tilecc.compiler.frontend.values import ArrayRef, Method, Range, Rejected, Value, describe, is_number
+from tilecc.compiler.frontend.values import (
+    ArrayRef,
+    Method,
+    Range,
+    Rejected,
+    Value,
+    describe,
+    is_number,
+    is_users,
+)
 from tilecc.core.dependencies import MISSING
 from tilecc.core.dtypes import DType, i64
 from tilecc.core.language.arrays import Atomic, Partition, Tile
@@ -28,7 +37,8 @@ def attribute(cx: Context, node: ast.Attribute) -> Any:
     base, name = cx.evaluate(node.value), node.attr
     found = MISSING if name.startswith("__") else _attribute(cx, base, name)
     if found is MISSING:
-        raise Rejected("E0201", f"{describe(base)} has no attribute `{name}` in a kernel")
+        advice = hints.instead_of(name, cx.settings.track) if isinstance(base, ModuleType | Value) else ""
+        raise Rejected("E0201", f"{describe(base)} has no attribute `{name}` in a kernel", advice)
     return found
 
 
@@ -41,6 +51,8 @@ def _attribute(cx: Context, base: Any, name: str) -> Any:
     if isinstance(base, Axes):
         return positions.register(cx, getattr(base, name)) if name in ("x", "y", "z") else MISSING
     if isinstance(base, DType):
+        if name == "limits" and base.is_float:
+            raise Rejected("E0201", f"only integer types have `limits`, and this is {base}", "use `math.inf`")
         return getattr(base, name) if name in _DTYPE_FACTS else MISSING
     if isinstance(base, range | Range):
         return getattr(base, name) if name in ("start", "stop", "step") else MISSING
@@ -56,8 +68,9 @@ def _attribute(cx: Context, base: Any, name: str) -> Any:
 def _data_fields(base: Any) -> list[str]:
     if isinstance(base, enum.Enum):
         return ["name", "value"]
-    is_users = dataclasses.is_dataclass(base) and not type(base).__module__.startswith("tilecc.compiler")
-    return [field.name for field in dataclasses.fields(base)] if is_users else []
+    if is_users(base) and dataclasses.is_dataclass(base):
+        return [field.name for field in dataclasses.fields(base)]
+    return []
 
 
 def _of_class(cx: Context, base: Any, name: str) -> Any:
@@ -67,9 +80,7 @@ def _of_class(cx: Context, base: Any, name: str) -> Any:
         return Method(replace_fields, base)
     if isinstance(base, int) and name in ("bit_length", "bit_count"):
         return Method(getattr(int, name), base)
-    if kind.__module__ == "builtins" or kind.__module__.startswith("tilecc.compiler"):
-        return MISSING
-    if (member := cx.dependencies.read(kind, "attribute", name)) is MISSING:
+    if not is_users(base) or (member := cx.dependencies.read(kind, "attribute", name)) is MISSING:
         return MISSING
     if isinstance(member, property):
         return call(cx, member.fget, [base], {})

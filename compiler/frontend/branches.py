@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tilecc.compiler.dialects import tc, types
 from tilecc.compiler.dialects.builder import constant_of
-from tilecc.compiler.frontend import comparisons, forms, operators
+from tilecc.compiler.frontend import forms, operators
 from tilecc.compiler.frontend.context import Context, handles
 from tilecc.compiler.frontend.joins import RESULT, Join, join_arms, new_block
 from tilecc.compiler.frontend.values import Rejected, Undefined, Value, now
@@ -54,7 +54,7 @@ def condition(cx: Context, node: ast.expr) -> bool | Value:
     with cx.at(node):
         if isinstance(node, ast.BoolOp):
             parts = [lambda part=part: condition(cx, part) for part in node.values]
-            value = _short_circuit(cx, isinstance(node.op, ast.And), parts)
+            value = short_circuit(cx, isinstance(node.op, ast.And), parts)
         else:
             value = cx.evaluate(node)
         return operators.truth(cx, value)
@@ -110,10 +110,10 @@ def conditional_expression(cx: Context, node: ast.IfExp) -> Any:
 @handles(ast.BoolOp)
 def boolean_operator(cx: Context, node: ast.BoolOp) -> Any:
     parts = [lambda part=part: cx.evaluate(part) for part in node.values]
-    return _short_circuit(cx, isinstance(node.op, ast.And), parts)
+    return short_circuit(cx, isinstance(node.op, ast.And), parts)
 
 
-def _short_circuit(cx: Context, is_and: bool, parts: Sequence[Thunk]) -> Any:
+def short_circuit(cx: Context, is_and: bool, parts: Sequence[Thunk]) -> Any:
     value = parts[0]()
     for part in parts[1:]:
         test = operators.truth(cx, value)
@@ -135,17 +135,3 @@ def _continue_if(cx: Context, test: SSAValue, is_and: bool, left: Any, right: Th
     if isinstance(op, tc.ApplyOp) and [constant_of(x) for x in op.inputs[1:]] == [True, False]:
         return Value(op.inputs[0])
     return result
-
-
-@handles(ast.Compare)
-def comparison(cx: Context, node: ast.Compare) -> Any:
-    def from_link(position: int, left: Any) -> Any:
-        right = cx.evaluate(node.comparators[position])
-        holds = comparisons.compare(cx, node.ops[position], left, right)
-        if position + 1 == len(node.ops):
-            return holds
-        if isinstance(holds, Value) and holds.shape:
-            return operators.binary(cx, "and", holds, from_link(position + 1, right))
-        return _short_circuit(cx, True, [lambda: holds, lambda: from_link(position + 1, right)])
-
-    return from_link(0, cx.evaluate(node.left))

@@ -7,14 +7,14 @@ import inspect
 from types import FunctionType, MethodType
 from typing import Any
 
-from tilecc.compiler.frontend import numbers, positions
+from tilecc.compiler.frontend import hints, numbers, overloads, positions
 from tilecc.compiler.frontend.branches import defined
-from tilecc.compiler.frontend.comprehensions import evaluate_all, evaluate_unnamed
+from tilecc.compiler.frontend.comprehensions import evaluate_all, evaluate_listed, evaluate_unnamed
 from tilecc.compiler.frontend.context import Context, handles
 from tilecc.compiler.frontend.frames import Closure
 from tilecc.compiler.frontend.inlining import bind, inline
 from tilecc.compiler.frontend.names import captured
-from tilecc.compiler.frontend.registry import INTRINSICS
+from tilecc.compiler.frontend.registry import intrinsic_for
 from tilecc.compiler.frontend.values import (
     Keywords,
     Method,
@@ -28,6 +28,8 @@ from tilecc.compiler.frontend.values import (
 from tilecc.core.dtypes import DType
 from tilecc.core.language.stubs import is_stub
 
+_HOST_MODULES = ("tilecc.runtime.", "tilecc.jit.")
+
 
 @handles(ast.Call)
 def call_expression(cx: Context, node: ast.Call) -> Any:
@@ -36,19 +38,13 @@ def call_expression(cx: Context, node: ast.Call) -> Any:
 
 def evaluate_call(cx: Context, node: ast.Call) -> Any:
     callee = cx.evaluate(node.func)
-    if isinstance(callee, FunctionType) and callee in INTRINSICS and INTRINSICS[callee].takes_syntax:
-        return INTRINSICS[callee].handler(cx, node)
-    # A helper would run a generator's body late, and could not read it twice.
-    takes_generators = not _is_helper(callee)
-
-    def argument(part: ast.expr) -> Any:
-        is_refused = isinstance(part, ast.GeneratorExp) and not takes_generators
-        return cx.evaluate(part) if is_refused else evaluate_unnamed(cx, part)
-
-    args = evaluate_all(cx, node.args, argument)
+    if (found := intrinsic_for(callee)) and found.takes_syntax:
+        return found.handler(cx, node)
+    evaluate = evaluate_listed if _is_helper(callee) else evaluate_unnamed
+    args = evaluate_all(cx, node.args, evaluate)
     kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
-        value = argument(keyword.value)
+        value = evaluate(cx, keyword.value)
         if keyword.arg is None and not isinstance(value, Keywords):
             raise mismatch("`**` takes a helper's own keyword arguments", value)
         given = {keyword.arg: value} if keyword.arg else value.items
@@ -60,6 +56,8 @@ def evaluate_call(cx: Context, node: ast.Call) -> Any:
 
 def _is_helper(callee: Any) -> bool:
     function = callee.function if isinstance(callee, Method) else callee
+    if isinstance(function, FunctionType) and str(function.__module__).startswith(_HOST_MODULES):
+        return False
     return isinstance(function, FunctionType | Closure) and not is_stub(function)
 
 
@@ -78,7 +76,7 @@ def call(cx: Context, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> A
         return call(cx, function, [*leading, *args], fixed | kwargs)
     if isinstance(callee, DType):
         return Value(numbers.cast(cx, _only(callee.name, args, kwargs), callee))
-    if is_callable(callee) and (found := INTRINSICS.get(callee)) and not found.takes_syntax:
+    if (found := intrinsic_for(callee)) and not found.takes_syntax:
         if found.track:
             positions.expect_track(cx, found.track, found.name)
         bound = bind(found.signature, found.name, args, kwargs)
@@ -88,12 +86,20 @@ def call(cx: Context, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> A
     if isinstance(callee, enum.EnumType):
         return _enum_member(callee, known(_only(callee.__name__, args, kwargs)))
     if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
-        fields = bind(inspect.signature(callee), callee.__name__, args, kwargs).arguments
-        given = {*list(fields)[: len(args)], *kwargs}
-        return retuple(callee, [x if name in given else captured(cx, x, name) for name, x in fields.items()])
+        return _named_tuple(cx, callee, args, kwargs)
+    if (method := overloads.method_of(cx, callee, "call")) is not None:
+        return call(cx, method, [callee, *args], kwargs)
     if is_callable(callee):
-        raise Rejected("E0101", f"{describe(callee)} cannot be called in a kernel")
+        advice = hints.instead_of(getattr(callee, "__name__", ""), cx.settings.track)
+        raise Rejected("E0101", f"{describe(callee)} cannot be called in a kernel", advice)
     raise Rejected("E0201", f"{describe(callee)} is not a function")
+
+
+def _named_tuple(cx: Context, kind: type, args: list[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    overloads.expect_plain_tuple(kind)
+    fields = bind(inspect.signature(kind), kind.__name__, args, kwargs).arguments
+    given = {*list(fields)[: len(args)], *kwargs}
+    return retuple(kind, [x if name in given else captured(cx, x, name) for name, x in fields.items()])
 
 
 def _only(name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:

@@ -20,12 +20,17 @@ def evaluate_unnamed(cx: Context, node: ast.expr) -> Any:
     if not isinstance(node, ast.GeneratorExp | ast.ListComp):
         return cx.evaluate(node)
     outer = cx.frame
-    first = cx.evaluate(node.generators[0].iter)
+    first = evaluate_listed(cx, node.generators[0].iter)
     names = frozenset().union(*map(assigned_in, node.generators))
     cx.frame = replace(outer, variables={}, locals=names, enclosing=outer)
     items = tuple(_generate(cx, node.elt, node.generators, first))
     cx.frame = outer
     return items
+
+
+def evaluate_listed(cx: Context, node: ast.expr) -> Any:
+    """As `evaluate_unnamed`, for a place where Python would run a generator's body late, or only in part."""
+    return cx.evaluate(node) if isinstance(node, ast.GeneratorExp) else evaluate_unnamed(cx, node)
 
 
 def _generate(
@@ -37,17 +42,19 @@ def _generate(
         if not all(constant_bool(condition(cx, test), "a comprehension's condition") for test in clause.ifs):
             continue
         if rest:
-            yield from _generate(cx, element, rest, cx.evaluate(rest[0].iter))
+            yield from _generate(cx, element, rest, evaluate_listed(cx, rest[0].iter))
         else:
             yield cx.evaluate(element)
 
 
-def evaluate_all(cx: Context, nodes: list[ast.expr], evaluate: Callable[[ast.expr], Any]) -> list[Any]:
+def evaluate_all(
+    cx: Context, nodes: list[ast.expr], evaluate: Callable[[Context, ast.expr], Any]
+) -> list[Any]:
     """The items of a tuple or the arguments of a call, with each `*` spread."""
     items: list[Any] = []
     for node in nodes:
         if isinstance(node, ast.Starred):
             items += items_of(cx, evaluate_unnamed(cx, node.value))
         else:
-            items.append(evaluate(node))
+            items.append(evaluate(cx, node))
     return items

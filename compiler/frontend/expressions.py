@@ -3,10 +3,11 @@
 import ast
 from typing import Any
 
-from tilecc.compiler.frontend import operators
-from tilecc.compiler.frontend.comprehensions import evaluate_all
+from tilecc.compiler.frontend import comparisons, operators
+from tilecc.compiler.frontend.branches import short_circuit
+from tilecc.compiler.frontend.comprehensions import evaluate_all, evaluate_listed
 from tilecc.compiler.frontend.context import Context, handles
-from tilecc.compiler.frontend.values import Rejected, Text, is_static, known
+from tilecc.compiler.frontend.values import Rejected, Text, Value, is_static, known
 
 
 @handles(ast.Constant)
@@ -18,7 +19,7 @@ def constant(cx: Context, node: ast.Constant) -> Any:
 
 @handles(ast.Tuple)
 def tuple_display(cx: Context, node: ast.Tuple) -> tuple[Any, ...]:
-    items = tuple(evaluate_all(cx, node.elts, cx.evaluate))
+    items = tuple(evaluate_all(cx, node.elts, Context.evaluate))
     cx.spend(_size(items) // 2)  # Nesting a tuple twice in itself doubles every later walk over it.
     return items
 
@@ -44,6 +45,27 @@ def binary(cx: Context, node: ast.BinOp) -> Any:
 @handles(ast.UnaryOp)
 def unary(cx: Context, node: ast.UnaryOp) -> Any:
     return operators.unary(cx, node.op, cx.evaluate(node.operand))
+
+
+@handles(ast.Compare)
+def comparison(cx: Context, node: ast.Compare) -> Any:
+    def from_link(position: int, left: Any) -> Any:
+        op, operand = node.ops[position], node.comparators[position]
+        right = _container(cx, operand) if isinstance(op, ast.In | ast.NotIn) else cx.evaluate(operand)
+        holds = comparisons.compare(cx, op, left, right)
+        if position + 1 == len(node.ops):
+            return holds
+        if isinstance(holds, Value) and holds.shape:
+            return operators.binary(cx, "and", holds, from_link(position + 1, right))
+        return short_circuit(cx, True, [lambda: holds, lambda: from_link(position + 1, right)])
+
+    return from_link(0, cx.evaluate(node.left))
+
+
+def _container(cx: Context, node: ast.expr) -> Any:
+    if isinstance(node, ast.Set):
+        return tuple(evaluate_all(cx, node.elts, Context.evaluate))
+    return evaluate_listed(cx, node)
 
 
 @handles(ast.JoinedStr)

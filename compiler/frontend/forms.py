@@ -27,10 +27,12 @@ from tilecc.compiler.frontend.values import (
     WholeAxis,
     describe,
     is_number,
+    is_users,
     retuple,
     shape_of,
 )
-from tilecc.core.dtypes import i64
+from tilecc.core.dependencies import fingerprint
+from tilecc.core.dtypes import bool_, i64
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +76,8 @@ def _same(a: Any, b: Any) -> bool:
         return False
     if isinstance(a, Value):
         return a.ssa is b.ssa and a.weak == b.weak
+    if is_users(a):  # Its `==` may ignore a field, or take 1 for 1.0.
+        return fingerprint(a) == fingerprint(b)
     return repr(a) == repr(b) if isinstance(a, float) else bool(a == b)
 
 
@@ -124,9 +128,14 @@ def _conflict(values: Sequence[Any], help: str) -> Fixed:
     return Fixed(Undefined(f"is {kinds[0]} on one path and {kinds[1]} on another", help))
 
 
+def _takes_any_shape(value: Any) -> bool:
+    """A literal does. So does any bool, as `True` is a typed scalar once a loop carries it."""
+    dtype, weak = numbers.type_of(value)
+    return not shape_of(value) and (weak or dtype is bool_)
+
+
 def _numeric(values: Sequence[Any]) -> Form:
-    # A literal stands for a tile of any shape.
-    sized = {shape_of(value) for value in values if shape_of(value) or not numbers.type_of(value).weak}
+    sized = {shape_of(value) for value in values if not _takes_any_shape(value)}
     if len(sized) > 1:
         return _conflict(values, "give it one shape, with `tile.zeros`, `tile.full` or `tile.broadcast_to`")
     try:

@@ -1,7 +1,9 @@
 """The state of one function while it is inlined."""
 
 import ast
+import sys
 from dataclasses import dataclass, field
+from functools import cached_property
 from inspect import Signature
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
@@ -16,6 +18,8 @@ from tilecc.core.source import FunctionNode, Source
 
 if TYPE_CHECKING:
     from tilecc.compiler.frontend.joins import Join
+
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "torch", "triton", "numba", "cupy"}
 
 
 @dataclass(eq=False)
@@ -36,11 +40,21 @@ class Frame:
     """Where `break` and `continue` lead, innermost last."""
     _locations: dict[ast.AST, LocationAttr] = field(default_factory=dict)
 
+    @cached_property
+    def is_library(self) -> bool:
+        """The user cannot change such code, so its ops and errors belong to the line that calls it."""
+        module = str(self.function.__globals__.get("__name__"))
+        return module.partition(".")[0] in _LIBRARIES or module.startswith("tilecc.compiler.")
+
     def span(self, node: ast.AST) -> Span:
+        if self.caller and self.is_library:
+            return self.caller[0].span(self.caller[1])
         return self.source.span(node, self.caller and self.caller[0].span(self.caller[1]))
 
     def location(self, node: ast.AST) -> LocationAttr:
         """The span as IR. It reuses the caller's, so its cost does not grow with the depth of inlining."""
+        if self.caller and self.is_library:
+            return self.caller[0].location(self.caller[1])
         if (found := self._locations.get(node)) is None:
             found = location_of(self.source.span(node))
             if self.caller:

@@ -78,9 +78,18 @@ def bind(signature: Signature, name: str, args: list[Any], kwargs: dict[str, Any
     try:
         bound = signature.bind(*args, **kwargs)
     except TypeError as error:
-        raise Rejected("E0201", f"in the call of `{name}`: {error}") from None
+        raise Rejected("E0201", f"in the call of `{name}`: {error}", _usage(signature)) from None
     bound.apply_defaults()
     return bound
+
+
+def _usage(signature: Signature) -> str:
+    names = [
+        str(parameter.replace(annotation=Parameter.empty, default=Parameter.empty))
+        for parameter in signature.parameters.values()
+        if parameter.name != "self"
+    ]
+    return f"it takes ({', '.join(names)})" if names else "it takes no arguments"
 
 
 def inline(cx: Context, callee: FunctionType | Closure, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -97,7 +106,13 @@ def inline(cx: Context, callee: FunctionType | Closure, args: list[Any], kwargs:
     cx.spend(8)
     outer, cx.frame = cx.frame, frame
     cx.calls.append(frame)
-    result = _run(cx, frame)
+    try:
+        result = _run(cx, frame)
+    except Rejected as error:
+        if frame.is_library and cx.frame.is_library and not outer.is_library:
+            error.message = f"inside `{callee.__name__}`: {error.message}"
+            error.help = ""  # It would be advice on code that the user did not write.
+        raise
     cx.calls.pop()
     cx.frame = outer
     return result

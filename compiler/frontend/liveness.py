@@ -50,7 +50,7 @@ def counters_in(loop: Loop) -> Names:
 
 
 def _parameters(function: FunctionNode) -> Names:
-    return frozenset(node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg))
+    return frozenset(node.arg for node in ast.iter_child_nodes(function.args) if isinstance(node, ast.arg))
 
 
 class Liveness:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tilecc.compiler.frontend import positions
+from tilecc.compiler.frontend import hints, positions
 from tilecc.compiler.frontend.branches import defined
 from tilecc.compiler.frontend.context import Context, handles
 from tilecc.compiler.frontend.frames import Frame
@@ -39,20 +39,20 @@ def captured(cx: Context, value: Any, name: str) -> Any:
     """What an object from outside the kernel means inside it."""
     if id(value) not in cx.captures:
         if (mutable := mutable_part(value)) is not MISSING:
-            raise _not_capturable(mutable, name, whole=mutable is value)
+            raise _not_capturable(cx, mutable, name, whole=mutable is value)
         cx.captures[id(value)] = value, _translated(cx, value)
     return cx.captures[id(value)][1]
 
 
-def _not_capturable(value: Any, name: str, whole: bool) -> Rejected:
+def _not_capturable(cx: Context, value: Any, name: str, whole: bool) -> Rejected:
     if hasattr(type(value), "definition") or "definition" in getattr(value, "__dict__", ()):
         return Rejected(
             "E0101", f"`{name}` is a kernel, and a kernel cannot launch one", "use a plain function"
         )
     if isinstance(value, np.ufunc) or (callable(value) and not hasattr(value, "shape")):
-        return Rejected(
-            "E0101", f"`{name}` cannot be used in a kernel", "use `tc`, `math` or a plain Python function"
-        )
+        advice = hints.instead_of(name.rpartition(".")[2], cx.settings.track)
+        advice = advice or "use `tc`, `math` or a plain Python function"
+        return Rejected("E0101", f"`{name}` cannot be used in a kernel", advice)
     advice = (
         "pass it as a parameter" if hasattr(value, "shape") else "use a tuple, a NamedTuple or a parameter"
     )

@@ -19,6 +19,10 @@ from tilecc.core.elementwise import FUNCTIONS, Function
 
 _MAX_LITERALS = 256
 _MAX_SELECT_DEPTH = 4
+_SYMBOLS = {
+    "add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "mod": "%", "pow": "**",
+    "shl": "<<", "shr": ">>", "and": "&", "or": "|", "xor": "^", "not": "~",
+}  # fmt: skip
 
 
 class Type(NamedTuple):
@@ -176,6 +180,11 @@ def scalar_index(cx: Context, value: Any, what: str) -> SSAValue:
     return index(cx, value, what)
 
 
+def spelling(function: str) -> str:
+    """A row of the elementwise table as the user wrote it."""
+    return _SYMBOLS.get(function, function)
+
+
 def operand_type(function: Function, operands: Iterable[Any]) -> Type:
     """The type that a function computes in."""
     found = [type_of(operand) for operand in operands]
@@ -186,7 +195,8 @@ def operand_type(function: Function, operands: Iterable[Any]) -> Type:
         return Type(i64)
     if common.dtype.kind not in function.accepts:
         name = "a float" if common.weak else common.dtype
-        raise Rejected("E0201", f"`{function.name}` takes integers, not {name}")
+        advice = "put each comparison in parentheses" if function.name in ("and", "or") else ""
+        raise Rejected("E0201", f"`{spelling(function.name)}` takes integers, not {name}", advice)
     return common
 
 

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from tilecc.compiler.dialects import tc, types
 from tilecc.compiler.dialects.builder import constant_of
-from tilecc.compiler.frontend import limits, matmul, numbers, shapes
+from tilecc.compiler.frontend import limits, matmul, numbers, overloads, shapes
 from tilecc.compiler.frontend.context import Context
 from tilecc.compiler.frontend.values import (
     ArrayRef,
@@ -21,6 +21,7 @@ from tilecc.compiler.frontend.values import (
     mismatch,
     shape_of,
 )
+from tilecc.core.dependencies import MISSING
 from tilecc.core.dtypes import bool_, i64, u64
 from tilecc.core.elementwise import FUNCTIONS
 
@@ -40,10 +41,24 @@ BINARY: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
     ast.MatMult: ("matmul", operator.matmul),
 }
 _PYTHON = dict(BINARY.values())
+_UNARY_METHODS = {ast.UAdd: "pos", ast.USub: "neg", ast.Invert: "invert"}
 _MAX_FLOAT_POWER = 4
 
 
+def in_place(cx: Context, name: str, a: Any, b: Any) -> Any:
+    """What `a += b` and the like assign."""
+    result = overloads.call_method(cx, f"i{_method_name(name)}", a, b)
+    return binary(cx, name, a, b) if result is MISSING else result
+
+
+def _method_name(name: str) -> str:
+    return _PYTHON[name].__name__.rstrip("_")
+
+
 def binary(cx: Context, name: str, a: Any, b: Any) -> Any:
+    method = _method_name(name)
+    if (result := overloads.call_either(cx, method, f"r{method}", a, b)) is not MISSING:
+        return result
     if name == "matmul":
         return matmul.mma(cx, a, b)
     if isinstance(a, tuple | str) or isinstance(b, tuple | str):
@@ -68,7 +83,7 @@ def _on_sequences(cx: Context, name: str, a: Any, b: Any) -> Any:
     elif name == "mul" and (isinstance(a, int) or isinstance(b, int)):
         length = a * len(b) if isinstance(a, int) else b * len(a)
     else:
-        raise Rejected("E0201", f"cannot apply `{name}` to {describe(a)} and {describe(b)}")
+        raise Rejected("E0201", f"cannot apply `{numbers.spelling(name)}` to {describe(a)} and {describe(b)}")
     if length > limits.MAX_UNROLL:
         raise Rejected("E0801", f"a sequence in a kernel holds at most {limits.MAX_UNROLL:,} items")
     return _PYTHON[name](a, b)
@@ -163,6 +178,8 @@ def _integer_power(cx: Context, base: SSAValue, exponent: SSAValue) -> SSAValue:
 def unary(cx: Context, op: ast.unaryop, value: Any) -> Any:
     if isinstance(op, ast.Not):
         return negate(cx, truth(cx, value))
+    if (result := overloads.call_method(cx, _UNARY_METHODS[type(op)], value)) is not MISSING:
+        return result
     numbers.expect_numbers(value)
     if isinstance(op, ast.UAdd):
         return value
@@ -187,6 +204,9 @@ def truth(cx: Context, value: Any) -> bool | Value:
                 "use `&`, `|`, `~` and `tc.where` on tiles, or reduce with `tile.any` or `tile.all`",
             )
         return Value(cx.cast(value.ssa, bool_))
-    if isinstance(value, tuple) or is_static(value):
+    if is_static(value):
         return bool(value)
+    if isinstance(value, tuple):
+        result = overloads.call_method(cx, "bool", value)
+        return bool(value) if result is MISSING else truth(cx, result)
     raise mismatch("expected a condition", value, "use `is not None`" if isinstance(value, ArrayRef) else "")

@@ -1,7 +1,7 @@
 """The functions that the frontend implements itself, by the Python object that names them."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -36,6 +36,10 @@ class Intrinsic:
 
 
 INTRINSICS: dict[Any, Intrinsic] = {}
+
+
+def intrinsic_for(callee: Any) -> Intrinsic | None:
+    return INTRINSICS.get(callee) if isinstance(callee, Hashable) else None
 
 
 def intrinsic(

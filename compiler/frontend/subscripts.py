@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 from tilecc.compiler.dialects import tile, types
 from tilecc.compiler.frontend import arrays, forms, numbers, operators, shapes
 from tilecc.compiler.frontend.branches import defined
+from tilecc.compiler.frontend.comprehensions import evaluate_listed
 from tilecc.compiler.frontend.context import Context, handles
 from tilecc.compiler.frontend.sequences import items_of
 from tilecc.compiler.frontend.values import (
@@ -19,7 +20,9 @@ from tilecc.compiler.frontend.values import (
     constant_int,
     describe,
     known,
+    mismatch,
     now,
+    shape_of,
 )
 
 
@@ -35,10 +38,11 @@ def slice_expression(cx: Context, node: ast.Slice) -> slice:
 
 @handles(ast.Subscript)
 def subscript(cx: Context, node: ast.Subscript) -> Any:
-    base, index = cx.evaluate(node.value), cx.evaluate(node.slice)
+    base, index = evaluate_listed(cx, node.value), cx.evaluate(node.slice)
     if isinstance(base, ArrayRef):
         return arrays.get_item(cx, base, index)
-    if isinstance(base, Value) and base.shape:
+    only_adds_axes = all(item is None or item is ... for item in as_tuple(index))
+    if isinstance(base, Value) and (base.shape or (only_adds_axes and cx.settings.track == "tile")):
         return Value(_of_tile(cx, numbers.settle(cx, base), as_tuple(index)))
     if isinstance(base, Keywords) and isinstance(index, str) and index in base.items:
         return base.items[index]
@@ -106,6 +110,8 @@ def _chosen(item: Any, size: int) -> range:
                 f"this slice has length {len(chosen)} and step {chosen.step}; both must be powers of two",
             )
         return chosen
+    if shape_of(item):
+        raise mismatch("a tile's index must be a constant", item, "use `tc.where`, or an array's `gather`")
     position = constant_int(item, "an index into a tile")
     if not -size <= position < size:
         raise Rejected("E0205", f"index {position} is outside an axis of size {size}")

@@ -4,6 +4,7 @@ A compile-time value is the Python object itself, and a Python int or float is a
 here stand for everything else.
 """
 
+import enum
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -135,6 +136,11 @@ def is_number(value: Any) -> bool:
     return isinstance(value, Value | int | float)
 
 
+def is_users(value: Any) -> bool:
+    """Whether its class is neither Python's nor one of those that stand for things in a kernel."""
+    return not type(value).__module__.startswith(("builtins", "tilecc.compiler.", "tilecc.core."))
+
+
 def shape_of(value: Any) -> tuple[int, ...]:
     return value.shape if isinstance(value, Value) else ()
 
@@ -203,15 +209,20 @@ def describe(value: Any) -> str:
     if isinstance(value, Axes):
         return f"`{value.track}.{value.name}` without `.x`, `.y` or `.z`"
     if isinstance(value, tuple):
-        return f"a {type(value).__name__} of {len(value)}"
+        return f"a tuple of {len(value)}" if type(value) is tuple else f"a tuple `{type(value).__name__}`"
+    if isinstance(value, enum.Enum):
+        return f"`{type(value).__name__}.{value.name}`"
+    if value is ...:
+        return "`...`"
     if isinstance(value, int) and value.bit_length() > 128:
         return "a huge integer"
     if value is None or isinstance(value, int | float | str | DType | range):
         return f"`{value!r}`"
+    if isinstance(value, ModuleType):
+        return f"the module `{value.__name__}`"
     if hasattr(value, "__name__"):
-        kind = (
-            "module" if isinstance(value, ModuleType) else "class" if isinstance(value, type) else "function"
-        )
-        return f"the {kind} `{value.__name__}`"
+        return f"the {'class' if isinstance(value, type) else 'function'} `{value.__name__}`"
+    if is_users(value):
+        return f"an instance of `{type(value).__name__}`"
     names = {Range: "range with run-time bounds", Text: "string with run-time values", Keywords: "dict"}
     return f"a {names.get(type(value), type(value).__name__.lower())}"

@@ -269,6 +269,105 @@ def builtins_on_tuples(i, n):
     return total + any(v < -20 for v in values) + 2 * all([i > 1, n > 1]) + len(values)
 
 
+class Ratio(NamedTuple):
+    top: int
+    bottom: int
+
+    def __add__(self, other):
+        other = other if isinstance(other, Ratio) else Ratio(other, 1)
+        return Ratio(self.top * other.bottom + other.top * self.bottom, self.bottom * other.bottom)
+
+    def __radd__(self, other):
+        return Ratio(self.top + other * self.bottom, self.bottom)
+
+    def __isub__(self, other):
+        return Ratio(self.top - other, self.bottom)
+
+    def __neg__(self):
+        return Ratio(-self.top, self.bottom)
+
+    def __abs__(self):
+        return abs(self.top)
+
+    def __eq__(self, other):
+        return self.top * other.bottom == other.top * self.bottom
+
+    def __bool__(self):
+        return self.top != 0
+
+    def __contains__(self, factor):
+        return self.top % factor == 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Threshold:
+    level: int
+
+    def __call__(self, v, above=1):
+        return above if v > self.level else 0
+
+    def __eq__(self, v):
+        return v == self.level
+
+    def __lt__(self, v):
+        return self.level < v
+
+
+NINE = Threshold(9)
+
+
+@case
+def arithmetic_methods_of_a_named_tuple(i, n):
+    total = sum(Ratio(i, k) for k in range(1, 4)) + n
+    total -= i
+    return (-total).top * 100 + abs(-total) + total.bottom
+
+
+@case
+def predicates_of_a_named_tuple(i, n):
+    ratio = Ratio(i, 2)
+    return (ratio == Ratio(10, 4)) + 2 * (ratio != Ratio(10, 4)) + (4 if ratio else 0) + 8 * (n in ratio)
+
+
+@case
+def special_methods_of_a_dataclass(i, n):
+    return NINE(i, above=n) + 10 * (i != NINE) + 100 * (i > NINE)
+
+
+@case
+def tuples_are_ordered(i, n):
+    pair = i % 8, i // 8
+    flags = pair < (n, 2), pair <= (n, 2), pair > (n,), pair >= (n, 1, 0), (*pair, 0) > pair
+    return (
+        sum(flag << k for k, flag in enumerate(flags))
+        + 100 * max(pair, (n, 1))[1]
+        + 1000 * min(pair, (2, 2))[0]
+    )
+
+
+@case
+def membership(i, n):
+    flags = i in [1, n], i not in {2, 3}, i in range(n), i in range(3, 10**6, 4), i in range(29, n, -n)
+    return sum(flag << k for k, flag in enumerate([*flags, i in range(0)]))
+
+
+@case
+def lists_that_are_consumed_at_once(i, n):
+    return [7, n, i][i % 3] + sum(a * b for a in [i, n] for b in [1, 10])
+
+
+@case
+def a_default_lambdas_parameter_hides_nothing(i, n):
+    v = 1
+
+    def apply(f=lambda v: v * n):
+        return f(v)
+
+    if i > 3:
+        v = 2
+    return apply()
+
+
 @case
 def a_counter_is_64_bits_wide(i, n):
     total = 0

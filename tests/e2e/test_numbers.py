@@ -1,6 +1,7 @@
 """The number rules: promotion, literals, casts and the math library."""
 
 import math
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -86,6 +87,7 @@ def accumulated(term, start=0):
         (lambda i, a: tc.floor(f16(i)), f16),
         (lambda i, a: tc.sqrt(i), f32),
         (lambda i, a: float(i), f32),
+        (lambda i, a: tc.bitcast(0xBC00, f16), f16),
         (lambda i, a: simt.block_sum(f16(i)), f32),
         (lambda i, a: simt.block_scan(i > 0), i32),
     ],
@@ -151,6 +153,47 @@ def test_integer_functions(device):
     assert_array_equal(run(f, np.int32(values), np.int64, width=7).T, expected)
 
 
+@pytest.mark.parametrize("literal", [1e9, 16777217.0, 3.00000001, -2.5, 1e30, -math.inf, math.nan])
+def test_an_integer_is_compared_exactly_with_a_float_literal(device, literal):
+    def f(x, _):
+        return x < literal, x <= literal, literal < x, x >= literal, x == literal, x != literal
+
+    values = [-3, -2, 3, 4, 16777216, 16777217, 999999999, 10**9, 10**9 + 1]
+    assert_array_equal(run(f, np.int32(values), bool, width=6).T, [f(value, None) for value in values])
+
+
+def test_pythons_math_on_integers(device):
+    def f(x, _):
+        return (
+            math.gcd(x, 360),
+            math.gcd(-x, 12, x),
+            math.lcm(x % 1000, -6),
+            math.lcm(4, x % 2),
+            math.isqrt(x),
+        )
+
+    values = [0, 1, 24, 25, 94906267**2 - 1, 3037000499**2 - 1, 3037000499**2, 2**63 - 1]
+    assert run(f, np.int64(values), np.int64, width=5).T.tolist() == [list(f(v, None)) for v in values]
+    values = [2**64 - 1, (2**32 - 1) ** 2 - 1]
+    roots = run(lambda x, _: (math.isqrt(x),), np.uint64(values), np.int64)
+    assert roots[0].tolist() == [math.isqrt(v) for v in values]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_frexp(device, dtype):
+    limits = np.finfo(dtype)
+    x = np.array([0, 1, -0.3, limits.max, limits.tiny, -3 * limits.smallest_subnormal, np.inf, np.nan], dtype)
+    out = run(lambda x, _: math.frexp(x), x, np.float64, width=2)
+    assert_array_equal(out.T, [math.frexp(value) for value in x])
+
+
+def test_fma_gives_the_error_of_an_f64_product(device):
+    x = np.random.default_rng(0).standard_normal(20)
+    expected = [float(Fraction(v) ** 2 - Fraction(v * v)) for v in x]
+    out = run(lambda x, _: (tc.fma(x, x, -(x * x)), tc.fma(0.1, 10.0, -1.0)), x, np.float64, width=2)
+    assert out.tolist() == [expected, [2.0**-54] * len(x)]
+
+
 def test_casts_saturate_and_truncate(device):
     x = np.float32([-1e9, -1.7, np.nan, 2.5, 1e9])
     out = run(lambda x, _: (i8(x), u8(x), bool(x), round(x), u8(300), i8(-1e3)), x, np.int64, width=6)
@@ -176,7 +219,7 @@ def python_math(x, _):
         *(f(x, -0.3) for f in (math.atan2, math.hypot, math.fmod, math.copysign, math.pow, math.remainder)),
         *(f(-9 * x) for f in (math.floor, math.ceil, math.trunc, math.fabs, math.degrees, math.radians)),
         *(math.isinf(x * math.inf), math.isfinite(x), math.isclose(x, 0.5), math.log(x, 3)),
-        math.acosh(x + 1),
+        *(math.acosh(x + 1), math.dist((x, 1), (2, 3 * x))),
         *(math.ldexp(x, 70), *math.modf(7 * x), math.prod((x, x, 2)), math.gcd(12, 18), x**2, x**0.5, 2**x),
     )  # fmt: skip
 

@@ -45,6 +45,13 @@ def literal_grows_into_a_tile(t):
     return total
 
 
+def flag_grows_into_a_tile(t):
+    above = True
+    for k in range(3):
+        above &= t > k
+    return above
+
+
 EXPRESSIONS = {
     "broadcast": (lambda t: t[:, :1] * t[0] + tile.arange(16), lambda x: x[:, :1] * x[0] + np.arange(16)),
     "new axes": (lambda t: t[:, None, ..., 3] - t[None, :, 2], lambda x: x[:, None, ..., 3] - x[None, :, 2]),
@@ -79,6 +86,9 @@ EXPRESSIONS = {
     "matmul": (lambda t: t[:, :8] + t @ t.T, lambda x: x[:, :8] + x @ x.T),
     "matvec": (lambda t: t @ t[0] + t[1] @ t[2], lambda x: x @ x[0] + x[1] @ x[2]),
     "batched": (lambda t: t.reshape(2, 2, 4, 8) @ t, lambda x: x.reshape(2, 2, 4, 8) @ x),
+    "flag": (flag_grows_into_a_tile, lambda x: x > 2),
+    "scalar chain": (lambda t: -9 <= t[0, 0] < t, lambda x: x[0, 0] < x),
+    "scalar's axes": (lambda t: tile.max(t)[..., None, None], lambda x: x.max(keepdims=True)),
     "loop": (literal_grows_into_a_tile, lambda x: 2 * x),
 }
 

@@ -8,12 +8,15 @@ import pytest
 import tilecc as tc
 
 PRELUDE = """\
-import math
+import collections, dataclasses, math
 import numpy as np
 import tilecc as tc
 from tilecc import Atomic, Const, DisjointSlice, Partition, Tensor, f32, i32, simt, tile, u8, u64
 T, N = tc.symbols("T N")
 TABLE, NESTED, HOST = [1, 2], (1, {}), np.ones(3)
+class Swapped(collections.namedtuple("Pair", "a b")):
+    def __new__(cls, a, b): return super().__new__(cls, b, a)
+TWINS = tuple(map(dataclasses.make_dataclass("Scale", ["by"], frozen=True), (1, 1.0)))
 """
 SIMT = """\
 @simt.kernel(block=32)
@@ -55,6 +58,9 @@ def check(tmp_path, header, body, code, words):
         ("v = (w := 1)", "E0101", "`:=`"),
         ("v = 1j", "E0101", "complex"),
         ("v = np.exp(x[i])", "E0101", "`numpy.exp`"),
+        ("v = np.ones(4)", "E0101", "inside `ones`"),
+        ("v = Swapped(i, n)", "E0101", "overrides `__new__`"),
+        ("v = sum(f() for f in (lambda: j for j in (i, n)))", "E0101", "generator"),
         ("open('f')", "E0101", "cannot be called"),
         ("k(out, x, a, n)", "E0101", "is a kernel"),
         ("v = x[1:3]", "E0101", "sliced"),
@@ -78,7 +84,10 @@ def check(tmp_path, header, body, code, words):
         ("v = x[i > 0]", "E0201", "integer"),
         ("v = x[i, i]", "E0201", "rank 1"),
         ("v = x + 1", "E0201", "expected a number"),
-        ("v = x[i] & 1", "E0201", "integers"),
+        ("v = x[i] & 1", "E0201", "`&` takes integers"),
+        ("v = x.dtype.limits", "E0201", "only integer types"),
+        ("v = math.nextafter(tc.f16(i), 0)", "E0201", "f32 or f64"),
+        ("v = math.gcd(x[i], 2)", "E0201", "takes integers"),
         ("v = u64(i) + i", "E0201", "u64"),
         ("v = simt.thread_idx == 0", "E0201", "without `.x`"),
         ("v = x.colour", "E0201", "no attribute"),
@@ -103,6 +112,7 @@ def check(tmp_path, header, body, code, words):
         ("out[i] = math #!\nmath = 1", "E0204", "every path"),
         ("v = None\nfor j in range(n):\n    if v is None: #!\n        v = j", "E0204", "`None` on one path"),
         ("f = tc.exp if n else tc.log", "E0204", "on one path"),
+        ("v = TWINS[0] if n else TWINS[1]", "E0204", "run-time condition"),
         ("v = x if n else out", "E0204", "on one path"),
         ("def f():\n    if n:\n        return 1\nv = f()", "E0204", "on one path"),
         ("out[i] = 1 << 31", "E0206", "does not fit i32"),
@@ -132,6 +142,8 @@ def test_simt(tmp_path, body, code, words):
         ("if t > 0: pass", "E0201", "scalar"),
         ("v = (t > 0) and (t < 1)", "E0201", "scalar"),
         ("t[0] = 1", "E0201", "cannot assign"),
+        ("v = t in (1, 2)", "E0201", "`in` takes a scalar"),
+        ("v = math.gcd(tile.arange(4), n)", "E0201", "inside `gcd`"),
         ("v = sum(t)", "E0201", "tuple"),
         ("v = x.mask", "E0201", "Partition"),
         ("z.store(t, mask=t)", "E0201", "bool"),
@@ -177,10 +189,29 @@ def test_declaration(tmp_path, options, parameters, code, words):
     check(tmp_path, "", f"@simt.kernel({options})\ndef k({parameters}): #!\n    pass", code, words)
 
 
+@pytest.mark.parametrize(
+    ("body", "advice"),
+    [
+        ("tc.zeros(64, f32)", "use `tile.zeros`"),
+        ("tile.where(t > 0, t, 0)", "use `tc.where`"),
+        ("tile.dot(t, t)", "use `tile.mma`"),
+        ("tile.argmaxx(t)", "use `tile.argmax`"),
+        ("t.sum()", "use `tile.sum`"),
+        ("np.exp(t)", "use `tc.exp`"),
+        ("x.load_like(z, other=1)", "it takes (partition, pad, mask)"),
+        ("t > 0 & t < 1", "put each comparison in parentheses"),
+    ],
+)
+def test_a_habit_from_elsewhere_gets_advice(tmp_path, body, advice):
+    text = f"{PRELUDE}{TILE}    {body}\n"
+    error = rejection(tmp_path, text)
+    assert (error.line, error.diagnostics[0].help) == (text.count("\n"), advice)
+
+
 def test_an_error_in_a_helper_names_its_callers(tmp_path):
     text = PRELUDE + "def inner(v):\n    return v.nothing\ndef outer(v):\n    return inner(v)\n" + SIMT
     span = rejection(tmp_path, text + "    outer(i)\n").diagnostics[0].span
-    assert (span.line, span.caller.line, span.caller.caller.line) == (8, 10, 14)
+    assert (span.line, span.caller.line, span.caller.caller.line) == (11, 13, 17)
 
 
 def chain(length, call):

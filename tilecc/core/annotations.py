@@ -2,8 +2,11 @@
 
 import inspect
 import typing
+from inspect import formatannotation
 from types import GenericAlias, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import numpy as np
 
 from tilecc.core import dtypes
 from tilecc.core.definition import (
@@ -139,7 +142,7 @@ def _parameter(name: str, annotation: Any, default: Any) -> Parameter:
         return ScalarParameter(name, _dtype(annotation), default=default)
     if isinstance(annotation, type) and annotation in _PYTHON_SCALARS:
         return ScalarParameter(name, _PYTHON_SCALARS[annotation], annotation is float, default)
-    raise _BadAnnotation(f"`{inspect.formatannotation(annotation)}` is not a kernel type; {_CHOICES}")
+    raise _BadAnnotation(f"`{formatannotation(annotation)}` is not a kernel type; {_CHOICES}")
 
 
 def _dtype(given: Any) -> DType | str:
@@ -149,13 +152,13 @@ def _dtype(given: Any) -> DType | str:
         return _PYTHON_SCALARS[given]
     if name := symbol_name(given):
         return name
-    raise _BadAnnotation(f"expected a dtype such as `tc.f32`, or a symbol, not `{given!r}`")
+    raise _BadAnnotation(f"expected a dtype such as `tc.f32`, or a symbol, not `{formatannotation(given)}`")
 
 
 def _dim(given: Any) -> Dim:
     if given is int:
         return None
-    if isinstance(given, int) and not isinstance(given, bool) and given >= 0:
+    if isinstance(given, int | np.integer) and not isinstance(given, bool) and given >= 0:
         return int(given)
     if name := symbol_name(given):
         return name

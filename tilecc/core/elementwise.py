@@ -56,6 +56,25 @@ def _from_math(function: Callable[..., float], on_error: Callable[..., float] = 
     return _in_double(np.vectorize(total, otypes=[np.float64]))
 
 
+def _halves(values: Values) -> tuple[Values, Values]:
+    """Two f64s of at most 26 bits each, whose products are therefore exact (Dekker, 1971)."""
+    scaled = values * (2.0**27 + 1)
+    high = scaled - (scaled - values)
+    return high, values - high
+
+
+def _fused(a: Values, b: Values, c: Values) -> Values:
+    """An f64 holds the product of narrower floats. Of f64s, what each step rounds away is added back."""
+    if a.itemsize < 8:
+        return np.asarray(a.astype(np.float64) * b + c)
+    (a_high, a_low), (b_high, b_low), product = _halves(a), _halves(b), a * b
+    lost = a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
+    total = product + c
+    added = total - product
+    lost = lost + ((product - (total - added)) + (c - added))
+    return np.asarray(np.where(np.isfinite(lost) & (lost != 0), total + lost, total))
+
+
 def _unsigned(values: Values) -> Values:
     return values.view(f"u{values.itemsize}")
 
@@ -87,7 +106,7 @@ FUNCTIONS = {
         Function("abs", 1, NUMBERS, np.abs),
         Function("min", 2, ANY, np.minimum),
         Function("max", 2, ANY, np.maximum),
-        Function("fma", 3, FLOATS, _in_double(lambda a, b, c: a * b + c)),
+        Function("fma", 3, FLOATS, _fused),
         Function("and", 2, BITS, np.bitwise_and),
         Function("or", 2, BITS, np.bitwise_or),
         Function("xor", 2, BITS, np.bitwise_xor),

@@ -7,7 +7,9 @@ from types import BuiltinFunctionType
 from typing import Any
 
 from tilecc.compiler.frontend import comparisons, limits, numbers, operators
+from tilecc.compiler.frontend.calls import call
 from tilecc.compiler.frontend.context import Context
+from tilecc.compiler.frontend.intrinsics import routines
 from tilecc.compiler.frontend.intrinsics.python import abs_, float_, int_
 from tilecc.compiler.frontend.registry import INTRINSICS, intrinsic
 from tilecc.compiler.frontend.sequences import items_of
@@ -54,8 +56,8 @@ def where(cx: Context, condition: Any, a: Any, b: Any) -> Value:
 @intrinsic(common.bitcast)
 def bitcast(cx: Context, x: Any, dtype: Any) -> Value:
     dtype, (source, weak) = numbers.read_dtype(dtype), numbers.type_of(x)
-    if weak and dtype.bits >= 32:
-        # A literal takes the width that is asked for.
+    if weak and dtype.bits >= (32 if source.is_float else 8):
+        # A literal takes the width that is asked for, if just one type of its kind has that width.
         kind = "f" if source.is_float else "i" if min(numbers.literals_of(x)) < 0 else "u"
         source = DTYPES[f"{kind}{dtype.bits}"]
     if source.bits != dtype.bits:
@@ -109,6 +111,15 @@ def hypot(cx: Context, *sides: Any) -> Any:
     while len(sides) < 2:
         sides = (*sides, 0.0)
     return reduce(partial(numbers.apply, cx, "hypot"), sides)
+
+
+@intrinsic(math.nextafter)
+def nextafter(cx: Context, x: Any, towards: Any, /) -> Any:
+    """A narrower float is computed in f32, and would round back to itself."""
+    dtype = numbers.operand_type(FUNCTIONS["nextafter"], (x, towards)).dtype
+    if dtype.bits < 32:
+        raise Rejected("E0201", f"`math.nextafter` takes f32 or f64, not {dtype}", "step its `tc.bitcast`")
+    return numbers.apply(cx, "nextafter", x, towards)
 
 
 @intrinsic(math.ldexp)
@@ -176,6 +187,18 @@ def _on_constants(function: Callable[..., Any], cx: Context, *arguments: Any) ->
         raise Rejected("E0206", f"`{name}`: {error}") from None
 
 
+def _routine(function: Callable[..., Any], cx: Context, *arguments: Any) -> Any:
+    """Python gives the result for constants, and the routine of the same name for run-time values."""
+    name = function.__name__
+    if is_static(tuple(map(known, arguments))):
+        return _on_constants(function, cx, *arguments)
+    if function in (math.gcd, math.lcm, math.isqrt):
+        _expect_integers(f"math.{name}", *arguments)
+    return call(cx, getattr(routines, name), list(arguments), {})
+
+
+for _function in (math.gcd, math.lcm, math.isqrt, math.frexp, math.dist):
+    intrinsic(_function)(partial(_routine, _function))
 for _function in vars(math).values():
     if isinstance(_function, BuiltinFunctionType) and _function not in INTRINSICS:
         intrinsic(_function)(partial(_on_constants, _function))

@@ -5,7 +5,8 @@ import operator
 from functools import partial, reduce
 from typing import Any
 
-from tilecc.compiler.frontend import arrays, comparisons, numbers, operators
+from tilecc.compiler.frontend import arrays, comparisons, forms, numbers, operators, overloads
+from tilecc.compiler.frontend.branches import defined
 from tilecc.compiler.frontend.context import Context
 from tilecc.compiler.frontend.registry import intrinsic
 from tilecc.compiler.frontend.sequences import items_of
@@ -14,14 +15,17 @@ from tilecc.compiler.frontend.values import (
     Range,
     Rejected,
     Value,
+    as_tuple,
     constant_bool,
     constant_int,
     describe,
     is_static,
     known,
     mismatch,
+    now,
     retuple,
 )
+from tilecc.core.dependencies import MISSING
 from tilecc.core.dtypes import bool_, f32, f64, i64
 from tilecc.core.language import common
 
@@ -102,12 +106,21 @@ def _reducible(cx: Context, value: Any, name: str) -> tuple[Any, ...]:
     return items_of(cx, value)
 
 
+def _extreme_tuple(cx: Context, beats: str, best: Any, other: Any) -> Any:
+    wins = operators.truth(cx, comparisons.relation(cx, beats, other, best))
+    if isinstance(wins, bool):
+        return other if wins else best
+    return defined(forms.choose(cx, wins.ssa, other, best, now()), "the result of this call")
+
+
 def _extremum(name: str, cx: Context, first: Any, /, *others: Any) -> Any:
     items = (first, *others) if others else _reducible(cx, first, name)
     if not items:
         raise Rejected("E0201", f"`{name}` of an empty sequence")
     if all(isinstance(item, int) for item in items):
         return (min if name == "min" else max)(items)
+    if all(isinstance(item, tuple) for item in items):
+        return reduce(partial(_extreme_tuple, cx, "lt" if name == "min" else "gt"), items)
     return reduce(partial(numbers.apply, cx, name), items)
 
 
@@ -131,6 +144,8 @@ intrinsic(all)(partial(_quantifier, "all"))
 
 @intrinsic(abs, operator.abs)
 def abs_(cx: Context, x: Any, /) -> Any:
+    if (result := overloads.call_method(cx, "abs", x)) is not MISSING:
+        return result
     return abs(x) if isinstance(x, int | float) else numbers.apply(cx, "abs", x)
 
 
@@ -171,9 +186,17 @@ def round_(cx: Context, x: Any, /) -> Any:
     return int_(cx, numbers.apply(cx, "rint", x) if numbers.type_of(x).dtype.is_float else x)
 
 
+@intrinsic(ord)
+def ord_(cx: Context, character: Any, /) -> int:
+    if not isinstance(character, str) or len(character) != 1:
+        raise mismatch("`ord` takes one character", character)
+    return ord(character)
+
+
 @intrinsic(isinstance)
 def isinstance_(cx: Context, value: Any, kinds: Any, /) -> bool:
-    if not (is_static(value) or isinstance(value, tuple)):
+    asks_for_tuples = all(isinstance(kind, type) and issubclass(kind, tuple) for kind in as_tuple(kinds))
+    if not (is_static(value) or isinstance(value, tuple) or asks_for_tuples):
         raise Rejected("E0203", "`isinstance` takes a tuple or a compile-time value", "compare `.dtype`")
     try:
         return isinstance(value, kinds)
