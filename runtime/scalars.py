@@ -80,7 +80,7 @@ class LaunchValues:
                 return np.asarray(value, dtypes.dtype_named(dtype).numpy)
             case ("cast", dtype, operand):
                 return np.asarray(dtypes.cast(self._evaluate(operand), dtypes.dtype_named(dtype)))
-            case ("apply", function, *operands):
+            case ("apply", function, *operands) if function in FUNCTIONS:
                 values = [self._evaluate(operand) for operand in operands]
                 common = dtypes.from_numpy(values[-1].dtype)
                 assert common is not None

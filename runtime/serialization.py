@@ -4,7 +4,7 @@ import math
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from types import UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from tilecc.core.dtypes import DType, dtype_named
 from tilecc.core.manifest import MANIFEST_VERSION, Manifest
@@ -48,8 +48,10 @@ def from_json(kind: Any, data: Any) -> Any:
             if is_dataclass(option) and isinstance(option, type) and _describes(data, option):
                 return option(**{name: from_json(_hints(option)[name], item) for name, item in data.items()})
         if data.keys() != {"float"}:
-            raise ValueError(f"its manifest has an entry of an unknown kind, with {', '.join(data)}")
+            raise ValueError("its manifest has an entry with unknown or missing fields")
         return float(data["float"])
+    if get_origin(kind) is Literal and data not in get_args(kind):
+        raise ValueError(f"its manifest has {data!r} where one of {', '.join(get_args(kind))} is expected")
     return dtype_named(data) if DType in options and data is not None else data
 
 

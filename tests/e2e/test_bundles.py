@@ -134,6 +134,17 @@ def test_damaged_and_newer_bundles_are_refused(path, tmp_path):
         tc.load(tmp_path / "missing.tcb")
 
 
+@pytest.mark.parametrize(
+    ("old", "new"), [('"linear"', '"spiral"'), ('"cluster": 1', '"cluster": 1, "assumes": "more"')]
+)
+def test_a_bundle_that_states_what_this_release_cannot_keep_is_refused(path, tmp_path, old, new):
+    with zipfile.ZipFile(path) as original, zipfile.ZipFile(tmp_path / "newer.tcb", "w") as archive:
+        for name in original.namelist():
+            archive.writestr(name, original.read(name).decode().replace(old, new))
+    with pytest.raises(tc.BundleError, match="no bundle that this tilecc knows"):
+        tc.load(tmp_path / "newer.tcb")
+
+
 def test_a_failed_build_writes_nothing(tmp_path):
     (tmp_path / "bad.py").write_text(SOURCE.replace("out[i] =", "out[0] ="))
     assert build(f"{tmp_path}/bad.py::take", tmp_path / "k.tcb").exit_code == 1

@@ -196,7 +196,9 @@ def load(path: str | os.PathLike[str]) -> Bundle:
     except (
         zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, LookupError, TypeError, ValueError
     ) as error:  # fmt: skip
-        raise BundleError(f"{path} is damaged, or no tilecc bundle ({error}); build it again") from None
+        raise BundleError(
+            f"{path} is damaged, or no bundle that this tilecc knows ({error}); build it again"
+        ) from None
 
 
 def _read_kernel(kernel: dict[str, Any], archive: zipfile.ZipFile) -> BundledKernel:
