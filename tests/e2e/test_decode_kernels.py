@@ -111,7 +111,8 @@ def test_sample_depends_on_the_seed_and_the_step_alone(device):
         for seed, step in ((0, 0), (0, 1), (1, 0), (0, 0))
     ]
     assert draws[0] == draws[3] and len(set(draws)) == 3
-    assert_array_equal(kernels.sample(logits, 0), logits.argmax(1))
+    for temperature in (0, 1e-45):
+        assert_array_equal(kernels.sample(logits, temperature), logits.argmax(1))
 
 
 @pytest.mark.parametrize(

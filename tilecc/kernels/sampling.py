@@ -8,6 +8,8 @@ from tilecc.kernels.arguments import batches, expect, with_rows
 from tilecc.kernels.reductions import argmax
 
 T, W, M, N = tc.symbols("T W M N")
+COLDEST = 1e-20
+"""Below this temperature a draw is greedy, as dividing by it could overflow f32."""
 
 
 @tile.kernel(tile=(1, 512))
@@ -34,7 +36,7 @@ def sample(logits: Any, temperature: float = 1.0, seed: int = 0, step: Any = Non
     afresh at each replay.
     """
     expect(temperature >= 0, f"`temperature` must be 0 or more, not {temperature}")
-    if temperature == 0:
+    if temperature < COLDEST:
         return argmax(logits, out)
     source = with_rows("logits", logits)
     expect(step is None or tc.asarray(step).dtype.is_integer, "`step` must hold an integer")
