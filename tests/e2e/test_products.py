@@ -248,3 +248,15 @@ def test_split_k_by_atomics(arch):
     a, b, c = small_integers((100, 160)), small_integers((160, 64), 1), tc.zeros((100, 64), f32)
     split[2, 3](c, stored(a, tc.f16), stored(b, tc.f16))
     assert_array_equal(c.numpy(), a @ b)
+
+
+def test_the_producer_does_not_repeat_a_count_that_it_might_round_differently():
+    @tile.kernel(tile=(64, 64))
+    def part(c: Partition[f32, 64, 64], a: Tensor[tc.f16, 64, K], b: Tensor[tc.f16, K, 64], share: f32):
+        acc = tile.zeros((64, 64), f32)
+        for k in range(int(K * share + 0.5)):
+            acc = tile.mma(a.load_tile((0, k), (64, 64)), b.load_tile((k, 0), (64, 64)), acc)
+        c.store(acc)
+
+    ptx = part.compile().ptx
+    assert "mma.sync" in ptx and "cp.async.bulk" not in ptx

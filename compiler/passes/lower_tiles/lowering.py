@@ -7,7 +7,7 @@ from functools import singledispatchmethod
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from tilecc.compiler.analysis.boxes import BoxOp, box_of, fast_axis, inside_axes, vector_width
-from tilecc.compiler.analysis.dataflow import find, holds
+from tilecc.compiler.analysis.dataflow import find, holds, may_fuse
 from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, bulk_store_bytes
 from tilecc.compiler.analysis.layouts import result_layout, slice_names, slice_start
 from tilecc.compiler.analysis.mma_layouts import Product
@@ -78,12 +78,6 @@ def _varies_along(mask: SSAValue | None, axis: int) -> bool:
     return shape_of(mask)[axis] > 1
 
 
-def _adds_floats(op: tile.Combination) -> bool:
-    """Each lane may fuse its own term's product into the sum, and so round its copy differently."""
-    functions = find(op, tc.ApplyOp)
-    return any(each.function.name in ("add", "sub") and each.operand_dtype.is_float for each in functions)
-
-
 class _Lowering:
     def __init__(self, kernel: tc.KernelOp, builder: ThreadBuilder) -> None:
         self.kernel, self.builder = kernel, builder
@@ -91,7 +85,9 @@ class _Lowering:
         self.buffers: dict[SSAValue, Buffer] = {}
         self.rings: dict[SSAValue, Ring] = {}
         self.store_space: SSAValue | None = None
-        self.copies_may_differ = any(map(_adds_floats, find(kernel, tile.Combination)))
+        combined = (inner for op in find(kernel, tile.Combination) for inner in op.walk())
+        self.copies_may_differ = any(map(may_fuse, combined))
+        """Each lane may fuse its own term's product into a sum, and so round its copy differently."""
 
     def block(self, old: Block, new: Block) -> Block:
         self.values |= zip(old.args, new.args, strict=True)
