@@ -3,11 +3,13 @@
 import itertools
 import operator
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
-from tilecc.compiler.analysis.prover import arithmetic, linear, terms, theory
+from tilecc.compiler.analysis.prover import arithmetic, lemmas, linear, terms, theory
 from tilecc.compiler.analysis.prover.evaluation import Assignment, Grid
+from tilecc.compiler.analysis.prover.magnitudes import Magnitudes
 from tilecc.compiler.analysis.prover.smt import Solver
 
 VARIABLES = [terms.variable("thread0", 0, 7), terms.variable("turn1", -3, 4), terms.variable("$n", 0, 3)]
@@ -32,6 +34,15 @@ OPERATIONS = [
         lambda a, b: arithmetic.bitwise("and", a, arithmetic.power_of_two(arithmetic.mod(b, 3) + 1) - 1),
         lambda a, b: a & (1 << b % 3 + 1) - 1,
     ),
+    *[
+        (
+            lambda a, b, kind=kind: arithmetic.bitwise(
+                kind, a, arithmetic.power_of_two(arithmetic.mod(b, 3))
+            ),
+            lambda a, b, compute=compute: compute(a, 1 << b % 3),
+        )
+        for kind, compute in arithmetic.BITWISE.items()
+    ],
 ]
 
 
@@ -79,10 +90,51 @@ def test_definitions_and_lemmas_hold_everywhere():
     for _ in range(60):
         formulas, _ = conjecture(random)
         facts = [fact for term in terms.subterms(formulas) for fact in theory.definition(term)]
-        for fact in (*facts, *theory.identities(formulas), *theory.lemmas([*formulas, *facts])):
+        known = [*formulas, *facts, *lemmas.identities(formulas)]
+        for fact in (*known[len(formulas) :], *lemmas.relations(known), *lemmas.cases_of_shifts(known)):
             count += 1
             assert grid(fact).all(), fact
     assert count > 300
+
+
+def test_lemmas_about_related_divisions_and_products_hold_everywhere():
+    thread, turn, n = VARIABLES
+    grid = Grid({v: (v.low, v.high) for v in VARIABLES})
+    dividend, twin = thread * 5 - 9, arithmetic.Substitution({thread: turn})
+    atoms = [arithmetic.floordiv(dividend, divisor) for divisor in (turn, n, turn * n, turn * n * n)]
+    atoms += [arithmetic.mod(dividend, turn), arithmetic.mod(thread + n, thread - 2)]
+    formulas = [terms.eq(atom, 1) for atom in atoms]
+    products = [(thread, thread + 1), (thread, n - thread)]
+    found = [list(lemmas.identities(formulas)), list(lemmas.quadratics(products, [thread * thread], twin))]
+    assert list(map(len, found)) == [5, 2]
+    for fact in (*found[0], *found[1], *lemmas.relations(formulas)):
+        assert grid(fact).all(), fact
+
+
+def test_a_magnitude_bounds_its_term_wherever_the_facts_hold():
+    random, magnitudes, by_facts = Random(2), Magnitudes(SimpleNamespace(blocks=())), 0
+    wide = [terms.variable(name, -(1 << 62), 1 << 62) for name in ("turn1", "turn2", "$m", "$n")]
+    first, second, m, n = wide
+
+    def linear_term():
+        return terms.combine(
+            ((random.choice(wide), random.randint(-2, 2)) for _ in range(2)), random.randint(-2, 2)
+        )
+
+    for _ in range(150):
+        facts = [terms.le(linear_term(), linear_term()) for _ in range(2)]
+        facts += [terms.le(first, second), terms.le(second, n + 1), terms.le(-m, first)][
+            : random.randint(1, 3)
+        ]
+        quotient = arithmetic.floordiv(linear_term(), m * n)
+        term = random.choice((linear_term(), first * n, quotient * m, quotient * m * m, quotient * m * n))
+        magnitude = magnitudes.of(term, facts)
+        by_facts += magnitude is not magnitudes.of(term, ())
+        for _ in range(60):
+            point = Assignment({variable: random.randint(-6, 6) for variable in wide})
+            if all(map(point, facts)):
+                assert abs(point(term)) <= Assignment({s: abs(point(s)) for s in (m, n)})(magnitude), term
+    assert by_facts > 20
 
 
 def test_the_solvers_refute_only_what_is_impossible():

@@ -7,7 +7,18 @@ from math import gcd
 from typing import Any
 
 from tilecc.compiler.analysis.prover import terms
-from tilecc.compiler.analysis.prover.terms import FALSE, ONE, TRUE, ZERO, Term, by_key, combine, lift, make
+from tilecc.compiler.analysis.prover.terms import (
+    FALSE,
+    ONE,
+    TRUE,
+    ZERO,
+    Term,
+    by_key,
+    cofactor_of,
+    combine,
+    lift,
+    make,
+)
 
 BITWISE: dict[str, Callable[[Any, Any], Any]] = {
     "and": operator.and_,
@@ -183,15 +194,27 @@ def _simpler_bitwise(kind: str, wide: Term, narrow: Term) -> Term | None:
             return masked(wide, mask)
     if narrow.low < 0:
         return None
-    shape = [(atom.kind, coefficient.bit_count()) for atom, coefficient in narrow.parts()]
-    if kind == "and" and narrow.offset == -1 and shape == [("pow2", 1)]:
+    if kind == "and" and _is_power_of_two(narrow + 1):
         return mod(wide, narrow + 1)
+    if (
+        narrow.kind == "mod"
+        and narrow.args[1].kind == "pow2"
+        and wide is cofactor_of(wide, narrow.args[1]) * narrow.args[1]
+    ):
+        return ZERO if kind == "and" else wide + narrow
     # Bits above those of the narrow operand pass through.
     unit = 1 << narrow.high.bit_length()
     upper, lower = _split(wide, unit)
     if upper is ZERO or lower.low < 0 or lower.high >= unit:
         return None
     return bitwise(kind, lower, narrow) + (ZERO if kind == "and" else upper * unit)
+
+
+def _is_power_of_two(term: Term) -> bool:
+    shape = [
+        (atom.kind, coefficient > 0 and coefficient.bit_count() == 1) for atom, coefficient in term.parts()
+    ]
+    return shape == [("pow2", True)] and not term.offset
 
 
 def rebuild(term: Term, args: Iterable[Term]) -> Term:

@@ -8,11 +8,11 @@ from xdsl.ir import Operation
 from tilecc.compiler.analysis.prover.evaluation import Assignment
 from tilecc.compiler.analysis.prover.launch import Uniformity
 from tilecc.compiler.analysis.prover.model import Event, Model
-from tilecc.compiler.analysis.prover.pairs import Renaming, variables_of
+from tilecc.compiler.analysis.prover.pairs import Renaming
 from tilecc.compiler.analysis.prover.paths import Condition
 from tilecc.compiler.analysis.prover.relevance import COLLECTIVES
 from tilecc.compiler.analysis.prover.smt import Solver
-from tilecc.compiler.analysis.prover.terms import Term, eq, negate
+from tilecc.compiler.analysis.prover.terms import Term, eq, negate, variables_of
 from tilecc.compiler.dialects import simt
 
 

@@ -100,7 +100,7 @@ class Execution:
         start = (Phase(0),)
         path = Path(phases=(start, start if self.relevance.has_warp_barriers else ()))
         self.block(self.launch.kernel.body.block, path, ())
-        return Model(self.launch, self.overflow, requirements, self.events)
+        return Model(self.launch, self.overflow, requirements, self.events, list(self.values.products))
 
     def requirements(self) -> list[Check]:
         """The host checks them wherever they stand, so no condition before one may colour its terms."""
@@ -152,6 +152,8 @@ class Execution:
     def _step(self, op: Operation, path: Path) -> Path | None:
         self.ops_run += 1
         since = len(self.exits)
+        for result in op.results:
+            self.values.magnitudes.forget(result)
         if isinstance(op, tc.IfOp):
             condition = self.values.holds(op.condition)
             arms = zip((condition, negate(condition)), op.regions, strict=True)

@@ -10,10 +10,9 @@ from tilecc.compiler.analysis.accesses import Effect, effect_of
 from tilecc.compiler.analysis.prover import footprints, linear
 from tilecc.compiler.analysis.prover.evaluation import Points
 from tilecc.compiler.analysis.prover.model import Access
-from tilecc.compiler.analysis.prover.pairs import variables_of
 from tilecc.compiler.analysis.prover.paths import Phases
-from tilecc.compiler.analysis.prover.pitches import unflatten
-from tilecc.compiler.analysis.prover.terms import Term
+from tilecc.compiler.analysis.prover.pitches import simplest_axes
+from tilecc.compiler.analysis.prover.terms import Term, variables_of
 
 
 @dataclass(eq=False)
@@ -71,10 +70,9 @@ class Family:
 
 
 def families_of(accesses: Sequence[Access], facts: Sequence[Term], by_phase: bool) -> list[Family]:
-    """For accesses to one array. Their axes may be finer than the array's: see `pitches`."""
+    """For accesses to one array. Their axes need not be the array's: see `pitches`."""
     known = [[*reversed(access.guards), *facts] for access in accesses]
-    columns = zip(*(access.element for access in accesses), strict=True)
-    axes = [axis for column in columns for axis in unflatten(column, known)]
+    axes = simplest_axes(zip(*(access.element for access in accesses), strict=True), known)
     families: dict[object, Family] = {}
     for position, access in enumerate(accesses):
         place = [axis[position] for axis in axes]

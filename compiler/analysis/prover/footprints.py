@@ -12,8 +12,7 @@ import numpy as np
 from tilecc.compiler.analysis.prover.evaluation import Grid, Points, is_enumerable
 from tilecc.compiler.analysis.prover.launch import is_symbol
 from tilecc.compiler.analysis.prover.linear import narrowed
-from tilecc.compiler.analysis.prover.pairs import variables_of
-from tilecc.compiler.analysis.prover.terms import Term, combine
+from tilecc.compiler.analysis.prover.terms import Term, combine, variables_of
 
 _MAX_POINTS = 1 << 18
 _MAX_VALUES = 1 << 12

@@ -45,14 +45,31 @@ def limits_of(dtype: DType) -> tuple[int, int]:
     return (0, 1 << 64) if dtype.is_float else dtype.limits
 
 
+def _is_named(term: Term, start: str) -> bool:
+    return term.kind == "var" and bool(term.data[0].startswith(start))
+
+
 def is_symbol(term: Term) -> bool:
     """An extent, a scalar parameter or a grid size: the host knows it, and all threads share it."""
-    return term.kind == "var" and bool(term.data[0].startswith("$"))
+    return _is_named(term, "$")
+
+
+def is_fixed(term: Term) -> bool:
+    """Whether it has one value throughout a launch."""
+    return all(map(is_symbol, term.variables))
 
 
 def is_turn(term: Term) -> bool:
     """The variable that counts a loop's turns."""
-    return term.kind == "var" and bool(term.data[0].startswith("turn"))
+    return _is_named(term, "turn")
+
+
+def is_lane(term: Term) -> bool:
+    return _is_named(term, "lane")
+
+
+def is_thread(term: Term) -> bool:
+    return _is_named(term, "thread")
 
 
 def symbol_name(symbol: Term) -> str:

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation
 
-from tilecc.compiler.analysis.prover import induction
 from tilecc.compiler.analysis.prover.arithmetic import Substitution, floordiv, maximum
-from tilecc.compiler.analysis.prover.induction import Probe, Summary
+from tilecc.compiler.analysis.prover.closed_forms import closed_forms
 from tilecc.compiler.analysis.prover.launch import Uniformity
 from tilecc.compiler.analysis.prover.linear import span
 from tilecc.compiler.analysis.prover.paths import (
@@ -21,7 +20,9 @@ from tilecc.compiler.analysis.prover.paths import (
     merge,
 )
 from tilecc.compiler.analysis.prover.phases import LoopPhases
+from tilecc.compiler.analysis.prover.probes import MAX_UNROLLED_TURNS, Probe
 from tilecc.compiler.analysis.prover.relevance import ops_in
+from tilecc.compiler.analysis.prover.summaries import Summary, nothing_known, summarize
 from tilecc.compiler.analysis.prover.terms import (
     FALSE,
     TRUE,
@@ -85,6 +86,7 @@ class Loop:
         self.execution, self.values, self.op, self.entry = execution, execution.values, op, entry
         self.inits = execution.passed(op.inits, op.carried)
         self.inside = [inner for inner in ops_in(op) if inner in execution.relevance.ops]
+        self.has_barriers = op in execution.relevance.with_barriers
         self.range: Range | None = None
         most = _MAX_TURNS
         if isinstance(op, tc.ForOp):
@@ -98,19 +100,19 @@ class Loop:
     def run(self) -> Arrival | None:
         """How a `for` loop ends without a break."""
         if self.execution.ops_run > _MAX_OPS_RUN:
-            return self._symbolic(induction.nothing_known(self))
+            return self._symbolic(nothing_known(self))
         count = self.range.length()[0] if self.range else None
         turns = count.low if count is not None and count.is_constant else None
         if self.most_turns == 0 or (turns is not None and self._is_worth_unrolling(turns)):
             return self._unrolled(turns or 0)
         probe = self._probe()
         if turns is None and self.range is None:
-            turns = induction.constant_turns(probe, self.inits)
-        closed, magnitudes = induction.closed_forms(self, probe)
+            turns = probe.most_turns(self.inits)
+        closed = closed_forms(self, probe)
         is_open = any(self.is_integer(at) for at in self.inits if at not in closed)
-        if turns is not None and is_open and self._fits(turns, induction.MAX_UNROLLED_TURNS):
+        if turns is not None and is_open and self._fits(turns, MAX_UNROLLED_TURNS):
             return self._unrolled(turns)
-        return self._symbolic(induction.summarize(self, probe, closed, magnitudes))
+        return self._symbolic(summarize(self, probe, closed))
 
     def _fits(self, turns: int, most: int) -> bool:
         return turns <= most and turns * len(self.inside) <= _MAX_UNROLLED_OPS
@@ -120,9 +122,8 @@ class Loop:
             op for op in self.inside if isinstance(op, tc.ApplyOp) and op.function.name in ("shl", "shr")
         )
         if any(constant_of(shift.inputs[1]) is None for shift in shifts):
-            return self._fits(turns, induction.MAX_UNROLLED_TURNS)
-        has_barriers = self.op in self.execution.relevance.with_barriers
-        return turns <= 1 or (has_barriers and self._fits(turns, _MAX_UNROLLED_BARRIER_TURNS))
+            return self._fits(turns, MAX_UNROLLED_TURNS)
+        return turns <= 1 or (self.has_barriers and self._fits(turns, _MAX_UNROLLED_BARRIER_TURNS))
 
     def _body(self, path: Path, turn: Term, carried: Values) -> tuple[Arrival | None, Term]:
         """Runs one turn: how the next is reached, and the exact condition for that."""
@@ -133,8 +134,7 @@ class Loop:
         named = [(op.carried[at].name_hint, term) for at, term in carried.items()]
         if isinstance(op, tc.ForOp) and self.range:
             self.values[op.counter] = counter = self.range.at(turn)
-            reach = self.values.magnitude(op.start) + self.values.magnitude(op.stop)
-            execution.overflow.record(op.counter, counter, reach)
+            self.values.magnitudes.record(op.counter, counter, self.magnitude_of_range)
             named.insert(0, (op.counter.name_hint, counter))
         execution.counters += tuple((name, term) for name, term in named if name and name.strip("_"))
         since = len(execution.exits)
@@ -159,7 +159,7 @@ class Loop:
             return None
         if self.range is None:
             self.entry, self.inits = state.path, state.values
-            return self._symbolic(induction.nothing_known(self))
+            return self._symbolic(nothing_known(self))
         return self._results(state)
 
     def _results(self, last: Arrival) -> Arrival:
@@ -180,6 +180,21 @@ class Loop:
     def is_integer(self, at: int) -> bool:
         return dtype_of(self.op.carried[at]).is_integer
 
+    def magnitude(self, term: Term) -> Term:
+        """Of a term that is the same in every turn."""
+        return self.values.magnitudes.of(term, self.entry.formulas)
+
+    def magnitude_of_init(self, at: int) -> Term:
+        return self.values.magnitudes.of_value(self.op.inits[at], self.inits[at], self.entry.formulas)
+
+    @cached_property
+    def magnitude_of_range(self) -> Term:
+        """Bounds both the counter and the number of turns."""
+        assert isinstance(self.op, tc.ForOp)
+        return self.values.magnitude(self.op.start, self.entry) + self.values.magnitude(
+            self.op.stop, self.entry
+        )
+
     def reaches(self, turn: Term) -> Term:
         return self.range.reaches(turn) if self.range else TRUE
 
@@ -197,7 +212,7 @@ class Loop:
         execution, uniformity = self.execution, self.execution.launch.uniformity
         path = self.entry.then(self.reaches(self.turn), self.op)
         if not self.inits and not any(isinstance(op, tc.LabelledExit | tc.ReturnOp) for op in self.inside):
-            return Probe({}, {}, {}, TRUE, path.formulas)
+            return Probe(self.turn, {}, {}, {}, TRUE, path.formulas)
         levels = {at: uniformity(init) for at, init in self.inits.items()}
         while True:
             current = {at: self.unknown_value(at, level, self.turn) for at, level in levels.items()}
@@ -206,13 +221,13 @@ class Loop:
             following = onward.values if onward else current
             settled = {at: max(level, uniformity(following[at])) for at, level in levels.items()}
             if settled == levels:
-                return Probe(current, following, levels, again, (onward.path if onward else path).formulas)
+                facts = (onward.path if onward else path).formulas
+                return Probe(self.turn, current, following, levels, again, facts)
             levels = settled
 
     def _symbolic(self, summary: Summary) -> Arrival | None:
         execution, turn = self.execution, self.turn
-        has_barriers = self.op in execution.relevance.with_barriers
-        head = self.values.fresh()
+        has_barriers, head = self.has_barriers, self.values.fresh()
         at_head = tuple((Phase(head),) if has_barriers and phases else phases for phases in self.entry.phases)
         start = Path(self.entry.conditions, (at_head[0], at_head[1]))
         in_turn = Substitution({self.started: turn})
@@ -220,7 +235,7 @@ class Loop:
         path = start.then(summary.alive(turn), self._leaver).then(self.reaches(turn), self.op)
         path = path.then(in_turn(summary.facts))
         for at, magnitude in summary.magnitudes.items():
-            execution.overflow.record(self.op.carried[at], carried[at], magnitude)
+            self.values.magnitudes.record(self.op.carried[at], carried[at], magnitude)
         recorded, since = len(execution.events), len(execution.exits)
         onward, _ = self._body(path, turn, carried)
         resolve = LoopPhases(self, head, summary, onward) if has_barriers else None
@@ -238,7 +253,16 @@ class Loop:
         if resolve or summary.values:
             end = end.then(fact)
         last = {at: at_end(value) for at, value in summary.values.items()}
+        if finishes is TRUE:
+            self._hand_on_magnitudes(summary, count)
         return self._results(Arrival(resolve.path(end, count) if resolve else end, last))
+
+    def _hand_on_magnitudes(self, summary: Summary, turns: Term) -> None:
+        """Any output may be a carried value as it was after so many turns."""
+        after = Substitution({self.started: turns})
+        for at, magnitude in summary.magnitudes.items():
+            for output in self.op.outputs:
+                self.values.magnitudes.record(output, after(summary.values[at]), magnitude)
 
     def _leave(
         self, since: int, tests_from: int, summary: Summary, cut: Path, resolve: LoopPhases | None
@@ -246,6 +270,7 @@ class Loop:
         """Restates the body's exits for the turn in which the loop is left, where `cut` says that it is."""
         last = self.unknown_number("last", summary.exit_level, self.turn.high)
         at_last = Substitution({self.turn: last})
+        self._hand_on_magnitudes(summary, last)
         for exit in self.execution.take_exits(since):
             path = resolve.path(exit.arrival.path, self.turn) if resolve else exit.arrival.path
             # That the last turn is reached is a fact. What remains a test is which exit is taken in it.

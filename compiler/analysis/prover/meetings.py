@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from tilecc.compiler.analysis.accesses import lanes_of
 from tilecc.compiler.analysis.prover.families import Family
 from tilecc.compiler.analysis.prover.launch import Launch, is_turn, lanes
-from tilecc.compiler.analysis.prover.pairs import Renaming, Rivals, variables_of
+from tilecc.compiler.analysis.prover.pairs import Renaming, Rivals
 from tilecc.compiler.analysis.prover.paths import Phase
-from tilecc.compiler.analysis.prover.terms import Term, all_of, eq, within
+from tilecc.compiler.analysis.prover.terms import Term, all_of, eq, variables_of, within
 
 
 @dataclass(frozen=True)

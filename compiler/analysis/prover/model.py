@@ -80,6 +80,8 @@ class Model:
     requirements: list[Check] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     """Accesses, checks, and the ops that several threads must reach together."""
+    products: list[tuple[Term, Term]] = field(default_factory=list)
+    """The operands of each multiplication."""
 
     @property
     def facts(self) -> list[Term]:

@@ -19,9 +19,17 @@ from tilecc.compiler.analysis.prover.bounds import Doubts
 from tilecc.compiler.analysis.prover.evaluation import Assignment, Grid, is_enumerable
 from tilecc.compiler.analysis.prover.launch import is_symbol, is_turn
 from tilecc.compiler.analysis.prover.model import Access, Model
-from tilecc.compiler.analysis.prover.pairs import variables_of
 from tilecc.compiler.analysis.prover.paths import Path
-from tilecc.compiler.analysis.prover.terms import FALSE, ZERO, Term, conjuncts, constant, le, negate
+from tilecc.compiler.analysis.prover.terms import (
+    FALSE,
+    ZERO,
+    Term,
+    conjuncts,
+    constant,
+    le,
+    negate,
+    variables_of,
+)
 from tilecc.compiler.dialects.types import array_of
 from tilecc.core.limits import MAX_ELEMENTS
 

@@ -4,23 +4,15 @@ from collections.abc import Iterable
 from typing import Literal
 
 from tilecc.compiler.analysis.prover.arithmetic import Substitution
-from tilecc.compiler.analysis.prover.launch import Launch, is_symbol
-from tilecc.compiler.analysis.prover.terms import Term, any_of, by_key, ne, variable
+from tilecc.compiler.analysis.prover.launch import Launch, is_lane, is_symbol
+from tilecc.compiler.analysis.prover.terms import Term, any_of, ne, variable
 
 Rivals = Literal["blocks", "warps", "threads", "lanes"]
 """Two blocks; two warps or two threads of one block; or two elements of one scatter."""
 
 
-def twin(original: Term) -> Term:
+def _twin(original: Term) -> Term:
     return variable(f"{original.data[0]}'", original.low, original.high) if original.variables else original
-
-
-def is_lane(term: Term) -> bool:
-    return bool(term.data[0].startswith("lane"))
-
-
-def variables_of(terms: Iterable[Term]) -> list[Term]:
-    return sorted(frozenset[Term]().union(*(term.variables for term in terms)), key=by_key)
 
 
 class Renaming(Substitution):
@@ -34,7 +26,7 @@ class Renaming(Substitution):
                 return is_lane(term)
             return not is_symbol(term) and (rivals == "blocks" or term not in launch.blocks)
 
-        super().__init__({term: twin(term) for term in variables if is_own(term)} | (ties or {}))
+        super().__init__({term: _twin(term) for term in variables if is_own(term)} | (ties or {}))
 
     def differs(self, identity: Iterable[Term]) -> Term:
         return any_of(*(ne(term, self(term)) for term in identity))

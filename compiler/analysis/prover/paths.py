@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from xdsl.ir import Operation
 
@@ -65,7 +66,7 @@ class Path:
     phases: tuple[Phases, Phases] = ((), ())
     """By block barriers; and by those and warp barriers together, if the kernel has any."""
 
-    @property
+    @cached_property
     def formulas(self) -> list[Term]:
         return conjuncts(condition.formula for condition in self.conditions)
 

@@ -4,10 +4,10 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from tilecc.compiler.analysis.prover.arithmetic import Substitution, as_number
-from tilecc.compiler.analysis.prover.induction import Summary
 from tilecc.compiler.analysis.prover.launch import Uniformity
 from tilecc.compiler.analysis.prover.linear import proves
 from tilecc.compiler.analysis.prover.paths import Arrival, Path, Phases, gathered
+from tilecc.compiler.analysis.prover.summaries import Summary
 from tilecc.compiler.analysis.prover.terms import (
     FALSE,
     ZERO,

@@ -9,17 +9,28 @@ from operator import sub
 from xdsl.ir import SSAValue
 
 from tilecc.compiler.analysis.accesses import lanes_of
-from tilecc.compiler.analysis.prover import footprints
+from tilecc.compiler.analysis.prover import footprints, lemmas
 from tilecc.compiler.analysis.prover.arithmetic import Substitution
 from tilecc.compiler.analysis.prover.evaluation import Assignment
 from tilecc.compiler.analysis.prover.families import Family, families_of
 from tilecc.compiler.analysis.prover.meetings import Meeting, between_blocks, within_block, within_scatter
 from tilecc.compiler.analysis.prover.model import Access, Model
-from tilecc.compiler.analysis.prover.pairs import Renaming, Rivals, variables_of
+from tilecc.compiler.analysis.prover.pairs import Renaming, Rivals
 from tilecc.compiler.analysis.prover.paths import Path
 from tilecc.compiler.analysis.prover.separation import Separation
 from tilecc.compiler.analysis.prover.smt import KERNEL_LIMIT, QUERY_LIMIT, Solver
-from tilecc.compiler.analysis.prover.terms import FALSE, TRUE, Term, all_of, any_of, combine, constant, eq
+from tilecc.compiler.analysis.prover.terms import (
+    FALSE,
+    TRUE,
+    Term,
+    all_of,
+    any_of,
+    combine,
+    constant,
+    eq,
+    le,
+    variables_of,
+)
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.locations import span_of
 from tilecc.compiler.dialects.types import array_of
@@ -86,12 +97,15 @@ class _Search:
             if op.waiver is None and array_of(op.array).ownership in ("disjoint", "shared"):
                 arrays.setdefault(op.array, []).append(access)
         for array, accesses in arrays.items():
+            # Nothing races on an empty array.
+            extents = (self.launch.extent(array, axis) for axis in range(array_of(array).rank))
+            facts = [*self.facts, *(le(1, extent) for extent in extents)]
             # Blocks come first: a barrier cannot mend their races, so the advice would mislead.
             if array_of(array).is_global:
-                for left, right in _conflicting(families_of(accesses, self.facts, by_phase=False)):
+                for left, right in _conflicting(families_of(accesses, facts, by_phase=False)):
                     yield from self._between(left, right, between_blocks(self.launch, right))
             if self.launch.thread.variables:
-                yield from self._within_block(families_of(accesses, self.facts, by_phase=True))
+                yield from self._within_block(families_of(accesses, facts, by_phase=True))
 
     def _within_block(self, families: list[Family]) -> Iterator[Race]:
         by_barrier: dict[int, dict[Family, None]] = {}
@@ -120,6 +134,7 @@ class _Search:
         if not pairs or self._footprints_apart(left, right, meeting):
             return
         setting += [*self.facts, *map(rename, self.facts)]
+        setting += lemmas.quadratics(self.model.products, left.base, rename)
         gaps = [rename(b) - a for a, b in zip(*indices, strict=True)]
         same = {offsets: all_of(*map(eq, gaps, offsets)) for offsets in pairs}
         if len(left.accesses) + len(right.accesses) > 2 and self.solver.refutes(

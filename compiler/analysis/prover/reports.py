@@ -9,9 +9,8 @@ from tilecc.compiler.analysis.prover.convergence import Divergence, group_of
 from tilecc.compiler.analysis.prover.launch import Launch, Uniformity, is_symbol, lanes, symbol_name
 from tilecc.compiler.analysis.prover.model import Access, Event
 from tilecc.compiler.analysis.prover.overruns import Overrun
-from tilecc.compiler.analysis.prover.pairs import variables_of
 from tilecc.compiler.analysis.prover.races import Race
-from tilecc.compiler.analysis.prover.terms import Term, subterms
+from tilecc.compiler.analysis.prover.terms import Term, subterms, variables_of
 from tilecc.compiler.dialects import simt, tc
 from tilecc.compiler.dialects.locations import span_of
 from tilecc.compiler.dialects.types import array_of

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Literal
 
-from tilecc.compiler.analysis.prover import theory
+from tilecc.compiler.analysis.prover import lemmas, theory
 from tilecc.compiler.analysis.prover.arithmetic import BITWISE
 from tilecc.compiler.analysis.prover.evaluation import Assignment
 from tilecc.compiler.analysis.prover.guessing import guess
@@ -30,6 +30,8 @@ _SMALL_LAUNCHES = ((2, 1 << 10), (16, 1 << 16))
 """Where counter-examples are sought first: limits on block indices and turns, and on all else."""
 
 Verdict = Literal["impossible", "unknown"]
+Answer = dict[Term, int] | Verdict
+"""z3's values for the variables and unknowns, which may get a nonlinear atom wrong; or why it has none."""
 _OPERATORS = {"le": "(<= {} 0)", "eq": "(= {} 0)", "ne": "(not (= {} 0))"}
 
 
@@ -41,7 +43,7 @@ class Solver:
     query_limit: int = QUERY_LIMIT
 
     def refutes(self, formulas: Sequence[Term]) -> bool:
-        return self._check(_with_lemmas(formulas)) == "impossible"
+        return self._check_with_lemmas(formulas)[1] == "impossible"
 
     def solve(self, formulas: Sequence[Term]) -> Assignment | Verdict:
         """A point where all the formulas hold, small if possible, or why there is none."""
@@ -54,8 +56,8 @@ class Solver:
         return found
 
     def _search(self, formulas: Sequence[Term]) -> Assignment | Verdict:
-        known = _with_lemmas(formulas)
-        if (first := self._check(known)) == "impossible":
+        known, first = self._check_with_lemmas(formulas)
+        if first == "impossible":
             return "impossible"
         if (tiny := self._with_tiny_pivots(formulas)) is not None or first == "unknown":
             return tiny or "unknown"
@@ -63,6 +65,17 @@ class Solver:
             if not isinstance(found := self._refine(formulas, known, _small(formulas, *limits)), str):
                 return found
         return self._refine(formulas, known, [])
+
+    def _check_with_lemmas(self, formulas: Sequence[Term]) -> tuple[list[Term], Answer]:
+        """Also gives all that z3 was told."""
+        known = conjuncts([*formulas, *lemmas.identities(formulas)])
+        defined = _defined(known)
+        known += lemmas.relations(defined)
+        if not (cases := list(lemmas.cases_of_shifts(defined))):
+            return known, self._check(known)
+        if self._check(known, self.query_limit // 4) == "impossible":
+            return known, "impossible"
+        return known + cases, self._check(known + cases)
 
     def _with_tiny_pivots(self, formulas: Sequence[Term]) -> Assignment | None:
         """With so few values for their pivots, the nonlinear atoms can be spelled out in full."""
@@ -96,7 +109,7 @@ class Solver:
                 return point
         return "unknown"
 
-    def _check(self, formulas: Sequence[Term]) -> dict[Term, int] | Verdict:
+    def _check(self, formulas: Sequence[Term], limit: int | None = None) -> Answer:
         if FALSE in formulas:
             return "impossible"
         if self.work_left <= 0:
@@ -105,7 +118,7 @@ class Solver:
 
         script = _Script(_defined(formulas))
         solver = z3.SimpleSolver(ctx=z3.Context())
-        solver.set(rlimit=max(min(self.query_limit, self.work_left) // script.weight, 1))
+        solver.set(rlimit=max(min(limit or self.query_limit, self.work_left) // script.weight, 1))
         solver.from_string(script.text)
         answer = solver.check()
         steps = solver.statistics().get_key_value("rlimit count")
@@ -144,11 +157,6 @@ def _defined(formulas: Sequence[Term]) -> list[Term]:
         new = conjuncts(fact for term in fresh for fact in theory.definition(term))
         known = known + new
     return known
-
-
-def _with_lemmas(formulas: Sequence[Term]) -> list[Term]:
-    known = conjuncts([*formulas, *theory.identities(formulas)])
-    return [*known, *theory.lemmas(_defined(known))]
 
 
 def _number(value: int) -> str:

@@ -146,6 +146,26 @@ def factors_of(atom: Term) -> tuple[Term, ...]:
     return atom.args if atom.kind == "mul" else (atom,)
 
 
+def degree(term: Term) -> int:
+    return max((len(factors_of(atom)) for atom, _ in term.parts()), default=0)
+
+
+def exact_quotient(atom: Term, divisor: Term) -> Term | None:
+    """The product of an atom's other factors, if it has all those of the divisor."""
+    rest = list(factors_of(atom))
+    for factor in factors_of(divisor):
+        if factor not in rest:
+            return None
+        rest.remove(factor)
+    return product(rest)
+
+
+def cofactor_of(polynomial: Term, factor: Term) -> Term:
+    """What the polynomial multiplies this atom by."""
+    quotients = ((exact_quotient(atom, factor), c) for atom, c in polynomial.parts())
+    return combine((quotient, c) for quotient, c in quotients if quotient is not None)
+
+
 def _monomial(left: Term, right: Term) -> Term:
     factors = tuple(sorted((*factors_of(left), *factors_of(right)), key=by_key))
     low = high = 1
@@ -165,6 +185,23 @@ def product(factors: Iterable[Term]) -> Term:
 def divisor_of(term: Term) -> int:
     """The greatest number that divides every coefficient."""
     return gcd(*(coefficient for _, coefficient in term.parts()))
+
+
+def divided(term: Term, number: int) -> Term:
+    """For a number that divides every coefficient. The offset is rounded down."""
+    return combine(((atom, c // number) for atom, c in term.parts()), term.offset // number)
+
+
+def primitive(term: Term) -> Term:
+    """Scaled down to coprime coefficients, the first of them positive."""
+    if term.is_constant:
+        return term
+    _, first = next(iter(term.parts()))
+    return divided(term, divisor_of(term) * (1 if first > 0 else -1))
+
+
+def variables_of(terms: Iterable[Term]) -> list[Term]:
+    return sorted(frozenset[Term]().union(*(term.variables for term in terms)), key=by_key)
 
 
 def subterms(roots: Iterable[Term]) -> Iterator[Term]:
@@ -194,7 +231,7 @@ def le(left: Term | int, right: Term | int) -> Term:
     if gap.high <= 0 or gap.low > 0:
         return TRUE if gap.high <= 0 else FALSE
     if (common := divisor_of(gap)) > 1:
-        gap = combine(((atom, c // common) for atom, c in gap.parts()), -(-gap.offset // common))
+        gap = -divided(-gap, common)
     return make("le", (gap,), 0, 1)
 
 
@@ -206,10 +243,7 @@ def eq(left: Term | int, right: Term | int) -> Term:
     gap = lift(left) - right
     if gap.low >= 0 or gap.high <= 0:
         return le(gap, 0) if gap.low >= 0 else le(0, gap)
-    common = divisor_of(gap) * (1 if next(iter(gap.parts()))[1] > 0 else -1)
-    if gap.offset % common:
-        return FALSE
-    return make("eq", (combine(((a, c // common) for a, c in gap.parts()), gap.offset // common),), 0, 1)
+    return FALSE if gap.offset % divisor_of(gap) else make("eq", (primitive(gap),), 0, 1)
 
 
 def ne(left: Term | int, right: Term | int) -> Term:

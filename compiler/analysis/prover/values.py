@@ -13,11 +13,12 @@ from xdsl.ir import Operation, SSAValue
 from tilecc.compiler.analysis.prover import arithmetic, terms
 from tilecc.compiler.analysis.prover.arithmetic import Substitution, as_number, choose, floordiv, is_set, mod
 from tilecc.compiler.analysis.prover.launch import Launch, Uniformity, lanes, limits_of
+from tilecc.compiler.analysis.prover.magnitudes import Magnitudes, tightest
 from tilecc.compiler.analysis.prover.model import Access
 from tilecc.compiler.analysis.prover.overflow import Overflow
 from tilecc.compiler.analysis.prover.paths import Path
 from tilecc.compiler.analysis.prover.relevance import Relevance
-from tilecc.compiler.analysis.prover.terms import TRUE, ZERO, Term, constant, unknown
+from tilecc.compiler.analysis.prover.terms import TRUE, ZERO, Term, constant, degree, unknown
 from tilecc.compiler.analysis.prover.theory import SCAN
 from tilecc.compiler.dialects import simt, tc, tile
 from tilecc.compiler.dialects.layout import WARP_SIZE
@@ -28,7 +29,7 @@ _MAX_DEPTH = 48
 _MAX_DEPTH_UNDER_FLOATS = 12
 """Keeps the hash behind a random number out of the queries that mention it."""
 _MAX_PARTS = 48
-_MAX_DEGREE = 4
+_MAX_DEGREE = 6
 
 _COMPARISONS: dict[str, Callable[[Term, Term], Term]] = {
     "eq": terms.eq,
@@ -62,12 +63,16 @@ _WRAPPING: dict[str, tuple[Callable[..., Term], Callable[..., Term]]] = {
 class Environment:
     def __init__(self, launch: Launch, relevance: Relevance, overflow: Overflow) -> None:
         self.launch, self.relevance, self.overflow = launch, relevance, overflow
+        self.magnitudes = Magnitudes(launch)
         self.turns: tuple[Term, ...] = ()
         """Of the loops around the current op that were not unrolled."""
         self.contents: dict[SSAValue, str] = {}
         """Names what each writable array holds, until a write, a barrier or the edge of a loop's turn."""
+        self.products: dict[tuple[Term, Term], None] = {}
+        """The operands of multiplications, which a polynomial does not keep."""
         self._terms: dict[SSAValue, Term] = {}
         self._names = count(1)
+        self._scans: dict[tuple[Term, ...], str] = {}
         for parameter in launch.kernel.body.block.args:
             if not isinstance(parameter.type, ArrayType):
                 self._terms[parameter] = launch.scalar(parameter)
@@ -83,8 +88,8 @@ class Environment:
     def holds(self, condition: SSAValue | None) -> Term:
         return TRUE if condition is None else is_set(self[condition])
 
-    def magnitude(self, value: SSAValue) -> Term:
-        return self.overflow.magnitude_of(value, self[value])
+    def magnitude(self, value: SSAValue, path: Path) -> Term:
+        return self.magnitudes.of_value(value, self[value], path.formulas)
 
     def fresh(self) -> int:
         return next(self._names)
@@ -118,9 +123,8 @@ class Environment:
         if isinstance(op, tile.ScanOp) and _is_sum(op):
             here, axis = lanes(shape_of(result)), op.axis.data
             others = (*self.launch.blocks, *here[:axis], *here[axis + 1 :])
-            before = self._sum_before(op.inputs[0], others, here[axis], shape_of(result)[axis])
-            if before is not None:
-                return before + self[op.inputs[0]]
+            if sums := self._running_sums(op.inputs[0], others, here[axis], shape_of(result)[axis]):
+                return sums[0] + self[op.inputs[0]]
         if (moved := self._rearranged(op, shape_of(result))) is not None:
             return moved
         return self.opaque(result, Uniformity.WARP if isinstance(op, simt.BallotOp) else Uniformity.THREAD)
@@ -147,23 +151,34 @@ class Environment:
             return self._shift(op, path)
         if name in _WRAPPING and not (name == "mul" and _is_unwieldy(*args)):
             exact, bound = _WRAPPING[name]
-            return self._fit(op.result, exact(*args), path, lambda: bound(*map(self.magnitude, op.inputs)))
+            if name == "mul":
+                self.products[args[0], args[1]] = None
+            return self._fit(op, exact(*args), path, bound)
         limits = (0, dtype.bits) if name in ("popcount", "clz") else dtype.limits
         return unknown(f"{name} {dtype}", args, *limits)
 
-    def _fit(self, result: SSAValue, exact: Term, path: Path, magnitude: Callable[[], Term]) -> Term:
+    def _fit(self, op: Operation, exact: Term, path: Path, bound: Callable[..., Term]) -> Term:
+        """What the op's type holds of its exact result. `bound` gives a magnitude from the operands'."""
+        (result,) = op.results
         dtype = dtype_of(result)
         low, high = dtype.limits
         fits = low <= exact.low and exact.high <= high
         if fits and exact.variables.isdisjoint(self.turns):
             return exact
-        bound = magnitude() if result in self.relevance.indices else None
-        if bound is not None and (len(bound.args) > _MAX_PARTS or _degree(bound) > _MAX_DEGREE):
-            bound = None
-        term = exact if fits else self.overflow.fit(exact, dtype, path.formulas, bound)
-        if bound is not None and term is exact:
-            self.overflow.record(result, term, bound)
+        magnitude = self._index_magnitude(op, exact, path, bound)
+        term = exact if fits else self.overflow.fit(exact, dtype, path.formulas, magnitude)
+        if magnitude is not None and term is exact:
+            self.magnitudes.record(result, term, magnitude)
         return term
+
+    def _index_magnitude(
+        self, op: Operation, exact: Term, path: Path, bound: Callable[..., Term]
+    ) -> Term | None:
+        if op.results[0] not in self.relevance.indices:
+            return None
+        by_operands = bound(*(self.magnitude(operand, path) for operand in op.operands))
+        magnitude = tightest(by_operands, self.magnitudes.of(exact, path.formulas))
+        return magnitude if len(magnitude.args) <= _MAX_PARTS and degree(magnitude) <= _MAX_DEGREE else None
 
     def _shift(self, op: tc.ApplyOp, path: Path) -> Term:
         value, amount = (self[operand] for operand in op.inputs)
@@ -175,7 +190,7 @@ class Environment:
             return choose(is_plain, floordiv(value, scale), floordiv(value, 1 << bits))
         if _is_unwieldy(value, scale):
             return unknown(f"shl {op.operand_dtype}", (value, amount), *op.operand_dtype.limits)
-        shifted = self._fit(op.result, value * scale, path, lambda: self.magnitude(op.inputs[0]) * scale.high)
+        shifted = self._fit(op, value * scale, path, lambda magnitude, _: magnitude * scale.high)
         return choose(is_plain, shifted, ZERO)
 
     def _convert(self, op: tc.CastOp | tc.BitcastOp, path: Path) -> Term:
@@ -187,9 +202,9 @@ class Environment:
         if target is bool_:
             return as_number(is_set(value))
         if target.holds(source):
-            self.overflow.record(op.result, value, self.magnitude(op.input))
+            self.magnitudes.record(op.result, value, self.magnitude(op.input, path))
             return value
-        return self._fit(op.result, value, path, lambda: self.magnitude(op.input))
+        return self._fit(op, value, path, lambda magnitude: magnitude)
 
     def access(self, op: tc.AccessOp, path: Path, counters: tuple[tuple[str, Term], ...] = ()) -> Access:
         return Access(op, path, counters, tuple(self[index] for index in op.indices), self.holds(op.mask))
@@ -223,24 +238,30 @@ class Environment:
 
     def _collective(self, op: simt.CollectiveOp) -> Term:
         value, dtype, kind = self[op.value], dtype_of(op.result), op.kind.data
-        is_warp = op.scope.data == "warp"
-        group = Uniformity.WARP if is_warp else Uniformity.BLOCK
-        size = 1 if kind in ("min", "max") else WARP_SIZE if is_warp else prod(self.launch.block_shape)
-        if "scan" not in kind:
-            return self.opaque(op.result, group, _sum_limits(value, size, dtype))
-        before = self._sum_before(op.value, self.launch.identity(group), self.launch.thread, size)
-        if before is None:
-            return self.opaque(op.result, Uniformity.THREAD, _sum_limits(value, size, dtype))
-        return before + value if kind == "scan" else before
+        level, place, size = Uniformity.BLOCK, self.launch.thread, prod(self.launch.block_shape)
+        if op.scope.data == "warp":
+            level, place, size = Uniformity.WARP, mod(place, WARP_SIZE), WARP_SIZE
+        if kind in ("min", "max"):
+            return self.opaque(op.result, level, _sum_limits(value, 1, dtype))
+        sums = self._running_sums(op.value, self.launch.identity(level), place, size)
+        if sums is None:
+            agreeing = level if kind == "sum" else Uniformity.THREAD
+            return self.opaque(op.result, agreeing, _sum_limits(value, size, dtype))
+        before, total = sums
+        return {"sum": total, "scan": before + value, "exclusive_scan": before}[kind]
 
-    def _sum_before(self, addend: SSAValue, group: Sequence[Term], place: Term, size: int) -> Term | None:
-        """An exclusive scan, if it is sure to be monotonic."""
+    def _running_sums(
+        self, addend: SSAValue, group: Sequence[Term], place: Term, size: int
+    ) -> tuple[Term, Term] | None:
+        """The sum before this place and the sum of all, if they are sure to be monotonic."""
         value = self[addend]
         if value.low < 0 or _sum_limits(value, size, dtype_of(addend)) is None:
             return None
-        return unknown(
-            f"{SCAN}{self.fresh()}", (*group, *self.turns, place, value), 0, value.high * (size - 1)
-        )
+        args = (*group, *self.turns, constant(value.high))
+        # A scan and a sum of the same addends share a name, which relates them.
+        name = self._scans.setdefault((*args, place, value), f"{SCAN}{self.fresh()}")
+        before = unknown(name, (*args, place, value), 0, value.high * (size - 1))
+        return before, unknown(name, (*args, constant(size), ZERO), 0, value.high * size)
 
     def _rearranged(self, op: Operation, shape: tuple[int, ...]) -> Term | None:
         here = lanes(shape)
@@ -283,9 +304,5 @@ def _put(place: tuple[Term, ...], axis: int, term: Term) -> tuple[Term, ...]:
     return (*place[:axis], term, *place[axis + 1 :])
 
 
-def _degree(term: Term) -> int:
-    return max((len(terms.factors_of(atom)) for atom, _ in term.parts()), default=0)
-
-
 def _is_unwieldy(left: Term, right: Term) -> bool:
-    return _degree(left) + _degree(right) > _MAX_DEGREE
+    return degree(left) + degree(right) > _MAX_DEGREE
