@@ -85,6 +85,7 @@ class Scope(Join):
 
     def __init__(self, cx: Context, names: Sequence[str], kind: str) -> None:
         super().__init__(names)
+        self.entry = dict(cx.frame.variables)
         self._kind, self._preceding = kind, cx.block.last_op
 
     def finish(self, cx: Context) -> State | None:

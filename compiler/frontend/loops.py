@@ -77,7 +77,8 @@ def _end_scope(cx: Context, scope: Scope, reached: bool) -> bool:
         return reached
     if reached:
         scope.arrive(cx, cx.frame.variables)
-    cx.frame.variables.update(scope.finish(cx) or {})
+    # A dead variable may still be handed to an outer join, so it must not name a value inside the scope.
+    cx.frame.variables = {**scope.entry, **(scope.finish(cx) or {})}
     return True
 
 

@@ -155,6 +155,40 @@ def exits_from_unrolled_loops(i, n):
 
 
 @case
+def a_dead_variable_stays_inside_its_unrolled_loop(i, n):
+    total, v = 0, 1
+    for k in range(n):
+        total += v
+        if k == i % 4:
+            for weight in (3, 5):
+                v = i * weight
+                total += v
+                if total % 2:
+                    break
+            break
+        v += k
+    return total
+
+
+@case
+def a_dead_variable_stays_inside_its_else_clause(i, n):
+    v = 1
+    for k in range(n):
+        if k == i:
+            break
+        v += k
+    else:
+        while i > v:
+            i -= 7
+            if i % 2:
+                break
+        else:
+            v = i * n
+            i += v
+    return i
+
+
+@case
 def simultaneous_assignment(i, n):
     a, b = 0, 1
     for _ in range(i):
