@@ -110,6 +110,54 @@ def test_a_race_names_both_threads_their_turns_and_the_call():
         assert phrase in text
 
 
+@simt.kernel(block=64)
+def lacks_a_second_barrier(x: Tensor[f32, N]):
+    s, t = simt.shared(64, f32), simt.thread_idx.x
+    for _ in range(len(x)):
+        s[t] = x[0]
+        simt.barrier()
+        print(s[0])
+
+
+@simt.kernel(block=64)
+def lacks_a_warp_barrier(x: Tensor[f32, N]):
+    s, t = simt.shared(64, f32), simt.thread_idx.x
+    if simt.warp_idx == 0:
+        simt.warp_barrier()
+        s[t] = s[t ^ 1]
+
+
+@simt.kernel(block=64)
+def counts_in_16_bits(out: DisjointSlice[f32, N]):
+    out[tc.u16(simt.index())] = 0.0
+
+
+@simt.kernel(block=64, grid_rank=2)
+def ignores_an_axis(out: DisjointSlice[f32, N]):
+    out[simt.index()] = 0.0
+
+
+@simt.kernel(block=64)
+def takes_any_stride(out: DisjointSlice[f32, N], stride: int):
+    out[simt.index() * stride] = 0.0
+
+
+@pytest.mark.parametrize(
+    ("kernel", "phrases"),
+    [
+        (lacks_a_second_barrier, ["writes it (turn ", "start each turn with `simt.barrier()`"]),
+        (lacks_a_warp_barrier, ["add `simt.warp_barrier()` between them"]),
+        (counts_in_16_bits, ["wraps around", "in 16 bits; compute it as an `int`"]),
+        (ignores_an_axis, ["ignores `simt.block_idx.y`", "`tc.require(simt.grid_dim.y == 1)`"]),
+        (takes_any_stride, ["with stride = 0", "say so with `tc.require`"]),
+    ],
+)
+def test_the_advice_fits_the_race(kernel, phrases):
+    with pytest.raises(tc.SafetyError) as caught:
+        kernel.compile()
+    assert [phrase for phrase in phrases if phrase not in str(caught.value)] == []
+
+
 PLAIN_KERNELS = """
 import sys
 import tilecc as tc

@@ -7,7 +7,8 @@ The `model` is built by `execution`, over the ops that `relevance` picks and the
 A loop that is not unrolled goes from `probes`, by way of `closed_forms` and `invariants`, to `summaries`.
 
 The questions are `requirements`, `convergence`, `races` (with `families`, `pitches`, `meetings` and `pairs`),
-`bounds` and `overruns`. `reports` words the answers, and `assumptions` hands to the launch what they rest on.
+`bounds` and `overruns`. `reports` and `advice` word the answers, and `assumptions` hands to the launch
+what they rest on.
 
 The solvers, cheapest first, are `separation`, `footprints`, `linear`, `guessing` and `smt`, which alone loads
 z3. `theory` and `lemmas` tell them what nonlinear terms mean.

@@ -11,11 +11,11 @@ from tilecc.compiler.analysis.prover import linear
 from tilecc.compiler.analysis.prover.assumptions import require_assumptions
 from tilecc.compiler.analysis.prover.launch import Launch, Limits, is_symbol
 from tilecc.compiler.analysis.prover.loops import Loop
-from tilecc.compiler.analysis.prover.model import Check, Event, Model
+from tilecc.compiler.analysis.prover.model import Check, Event, Model, Turn
 from tilecc.compiler.analysis.prover.overflow import Overflow
-from tilecc.compiler.analysis.prover.paths import Arrival, Exit, Path, Phase, Values, merge
-from tilecc.compiler.analysis.prover.relevance import Relevance, is_event, ops_in
-from tilecc.compiler.analysis.prover.terms import FALSE, Term, negate
+from tilecc.compiler.analysis.prover.paths import Arrival, Exit, LastBarriers, Path, Phase, Values, merge
+from tilecc.compiler.analysis.prover.relevance import BARRIERS, Relevance, is_event, ops_in
+from tilecc.compiler.analysis.prover.terms import FALSE, negate
 from tilecc.compiler.analysis.prover.values import Environment
 from tilecc.compiler.dialects import simt, tc
 from tilecc.core.diagnostics import Diagnostic
@@ -82,7 +82,7 @@ class Execution:
         self.events: list[Event] = []
         self.exits: list[Exit] = []
         """Those taken whose destination has not been reached yet."""
-        self.counters: tuple[tuple[str, Term], ...] = ()
+        self.turns: tuple[Turn, ...] = ()
         self.ops_run = 0
         self.invariant_effort = linear.Effort(each=8, left=400)
         self._ops, self._wanted = relevance.ops, relevance.values
@@ -98,7 +98,7 @@ class Execution:
     def run(self) -> Model:
         requirements = self.requirements()
         start = (Phase(0),)
-        path = Path(phases=(start, start if self.relevance.has_warp_barriers else ()))
+        path = Path(phases=LastBarriers(start, start if self.relevance.has_warp_barriers else ()))
         self.block(self.launch.kernel.body.block, path, ())
         return Model(self.launch, self.overflow, requirements, self.events, list(self.values.products))
 
@@ -166,7 +166,7 @@ class Execution:
         if isinstance(op, tc.LabelledExit | tc.ReturnOp):
             self.exits.append(self._exit(op, path))
             return None
-        if isinstance(op, simt.BarrierOp | simt.WarpBarrierOp):
+        if isinstance(op, BARRIERS):
             self.values.contents.clear()
         elif isinstance(op, tc.AccessOp) and "write" in effect_of(op):
             self.values.contents.pop(op.array, None)
@@ -185,13 +185,13 @@ class Execution:
 
     def _record(self, op: Operation, path: Path) -> Path:
         if isinstance(op, tc.AccessOp):
-            self.events.append(self.values.access(op, path, self.counters))
+            self.events.append(self.values.access(op, path, self.turns))
         elif isinstance(op, tc.CheckOp):
-            self.events.append(Check(op, path, self.counters, self.values.holds(op.condition)))
+            self.events.append(Check(op, path, self.turns, self.values.holds(op.condition)))
         else:
-            self.events.append(Event(op, path, self.counters))
-        if not isinstance(op, simt.BarrierOp | simt.WarpBarrierOp):
+            self.events.append(Event(op, path, self.turns))
+        if not isinstance(op, BARRIERS):
             return path
         here = (Phase(self.values.fresh(), self.values.turns),)
-        by_block = here if isinstance(op, simt.BarrierOp) else path.phases[0]
-        return Path(path.conditions, (by_block, here if self.relevance.has_warp_barriers else ()))
+        by_block = here if isinstance(op, simt.BarrierOp) else path.phases.by_block
+        return Path(path.conditions, LastBarriers(by_block, here if self.relevance.has_warp_barriers else ()))

@@ -10,7 +10,7 @@ from tilecc.compiler.analysis.accesses import Effect, effect_of
 from tilecc.compiler.analysis.prover import footprints, linear
 from tilecc.compiler.analysis.prover.evaluation import Points
 from tilecc.compiler.analysis.prover.model import Access
-from tilecc.compiler.analysis.prover.paths import Phases
+from tilecc.compiler.analysis.prover.paths import LastBarriers
 from tilecc.compiler.analysis.prover.pitches import simplest_axes
 from tilecc.compiler.analysis.prover.terms import Term, variables_of
 
@@ -21,7 +21,7 @@ class Family:
 
     effect: Effect
     base: tuple[Term, ...]
-    phases: tuple[Phases, Phases]
+    phases: LastBarriers
     members: dict[tuple[int, ...], list[Access]] = field(default_factory=dict)
     """By their offsets."""
     _footprints: dict[object, list[Points] | None] = field(default_factory=dict)
@@ -49,6 +49,7 @@ class Family:
         terms = [term for scope in self.phases for phase in scope for term in (*phase.turns, phase.when)]
         for access in self.accesses:
             terms += [*access.element, *access.guards, *(term for _, term in access.counters)]
+            terms += [turn.number for turn in access.turns]
         return variables_of(terms)
 
     def footprint(self, owner: Term, axes: dict[int, Term], ranges: linear.Ranges) -> list[Points] | None:
@@ -76,7 +77,7 @@ def families_of(accesses: Sequence[Access], facts: Sequence[Term], by_phase: boo
     families: dict[object, Family] = {}
     for position, access in enumerate(accesses):
         place = [axis[position] for axis in axes]
-        phases = access.path.phases if by_phase else ((), ())
+        phases = access.path.phases if by_phase else LastBarriers()
         kind = effect_of(access.op), tuple(index - index.offset for index in place), phases
         family = families.setdefault(kind, Family(*kind))
         family.members.setdefault(tuple(index.offset for index in place), []).append(access)

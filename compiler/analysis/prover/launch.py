@@ -125,6 +125,12 @@ class Launch:
         name = f"{self.name_of(parameter)}#{parameter.index}"
         return self._symbol(name, limits_of(dtype_of(parameter)), (parameter, None))
 
+    def is_scalar(self, term: Term) -> bool:
+        return term in self.origins and self.origins[term][1] is None
+
+    def is_extent(self, term: Term) -> bool:
+        return term in self.origins and None not in self.origins[term]
+
     def extent(self, array: SSAValue, axis: int) -> Term:
         dim = array_of(array).dims[axis]
         if isinstance(dim, int):

@@ -10,9 +10,11 @@ from tilecc.compiler.analysis.prover.arithmetic import Substitution, floordiv, m
 from tilecc.compiler.analysis.prover.closed_forms import closed_forms
 from tilecc.compiler.analysis.prover.launch import Uniformity
 from tilecc.compiler.analysis.prover.linear import span
+from tilecc.compiler.analysis.prover.model import Turn
 from tilecc.compiler.analysis.prover.paths import (
     Arrival,
     Condition,
+    LastBarriers,
     Path,
     Phase,
     Values,
@@ -128,7 +130,7 @@ class Loop:
     def _body(self, path: Path, turn: Term, carried: Values) -> tuple[Arrival | None, Term]:
         """Runs one turn: how the next is reached, and the exact condition for that."""
         execution, op = self.execution, self.op
-        outer = execution.counters, self.values.turns
+        outer = execution.turns, self.values.turns
         self.values.turns += (turn,) if turn.variables else ()
         execution.bind(op.carried, carried)
         named = [(op.carried[at].name_hint, term) for at, term in carried.items()]
@@ -136,12 +138,13 @@ class Loop:
             self.values[op.counter] = counter = self.range.at(turn)
             self.values.magnitudes.record(op.counter, counter, self.magnitude_of_range)
             named.insert(0, (op.counter.name_hint, counter))
-        execution.counters += tuple((name, term) for name, term in named if name and name.strip("_"))
+        counters = tuple((name, term) for name, term in named if name and name.strip("_"))
+        execution.turns += (Turn(op, turn, counters),)
         since = len(execution.exits)
         self.values.contents.clear()
         end = execution.block(op.body.block, path, op.carried)
         self.values.contents.clear()
-        execution.counters, self.values.turns = outer
+        execution.turns, self.values.turns = outer
         exits = execution.take_exits(since)
         again = [e for e in exits if e.destination is op and isinstance(e.op, tc.ContinueOp)]
         leaving = [e for e in exits if not any(e is other for other in again)]
@@ -227,9 +230,11 @@ class Loop:
 
     def _symbolic(self, summary: Summary) -> Arrival | None:
         execution, turn = self.execution, self.turn
-        has_barriers, head = self.has_barriers, self.values.fresh()
-        at_head = tuple((Phase(head),) if has_barriers and phases else phases for phases in self.entry.phases)
-        start = Path(self.entry.conditions, (at_head[0], at_head[1]))
+        head, start = self.values.fresh(), self.entry
+        if self.has_barriers:
+            start = Path(
+                start.conditions, LastBarriers(*((Phase(head),) if old else () for old in start.phases))
+            )
         in_turn = Substitution({self.started: turn})
         carried = {at: in_turn(value) for at, value in summary.values.items()}
         path = start.then(summary.alive(turn), self._leaver).then(self.reaches(turn), self.op)
@@ -238,7 +243,7 @@ class Loop:
             self.values.magnitudes.record(self.op.carried[at], carried[at], magnitude)
         recorded, since = len(execution.events), len(execution.exits)
         onward, _ = self._body(path, turn, carried)
-        resolve = LoopPhases(self, head, summary, onward) if has_barriers else None
+        resolve = LoopPhases(self, head, summary, onward) if self.has_barriers else None
         if resolve:
             inner = execution.events[recorded:]
             execution.events[recorded:] = [replace(e, path=resolve.path(e.path, turn)) for e in inner]
@@ -279,7 +284,7 @@ class Loop:
                 for position, condition in enumerate(path.conditions)
                 if position >= len(self.entry.conditions)
             )
-            by_block, by_warp = (gathered(p.rewritten(at_last) for p in phases) for phases in path.phases)
+            phases = LastBarriers(*(gathered(p.rewritten(at_last) for p in old) for old in path.phases))
             values = {at: at_last(value) for at, value in exit.arrival.values.items()}
-            arrival = Arrival(Path(cut.conditions + inner, (by_block, by_warp)), values)
+            arrival = Arrival(Path(cut.conditions + inner, phases), values)
             self.execution.exits.append(replace(exit, arrival=arrival))

@@ -7,7 +7,7 @@ from tilecc.compiler.analysis.accesses import lanes_of
 from tilecc.compiler.analysis.prover.families import Family
 from tilecc.compiler.analysis.prover.launch import Launch, is_turn, lanes
 from tilecc.compiler.analysis.prover.pairs import Renaming, Rivals
-from tilecc.compiler.analysis.prover.paths import Phase
+from tilecc.compiler.analysis.prover.paths import Phase, Phases
 from tilecc.compiler.analysis.prover.terms import Term, all_of, eq, variables_of, within
 
 
@@ -36,17 +36,17 @@ def between_blocks(launch: Launch, right: Family) -> Meeting:
 def within_block(launch: Launch, left: Family, right: Family) -> Iterator[Meeting]:
     """Two threads meet if they share their last barrier and, within a warp, their last warp barrier."""
     variables = [*right.variables, *launch.threads]
-    for pair in _shared_phases(left, right, 0):
-        if not left.phases[1]:
+    for pair in _shared(left.phases.by_block, right.phases.by_block):
+        if not left.phases.by_warp:
             yield _in_phases(launch, "threads", [pair], variables)
             continue
         yield _in_phases(launch, "warps", [pair], variables)
-        for warp_pair in _shared_phases(left, right, 1):
+        for warp_pair in _shared(left.phases.by_warp, right.phases.by_warp):
             yield _in_phases(launch, "threads", [pair, warp_pair], variables)
 
 
-def _shared_phases(left: Family, right: Family, scope: int) -> list[tuple[Phase, Phase]]:
-    return [(a, b) for a in left.phases[scope] for b in right.phases[scope] if a.barrier == b.barrier]
+def _shared(left: Phases, right: Phases) -> list[tuple[Phase, Phase]]:
+    return [(a, b) for a in left for b in right if a.barrier == b.barrier]
 
 
 def _in_phases(

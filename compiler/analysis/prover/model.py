@@ -14,14 +14,28 @@ from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.types import array_of
 
 
+@dataclass(frozen=True)
+class Turn:
+    """One turn of a loop, for counter-examples."""
+
+    loop: Operation
+    number: Term
+    counters: tuple[tuple[str, Term], ...]
+    """The loop's variables, by name."""
+
+
 @dataclass(frozen=True, eq=False)
 class Event:
     """An op as it is reached. In a loop that the prover unrolled, one op gives many events."""
 
     op: Operation
     path: Path
-    counters: tuple[tuple[str, Term], ...]
-    """The variables of the loops around it, for counter-examples."""
+    turns: tuple[Turn, ...]
+    """Of the loops around it, the outermost first."""
+
+    @property
+    def counters(self) -> list[tuple[str, Term]]:
+        return [counter for turn in self.turns for counter in turn.counters]
 
 
 @dataclass(frozen=True, eq=False)

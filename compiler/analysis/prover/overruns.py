@@ -60,7 +60,7 @@ def find_overruns(model: Model, doubts: Doubts) -> list[Overrun]:
 class _Search:
     def __init__(self, model: Model) -> None:
         self.model, self.launch = model, model.launch
-        extents = [symbol for symbol, origin in self.launch.origins.items() if None not in origin]
+        extents = filter(self.launch.is_extent, self.launch.origins)
         self.facts = [*(le(1, extent) for extent in extents), *(r.condition for r in model.requirements)]
         self.effort = linear.Effort(each=4, left=_MAX_SPLITS)
 

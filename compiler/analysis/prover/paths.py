@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 
@@ -47,6 +48,14 @@ class Phase:
 Phases = tuple[Phase, ...]
 
 
+class LastBarriers(NamedTuple):
+    """A *scope* is an index into this."""
+
+    by_block: Phases = ()
+    by_warp: Phases = ()
+    """Counts warp barriers too. Empty if the kernel has none."""
+
+
 def gathered(phases: Iterable[Phase]) -> Phases:
     cases: dict[tuple[int, tuple[Term, ...]], list[Term]] = {}
     for phase in phases:
@@ -63,8 +72,7 @@ def _bounded(formula: Term) -> Term:
 @dataclass(frozen=True)
 class Path:
     conditions: tuple[Condition, ...] = ()
-    phases: tuple[Phases, Phases] = ((), ())
-    """By block barriers; and by those and warp barriers together, if the kernel has any."""
+    phases: LastBarriers = field(default_factory=LastBarriers)
 
     @cached_property
     def formulas(self) -> list[Term]:
@@ -116,7 +124,7 @@ def merge(start: Path, arrivals: Sequence[Arrival], leaver: Operation | None) ->
             p.given(when) for path, when in zip(paths, known, strict=True) for p in path.phases[scope]
         )
 
-    path = Path(start.conditions, (phases(0), phases(1)))
+    path = Path(start.conditions, LastBarriers(phases(0), phases(1)))
     if leaver is not None:
         path = path.then(any_of(*tests), leaver)
     if known != tests or len(arrivals) == 1:

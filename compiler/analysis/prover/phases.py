@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from tilecc.compiler.analysis.prover.arithmetic import Substitution, as_number
 from tilecc.compiler.analysis.prover.launch import Uniformity
 from tilecc.compiler.analysis.prover.linear import proves
-from tilecc.compiler.analysis.prover.paths import Arrival, Path, Phases, gathered
+from tilecc.compiler.analysis.prover.paths import Arrival, LastBarriers, Path, Phases, gathered
 from tilecc.compiler.analysis.prover.summaries import Summary
 from tilecc.compiler.analysis.prover.terms import (
     FALSE,
@@ -43,7 +43,7 @@ class LoopPhases:
             earlier = [found.given(phase.when) for phase in stand_ins for found in self._before(turn, scope)]
             return gathered([*earlier, *(phase for phase in phases if phase.barrier != self.head)])
 
-        return Path(path.conditions, (resolved(0), resolved(1)))
+        return Path(path.conditions, LastBarriers(resolved(0), resolved(1)))
 
     def _in_turn(self, turn: Term) -> Substitution:
         return Substitution({self.loop.turn: turn, self.loop.started: turn})

@@ -110,7 +110,7 @@ class _Search:
     def _within_block(self, families: list[Family]) -> Iterator[Race]:
         by_barrier: dict[int, dict[Family, None]] = {}
         for family in families:
-            for phase in family.phases[0]:
+            for phase in family.phases.by_block:
                 by_barrier.setdefault(phase.barrier, {})[family] = None
         for left, right in dict.fromkeys(
             pair for group in by_barrier.values() for pair in _conflicting(group)

@@ -9,7 +9,8 @@ from tilecc.compiler.analysis.accesses import bounds_of, effect_of
 from tilecc.compiler.dialects import simt, tc, tile
 from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of
 
-COLLECTIVES = (simt.BarrierOp, simt.WarpBarrierOp, simt.ShuffleOp, simt.BallotOp, simt.CollectiveOp)
+BARRIERS = (simt.BarrierOp, simt.WarpBarrierOp)
+COLLECTIVES = (*BARRIERS, simt.ShuffleOp, simt.BallotOp, simt.CollectiveOp)
 _ALWAYS = (*COLLECTIVES, tc.CheckOp, tc.ReturnOp)
 _UNMODELLED = (tile.ReduceOp, tile.MmaOp, tile.SortOp, simt.PtxOp, simt.BallotOp, tc.AtomicOp)
 _SCRAMBLING = ("xor", "mulhi", "popcount", "clz")
@@ -40,7 +41,7 @@ class Relevance:
         self.written_unsafely = {op.array for op in writes if op.waiver}
         self.has_warp_barriers = any(isinstance(op, simt.WarpBarrierOp) for op in every)
         self.ops = _with_parents(filter(is_event, every))
-        self.with_barriers = _with_parents(op for op in every if isinstance(op, COLLECTIVES[:2]))
+        self.with_barriers = _with_parents(op for op in every if isinstance(op, BARRIERS))
         self.ops.update(self.requirements)
         self.values: set[SSAValue] = set()
         exits = [op for op in every if isinstance(op, tc.LabelledExit)]

@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from xdsl.ir import Operation
 
 from tilecc.compiler.analysis.accesses import array_name, describe, effect_of, is_box, lanes_of
+from tilecc.compiler.analysis.prover.advice import advice_on
 from tilecc.compiler.analysis.prover.convergence import Divergence, group_of
 from tilecc.compiler.analysis.prover.launch import Launch, Uniformity, is_symbol, lanes, symbol_name
 from tilecc.compiler.analysis.prover.model import Access, Event
 from tilecc.compiler.analysis.prover.overruns import Overrun
 from tilecc.compiler.analysis.prover.races import Race
-from tilecc.compiler.analysis.prover.terms import Term, subterms, variables_of
+from tilecc.compiler.analysis.prover.terms import Term, has_unknowns, variables_of
 from tilecc.compiler.dialects import simt, tc
 from tilecc.compiler.dialects.locations import span_of
-from tilecc.compiler.dialects.types import array_of
 from tilecc.core.diagnostics import Diagnostic, Label
 
 Value = Callable[[Term], int]
@@ -49,12 +49,11 @@ def _who(launch: Launch, value: Value, names_block: bool) -> str:
 
 
 def _turn(event: Event, value: Value) -> str:
-    known = [f"{name} = {value(term)}" for name, term in event.counters if not _has_unknowns([term])]
+    known = []
+    for turn in event.turns:
+        named = [f"{name} = {value(term)}" for name, term in turn.counters if not has_unknowns([term])]
+        known += named or [f"turn {value(turn.number)}"]
     return f" ({', '.join(known)})" if known else ""
-
-
-def _has_unknowns(terms: Sequence[Term]) -> bool:
-    return any(term.kind == "app" for term in subterms(terms))
 
 
 def _launch_note(terms: Sequence[Term], value: Value) -> tuple[str, ...]:
@@ -84,6 +83,8 @@ def race_report(race: Race, launch: Launch) -> Diagnostic:
     element = ", ".join(str(point(index)) for index in race.first.element)
     involved = [term for access, _ in sides for term in (*access.element, access.mask, *access.path.formulas)]
     notes = _launch_note(involved, point)
+    if any(map(launch.is_scalar, variables_of([*race.first.element, *race.second.element]))):
+        notes += ("if no launch has such values, say so with `tc.require`",)
     if not race.is_certain:
         notes += ("whether it happens depends on values that are known only at run time",)
     return Diagnostic(
@@ -93,7 +94,7 @@ def race_report(race: Race, launch: Launch) -> Diagnostic:
         _deed(race, main, launch, main_value),
         _label(other.op, _deed(race, other, launch, other_value)),
         notes,
-        _race_help(race, launch, name),
+        advice_on(race, point, launch),
     )
 
 
@@ -102,39 +103,6 @@ def _deed(race: Race, access: Access, launch: Launch, value: Value) -> str:
     if race.rivals == "lanes":
         who = f"element {_coordinates(lanes(lanes_of(access.op)), value)} of the scatter"
     return f"{who} {_VERBS[effect_of(access.op)]}{_turn(access, value)}"
-
-
-def _race_help(race: Race, launch: Launch, name: str) -> str:
-    first, second = race.first, race.second
-    is_global = array_of(first.op.array).is_global
-    atomics = f"declare `{name}` an `Atomic`" if is_global else f"update it through `simt.atomic({name})`"
-    # With the same index on both sides, the writes collide as well.
-    both_write = first.element == second.element or effect_of(first.op) == effect_of(second.op) == "write"
-    if both_write and _has_unknowns([*first.element, *second.element]):
-        return f"the index comes from data; {atomics}, or say in `tc.unsafe` why no two indices are equal"
-    if race.rivals == "lanes":
-        return f"give each element its own index, mask all but one of those that share one, or {atomics}"
-    if race.rivals == "blocks":
-        if both_write:
-            return f"nothing orders two blocks; give each its own elements by its block index, or {atomics}"
-        return "nothing orders two blocks; read from one array and write to another, or use two launches"
-    assert race.point is not None
-    turns = [(race.point(a), race.point(race.rename(b))) for (_, a), (_, b) in _shared_loops(first, second)]
-    in_one_turn = all(a == b for a, b in turns)
-    if first.element == second.element and first.path == second.path and in_one_turn:
-        return f"give each thread its own element, let only one thread write (`if t == 0:`), or {atomics}"
-    start = (
-        "a warp barrier orders only its own warp" if race.rivals == "warps" else "no barrier separates them"
-    )
-    if not in_one_turn:
-        return f"{start}; add `simt.barrier()` inside the loop"
-    return f"{start}; add `simt.barrier()` between them, where every thread reaches it"
-
-
-def _shared_loops(first: Access, second: Access) -> list[tuple[tuple[str, Term], tuple[str, Term]]]:
-    """The counters that both accesses have, and that all threads agree on within a turn."""
-    pairs = zip(first.counters, second.counters, strict=False)
-    return [(a, b) for a, b in pairs if a[0] == b[0] and not _has_unknowns([a[1], b[1]])]
 
 
 def _collective_name(op: Operation) -> str:

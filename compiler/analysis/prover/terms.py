@@ -218,6 +218,10 @@ def subterms(roots: Iterable[Term]) -> Iterator[Term]:
             stack += [(arg, False) for arg in term.args]
 
 
+def has_unknowns(terms: Iterable[Term]) -> bool:
+    return any(term.kind == "app" for term in subterms(terms))
+
+
 ZERO, ONE = constant(0), constant(1)
 
 # A formula is `le`, `eq` or `ne`, which hold a polynomial against zero, or `all` or `any` of formulas.

@@ -14,7 +14,7 @@ from tilecc.compiler.analysis.prover import arithmetic, terms
 from tilecc.compiler.analysis.prover.arithmetic import Substitution, as_number, choose, floordiv, is_set, mod
 from tilecc.compiler.analysis.prover.launch import Launch, Uniformity, lanes, limits_of
 from tilecc.compiler.analysis.prover.magnitudes import Magnitudes, tightest
-from tilecc.compiler.analysis.prover.model import Access
+from tilecc.compiler.analysis.prover.model import Access, Turn
 from tilecc.compiler.analysis.prover.overflow import Overflow
 from tilecc.compiler.analysis.prover.paths import Path
 from tilecc.compiler.analysis.prover.relevance import Relevance
@@ -206,8 +206,8 @@ class Environment:
             return value
         return self._fit(op, value, path, lambda magnitude: magnitude)
 
-    def access(self, op: tc.AccessOp, path: Path, counters: tuple[tuple[str, Term], ...] = ()) -> Access:
-        return Access(op, path, counters, tuple(self[index] for index in op.indices), self.holds(op.mask))
+    def access(self, op: tc.AccessOp, path: Path, turns: tuple[Turn, ...] = ()) -> Access:
+        return Access(op, path, turns, tuple(self[index] for index in op.indices), self.holds(op.mask))
 
     def _load(self, op: tc.LoadOp | tile.LoadOp, path: Path) -> Term:
         array, access = array_of(op.array), self.access(op, path)
