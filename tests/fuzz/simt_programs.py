@@ -4,6 +4,7 @@ from fuzz.programs import EXACT, NUMBERS, SMALL, Value, Writer
 from hypothesis import strategies as st
 
 COLUMNS = 4
+MOST_BLOCKS = 3
 
 
 class SimtWriter(Writer):
@@ -60,7 +61,7 @@ class SimtWriter(Writer):
 
     def statements(self, depth, is_uniform):
         for _ in range(self.number(1, 2 + (self.indent == 1) * 3)):
-            rules = [self.assign, self.assign, self.neighbours, self.local, self.atomic]
+            rules = [self.assign, self.assign, self.neighbours, self.local, self.atomic, self.churn]
             rules += [self.branch, self.loop, self.loop] * (depth > 0)
             rules += [self.exchange, self.exchange, self.collective, self.collective] * is_uniform
             self.choose(rules)(depth - 1, is_uniform)
@@ -78,6 +79,37 @@ class SimtWriter(Writer):
             for offset, name in enumerate(names):
                 self.write(f"{name} = {x}[{count} * g + {offset + shift}]")
             self.mix_in(Value(f"({names[0]} - {' + '.join(names[1:])})", dtype, count * SMALL))
+
+    def churn(self, depth, is_uniform):
+        """Reads and writes of a thread's own run, which may merge or be predicated but must keep order."""
+        dtype, k = self.choose(NUMBERS), self.fresh("k")
+        if self.chance(3):
+            x, first = self.fresh("shared"), "8 * t"
+            self.lines.insert(0, f"    {x} = simt.shared({8 * self.threads}, {dtype})\n")
+            with self.nested(f"for {k} in range(8):", k):
+                self.write(f"{x}[{first} + {k}] = {dtype}({k})")
+        else:
+            x, first = self.array("DisjointSlice", dtype, (8 * MOST_BLOCKS * self.threads,)), "8 * g"
+
+        def place():
+            return f"{x}[{first} + {f'{self.index(1)} % 8' if self.chance(8) else self.number(0, 7)}]"
+
+        def step(target, source):
+            value = self.binary(Value(source, dtype), self.value(dtype, 0), divides_by_zero=False)
+            self.write(f"{target} = {self.within(value, SMALL)}")
+
+        is_guarded = self.chance(3)
+        with self.nested(f"if {f'{first} + 8 <= len({x})' if self.chance(2) else 'n >= 0'}:"):
+            for _ in range(self.number(2, 8)):
+                if is_guarded:
+                    with self.nested(f"if {self.condition()}:"):
+                        step(place(), place())
+                elif self.chance(4):
+                    with self.nested(f"for {k} in range(4):", k):
+                        step(*(f"{x}[{first} + {k} + {self.choose([0, 4, 1, 2])}]" for _ in range(2)))
+                else:
+                    step(place(), place())
+            self.mix_in(Value(f"({place()} - {place()})", dtype, 2 * SMALL))
 
     def local(self, depth, is_uniform):
         dtype, name, size, k = self.choose(NUMBERS), self.fresh("own"), self.number(1, 5), self.fresh("k")
@@ -145,11 +177,9 @@ class SimtWriter(Writer):
         self.mix_in(Value(name, dtype, SMALL * self.threads if dtype == wide else SMALL))
 
 
-@st.composite
-def simt_programs(draw):
-    writer = SimtWriter(draw)
+def write_simt(writer):
     writer.threads, dtype = writer.choose([32, 64, 96, 5, 40, 128]), writer.choose(NUMBERS)
-    rows = writer.number(1, 3 * writer.threads)
+    rows = writer.number(1, MOST_BLOCKS * writer.threads)
     out = writer.array("DisjointSlice", dtype, (rows, COLUMNS))
     writer.write("t, g = simt.thread_idx.x, simt.index()")
     for _ in range(writer.number(1, COLUMNS)):
@@ -164,3 +194,8 @@ def simt_programs(draw):
     for column, variable in enumerate(writer.scope):
         writer.write(f"{out}[g, {column}] = {writer.cast(variable, dtype)}")
     return writer.program("simt", {"block": writer.threads}, (-(-rows // writer.threads),))
+
+
+@st.composite
+def simt_programs(draw):
+    return write_simt(SimtWriter(draw))
