@@ -19,18 +19,25 @@ def evaluate_unnamed(cx: Context, node: ast.expr) -> Any:
         return cx.evaluate(ast.copy_location(ast.Tuple(node.elts), node))
     if not isinstance(node, ast.GeneratorExp | ast.ListComp):
         return cx.evaluate(node)
-    outer = cx.frame
-    first = evaluate_listed(cx, node.generators[0].iter)
-    names = frozenset().union(*map(assigned_in, node.generators))
-    cx.frame = replace(outer, variables={}, locals=names, enclosing=outer)
-    items = tuple(_generate(cx, node.elt, node.generators, first))
-    cx.frame = outer
-    return items
+    return tuple(items_on_demand(cx, node))
 
 
 def evaluate_listed(cx: Context, node: ast.expr) -> Any:
     """As `evaluate_unnamed`, for a place where Python would run a generator's body late, or only in part."""
     return cx.evaluate(node) if isinstance(node, ast.GeneratorExp) else evaluate_unnamed(cx, node)
+
+
+def items_on_demand(cx: Context, node: ast.GeneratorExp | ast.ListComp) -> Iterator[Any]:
+    """Each item is translated when it is asked for, in the comprehension's own frame."""
+    outer = cx.frame
+    first = evaluate_listed(cx, node.generators[0].iter)
+    names = frozenset().union(*map(assigned_in, node.generators))
+    inner = cx.frame = replace(outer, variables={}, locals=names, enclosing=outer)
+    for item in _generate(cx, node.elt, node.generators, first):
+        cx.frame = outer
+        yield item
+        cx.frame = inner
+    cx.frame = outer
 
 
 def _generate(

@@ -92,8 +92,8 @@ class Liveness:
         if loop not in self._exposed:
             body = self._block(loop.body, _NONE, (_NONE, _NONE), record=False)
             body = body - _targets(loop.target) if isinstance(loop, ast.For) else body
-            header = read_in(loop.target if isinstance(loop, ast.For) else loop.test)
-            self._exposed[loop] = _NONE.union(body, header, self._enclosed, *map(read_in, loop.orelse))
+            reads = map(read_in, (*_between_turns(loop), *loop.orelse))
+            self._exposed[loop] = _NONE.union(body, self._enclosed, *reads)
         return self._exposed[loop]
 
     def _block(
@@ -133,6 +133,13 @@ class Liveness:
             case ast.AugAssign():
                 return live | _targets(node.target) | read_in(node)
         return live | read_in(node)
+
+
+def _between_turns(loop: Loop) -> list[ast.expr]:
+    """The parts of a loop's header that run before each turn."""
+    if isinstance(loop, ast.While):
+        return [loop.test]
+    return [loop.target, loop.iter] if isinstance(loop.iter, ast.GeneratorExp) else [loop.target]
 
 
 def _targets(target: ast.expr) -> Names:

@@ -5,7 +5,7 @@ body is translated again until the forms of the carried variables stop changing:
 """
 
 import ast
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from tilecc.compiler.dialects import tc, types
 from tilecc.compiler.frontend import forms, joins, numbers
 from tilecc.compiler.frontend.assignment import assign
 from tilecc.compiler.frontend.branches import condition
-from tilecc.compiler.frontend.comprehensions import evaluate_unnamed
+from tilecc.compiler.frontend.comprehensions import evaluate_unnamed, items_on_demand
 from tilecc.compiler.frontend.context import Context, handles, name_value
 from tilecc.compiler.frontend.joins import Forms, Join, Scope
 from tilecc.compiler.frontend.liveness import Loop, counters_in, read_in
@@ -44,6 +44,9 @@ class _Body:
 
 @handles(ast.For)
 def for_loop(cx: Context, node: ast.For) -> bool:
+    if isinstance(node.iter, ast.GeneratorExp):
+        turns = items_on_demand(cx, node.iter)
+        return _with_else(cx, node, partial(_unrolled, cx, node, turns), needs_scope=True)
     sequence = evaluate_unnamed(cx, node.iter)
     if isinstance(sequence, Range) or (isinstance(sequence, range) and sequence):
         return _with_else(cx, node, partial(_counted, cx, node, sequence), needs_scope=bool(node.orelse))
@@ -82,7 +85,7 @@ def _end_scope(cx: Context, scope: Scope, reached: bool) -> bool:
     return True
 
 
-def _unrolled(cx: Context, node: ast.For, items: tuple[Any, ...], breaks: Any) -> bool:
+def _unrolled(cx: Context, node: ast.For, items: Iterable[Any], breaks: Any) -> bool:
     frame = cx.frame
     carried = frame.liveness.carried(node)
     for item in items:

@@ -36,8 +36,14 @@ def checked(shape: Shape) -> Shape:
     return shape
 
 
+def read_size(given: Any) -> int:
+    return constant_int(
+        given, "a tile's size", "use a literal, a `Const` parameter or a partition's `tile_shape`"
+    )
+
+
 def read_shape(given: Any) -> Shape:
-    shape = checked(tuple(constant_int(size, "a tile's size") for size in as_tuple(given)))
+    shape = checked(tuple(map(read_size, as_tuple(given))))
     if not shape:
         raise Rejected("E0205", "a tile has at least one axis")
     return shape

@@ -20,6 +20,8 @@ from tilecc.core.dtypes import DType
 from tilecc.core.language.stubs import Axes
 from tilecc.core.specialization import WholeAxisNeeded
 
+_HOW_TO_BE_CONSTANT = "use a literal, a `Const` parameter or the counter of `tc.unroll(range(...))`"
+
 now = itertools.count().__next__
 """A clock. What was made before a region began is visible outside it."""
 
@@ -163,14 +165,10 @@ def known(value: Any) -> Any:
     return value
 
 
-def constant_int(value: Any, what: str) -> int:
+def constant_int(value: Any, what: str, help: str = _HOW_TO_BE_CONSTANT) -> int:
     value = known(value)
     if isinstance(value, Value) and not value.shape and types.dtype_of(value.ssa).is_integer:
-        raise Rejected(
-            "E0203",
-            f"{what} must be known at compile time",
-            "use a literal, a `Const` parameter or the counter of `tc.unroll(range(...))`",
-        )
+        raise Rejected("E0203", f"{what} must be known at compile time", help)
     if not isinstance(value, int) or isinstance(value, bool):
         raise mismatch(f"{what} must be an integer", value)
     return int(value)

@@ -189,6 +189,19 @@ def a_dead_variable_stays_inside_its_else_clause(i, n):
 
 
 @case
+def a_generator_sees_what_its_loop_assigns(i, n):
+    step, total = 1, 0
+    for v in (step * j + k for j in (1, n) for k in (i, step)):
+        total += v
+        if v % 5 == 0:
+            continue
+        if v % 7 == 0:
+            break
+        step = v % 4
+    return total
+
+
+@case
 def simultaneous_assignment(i, n):
     a, b = 0, 1
     for _ in range(i):
@@ -246,7 +259,7 @@ TRIPLE = functools.partial(operator.mul, 3)
 
 @case
 def decorated_and_partial_helpers(i, n):
-    return product(i, b=n) + TRIPLE(i)
+    return product(i, b=n) + TRIPLE(operator.pos(i)) + operator.not_(i % 3) + ord("a")
 
 
 class Span(NamedTuple):

@@ -196,6 +196,7 @@ def test_declaration(tmp_path, options, parameters, code, words):
         ("tile.where(t > 0, t, 0)", "use `tc.where`"),
         ("tile.dot(t, t)", "use `tile.mma`"),
         ("tile.argmaxx(t)", "use `tile.argmax`"),
+        ("tile.arange(N)", "use a literal, a `Const` parameter or a partition's `tile_shape`"),
         ("t.sum()", "use `tile.sum`"),
         ("np.exp(t)", "use `tc.exp`"),
         ("x.load_like(z, other=1)", "it takes (partition, pad, mask)"),

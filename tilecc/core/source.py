@@ -76,7 +76,7 @@ def source_of(code: CodeType, module_globals: dict[str, Any]) -> Source:
         )
     raise SourceError(
         f"cannot find the source of `{code.co_name}`",
-        "define it in a file, in Jupyter or in IPython: Python keeps no source for `exec`, `-c` or stdin",
+        "define it in a file or a plain notebook cell: `exec`, `-c`, stdin and `%%time` keep no source",
     )
 
 

@@ -44,6 +44,8 @@ for _name, _function in comparisons.COMPARISONS.values():
     intrinsic(_function)(partial(_relation, _name))
 intrinsic(pow)(partial(_binary, "pow"))
 intrinsic(operator.neg)(lambda cx, x, /: operators.unary(cx, ast.USub(), x))
+intrinsic(operator.pos)(lambda cx, x, /: operators.unary(cx, ast.UAdd(), x))
+intrinsic(operator.not_)(lambda cx, x, /: operators.unary(cx, ast.Not(), x))
 intrinsic(operator.invert)(lambda cx, x, /: operators.unary(cx, ast.Invert(), x))
 intrinsic(int.bit_length)(lambda cx, x, /: x.bit_length())
 intrinsic(int.bit_count)(lambda cx, x, /: x.bit_count())

@@ -11,7 +11,7 @@ from tilecc.compiler.frontend.context import Context
 from tilecc.compiler.frontend.numbers import read_dtype
 from tilecc.compiler.frontend.registry import intrinsic
 from tilecc.compiler.frontend.sequences import items_of
-from tilecc.compiler.frontend.values import Rejected, Value, constant_int, mismatch, shape_of
+from tilecc.compiler.frontend.values import Rejected, Value, as_tuple, mismatch, shape_of
 from tilecc.core.language import tile as language
 from tilecc.core.language.arrays import Tile
 
@@ -40,7 +40,7 @@ intrinsic(language.ones, track="tile")(lambda cx, shape, dtype: full(cx, shape, 
 
 @intrinsic(language.arange, track="tile")
 def arange(cx: Context, n: Any) -> Value:
-    return Value(cx.value(tile.ArangeOp(shapes.checked((constant_int(n, "a tile's size"),)))))
+    return Value(cx.value(tile.ArangeOp(shapes.checked((shapes.read_size(n),)))))
 
 
 @intrinsic(language.broadcast_to, track="tile")
@@ -53,17 +53,14 @@ def astype(cx: Context, value: Any, dtype: Any) -> Value:
     return Value(numbers.cast(cx, value, read_dtype(dtype)))
 
 
-def _integers(given: tuple[Any, ...], what: str) -> list[int]:
-    """Either `f(1, 2)` or `f((1, 2))`."""
-    return [
-        constant_int(x, what)
-        for x in (given[0] if len(given) == 1 and isinstance(given[0], tuple) else given)
-    ]
+def _spread(given: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The arguments of either `f(1, 2)` or `f((1, 2))`."""
+    return as_tuple(given[0]) if len(given) == 1 else given
 
 
 @intrinsic(Tile.reshape, track="tile")
 def reshape(cx: Context, value: Any, *shape: Any) -> Value:
-    sizes, total = _integers(shape, "a tile's size"), prod(shape_of(value))
+    sizes, total = [shapes.read_size(size) for size in _spread(shape)], prod(shape_of(value))
     if sizes.count(-1) == 1 and prod(sizes) < 0 and total % prod(sizes) == 0:
         sizes[sizes.index(-1)] = total // -prod(sizes)
     if prod(sizes) != total:
@@ -74,7 +71,7 @@ def reshape(cx: Context, value: Any, *shape: Any) -> Value:
 @intrinsic(Tile.permute, track="tile")
 def permute(cx: Context, value: Any, *axes: Any) -> Value:
     source, rank = read_tile(cx, value), len(shape_of(value))
-    order = tuple(shapes.read_axis(axis, rank) for axis in _integers(axes, "an axis"))
+    order = tuple(shapes.read_axis(axis, rank) for axis in _spread(axes))
     if sorted(order) != list(range(rank)):
         raise Rejected("E0205", f"{order} is not an order of the {rank} axes")
     return Value(source if order == tuple(range(rank)) else cx.value(tile.PermuteOp(source, order)))
@@ -112,9 +109,8 @@ def stack(cx: Context, tiles: Any, axis: Any) -> Value:
     if others:
         raise Rejected("E0205", f"cannot stack shapes {shape} and {others[0]}")
     axis = shapes.read_axis(axis, len(shape) + 1)
-    return Value(
-        _join(cx, [shapes.reshape(cx, part, (*shape[:axis], 1, *shape[axis:])) for part in parts], axis)
-    )
+    layers = [shapes.reshape(cx, part, (*shape[:axis], 1, *shape[axis:])) for part in parts]
+    return Value(_join(cx, layers, axis))
 
 
 def _join(cx: Context, parts: list[SSAValue], axis: int) -> SSAValue:
@@ -126,10 +122,9 @@ def _join(cx: Context, parts: list[SSAValue], axis: int) -> SSAValue:
     half, covered = sum(sizes) // 2, 0
     for position, size in enumerate(sizes):
         if covered == half:
-            return cx.value(
-                tile.CatOp(_join(cx, parts[:position], axis), _join(cx, parts[position:], axis), axis)
-            )
-        if covered + size > half:
+            low, high = _join(cx, parts[:position], axis), _join(cx, parts[position:], axis)
+            return cx.value(tile.CatOp(low, high, axis))
+        if covered + size > half:  # This part straddles the middle.
             split = [cx.value(tile.SliceOp(parts[position], axis, at, 1, size // 2)) for at in (0, size // 2)]
             return _join(cx, [*parts[:position], *split, *parts[position + 1 :]], axis)
         covered += size
