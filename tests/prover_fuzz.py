@@ -21,7 +21,7 @@ import tilecc as tc
 from tilecc.compiler import pipeline
 from tilecc.compiler.analysis.accesses import bounds_of
 from tilecc.compiler.analysis.prover.bounds import Doubts
-from tilecc.compiler.analysis.prover.execution import Models
+from tilecc.compiler.analysis.prover.modelling import Models
 from tilecc.compiler.analysis.prover.races import find_races
 from tilecc.compiler.analysis.prover.smt import Solver
 from tilecc.compiler.dialects.module import kernels_of

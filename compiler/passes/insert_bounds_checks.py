@@ -13,7 +13,7 @@ from xdsl.rewriter import Rewriter
 
 from tilecc.compiler.analysis.accesses import Bound, bounds_of, describe, is_box, lanes_of
 from tilecc.compiler.analysis.prover.bounds import Doubts, Side, find_doubts
-from tilecc.compiler.analysis.prover.execution import Models
+from tilecc.compiler.analysis.prover.modelling import Models
 from tilecc.compiler.analysis.prover.overruns import find_overruns
 from tilecc.compiler.analysis.prover.reports import overrun_report
 from tilecc.compiler.dialects import tc, tile

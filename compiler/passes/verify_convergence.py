@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from math import prod
 
 from tilecc.compiler.analysis.prover.convergence import find_divergences, group_of
-from tilecc.compiler.analysis.prover.execution import Models
 from tilecc.compiler.analysis.prover.launch import Uniformity
+from tilecc.compiler.analysis.prover.modelling import Models
 from tilecc.compiler.analysis.prover.relevance import COLLECTIVES
 from tilecc.compiler.analysis.prover.reports import divergence_report
 from tilecc.compiler.analysis.prover.smt import Solver

@@ -5,7 +5,7 @@ It relies on `verify-ownership` and `verify-convergence`.
 
 from dataclasses import dataclass
 
-from tilecc.compiler.analysis.prover.execution import Models
+from tilecc.compiler.analysis.prover.modelling import Models
 from tilecc.compiler.analysis.prover.races import find_races, is_race_free
 from tilecc.compiler.analysis.prover.reports import race_report
 from tilecc.compiler.analysis.prover.smt import Solver

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
-from tilecc.compiler.analysis.prover.execution import Models
+from tilecc.compiler.analysis.prover.modelling import Models
 from tilecc.compiler.analysis.prover.requirements import first_impossible
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.locations import span_of

@@ -26,6 +26,8 @@ from tilecc.compiler.dialects.builder import Builder, constant_of
 from tilecc.compiler.passes.base import KernelPass
 from tilecc.core.dtypes import bool_, i64, u64
 
+Sweeps = dict[tc.CheckOp, list[SSAValue]]
+"""The checks whose index moves with the counter, each with what is added to it."""
 _MAX_OPS = 120
 
 
@@ -40,8 +42,7 @@ class VersionLoops(KernelPass):
                 _version(loop, checks)
 
 
-def _sweeps(loop: tc.ForOp) -> dict[tc.CheckOp, list[SSAValue]]:
-    """The checks whose index moves with the counter, each with what is added to it."""
+def _sweeps(loop: tc.ForOp) -> Sweeps:
     inside = ops_in(loop)
     barred = (tc.ForOp, tc.LoopOp, simt.PtxOp, *COLLECTIVES)
     if len(inside) > _MAX_OPS or any(isinstance(op, barred) for op in inside):
@@ -79,8 +80,8 @@ def _outside(builder: Builder, value: SSAValue, loop: tc.ForOp) -> SSAValue:
     )
 
 
-def _version(loop: tc.ForOp, checks: dict[tc.CheckOp, list[SSAValue]]) -> None:
-    builder = Builder.before(loop)
+def _range_tests(builder: Builder, loop: tc.ForOp, checks: Sweeps) -> list[SSAValue]:
+    """Together, they say that every turn passes these checks."""
     start = builder.cast(loop.start, i64)
     # Unsigned, so that it is exact for any loop that has a turn.
     length = builder.cast(builder.apply("sub", builder.cast(loop.stop, i64), start), u64)
@@ -101,10 +102,13 @@ def _version(loop: tc.ForOp, checks: dict[tc.CheckOp, list[SSAValue]]) -> None:
             builder.apply("le", first, extent),
             builder.apply("le", length, room),
         ]
-    stays_inside, true = (
-        builder.all_of(*tests) or builder.constant(True, bool_),
-        builder.constant(True, bool_),
-    )
+    return tests
+
+
+def _version(loop: tc.ForOp, checks: Sweeps) -> None:
+    builder = Builder.before(loop)
+    stays_inside = builder.all_of(*_range_tests(builder, loop, checks)) or builder.constant(True, bool_)
+    true = builder.constant(True, bool_)
     branch = builder.insert(tc.IfOp(stays_inside, loop.result_types, Block(), Block()))
     for region in branch.regions:
         with builder.inside(region.block):

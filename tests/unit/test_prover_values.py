@@ -8,8 +8,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
 from tilecc.compiler.analysis.prover.evaluation import Assignment
-from tilecc.compiler.analysis.prover.execution import Models
 from tilecc.compiler.analysis.prover.launch import lanes
+from tilecc.compiler.analysis.prover.modelling import Models
 from tilecc.compiler.analysis.prover.terms import subterms
 from tilecc.compiler.dialects import tc, tile
 from tilecc.compiler.dialects.attributes import Settings

@@ -222,7 +222,7 @@ def rebuild(term: Term, args: Iterable[Term]) -> Term:
     if term.kind == "sum":
         return combine(zip(args, term.data[0], strict=True), term.offset)
     if term.kind == "app":
-        return terms.unknown(term.data[0], args, term.low, term.high)
+        return terms.unknown(term.name, args, term.low, term.high)
     if term.kind == "wrap":
         return wrap(next(iter(args)), term.low, term.high)
     if term.kind in BITWISE:

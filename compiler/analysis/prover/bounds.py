@@ -92,5 +92,5 @@ class _Prover:
 def _holds_throughout(goal: Term, guards: list[Term]) -> bool:
     if any(map(is_symbol, goal.variables)):
         return False
-    values = footprints.sweep([goal], guards, footprints.small_ranges([goal], guards))
+    values = footprints.sweep([goal], guards, footprints.small_ranges([goal], linear.narrowed(guards)))
     return values is not None and bool(values[0].all())

@@ -1,6 +1,6 @@
 """The value of a term, at one point or at many."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from math import prod
 from typing import Any
@@ -9,6 +9,10 @@ import numpy as np
 
 from tilecc.compiler.analysis.prover.arithmetic import BITWISE, MAX_SHIFT
 from tilecc.compiler.analysis.prover.terms import Term, subterms
+
+MAX_POINTS = 1 << 18
+MAX_VALUES = 1 << 12
+"""Worth trying in one `Grid`, and for one of its variables."""
 
 Points = np.ndarray[Any, Any]
 
@@ -50,12 +54,12 @@ class Assignment:
     """Values for variables and unknowns. Any that it lacks takes the value nearest to zero."""
 
     def __init__(self, given: Mapping[Term, int]) -> None:
-        self._values = {term: value for term, value in given.items() if term.kind in ("var", "app")}
+        self._values = {term: value for term, value in given.items() if term.is_leaf}
 
     def __call__(self, term: Term) -> int:
         if (value := self._values.get(term)) is None:
-            if term.kind in ("var", "app"):
-                value = min(max(0, term.low), term.high)
+            if term.is_leaf:
+                value = term.nearest_to_zero
             else:
                 value = _operate(term, [self(arg) for arg in term.args], _ON_INTEGERS)
             self._values[term] = value
@@ -85,6 +89,14 @@ class Grid:
     def __call__(self, term: Term) -> Points:
         with np.errstate(all="ignore"):
             return np.broadcast_to(self._value(term), self.size)
+
+    def where(self, formulas: Iterable[Term]) -> Points:
+        """Whether each point meets those of the formulas that can be evaluated."""
+        live = np.ones(self.size, np.bool_)
+        for formula in formulas:
+            if is_enumerable(formula, self.variables):
+                live &= self(formula)
+        return live
 
     def _value(self, term: Term) -> Any:
         if term not in self._values:

@@ -24,7 +24,7 @@ class Family:
     phases: LastBarriers
     members: dict[tuple[int, ...], list[Access]] = field(default_factory=dict)
     """By their offsets."""
-    _footprints: dict[object, list[Points] | None] = field(default_factory=dict)
+    _footprints: dict[tuple[Term, tuple[int, ...]], list[Points] | None] = field(default_factory=dict)
 
     @cached_property
     def accesses(self) -> list[Access]:
@@ -52,21 +52,28 @@ class Family:
             terms += [turn.number for turn in access.turns]
         return variables_of(terms)
 
-    def footprint(self, owner: Term, axes: dict[int, Term], ranges: linear.Ranges) -> list[Points] | None:
-        """Columns of owners, and of what they access along these axes; None if there are too many."""
-        if (key := (owner, *axes.items())) not in self._footprints:
-            self._footprints[key] = self._sweep(owner, axes, ranges)
-        return self._footprints[key]
+    def rests(self, owner: Term) -> list[Term]:
+        """For each axis, the part of the index that a footprint leaves out."""
+        small = frozenset(self._small_ranges(owner))
+        return [index - footprints.enumerable_part(index, small) for index in self.base]
 
-    def _sweep(self, owner: Term, axes: dict[int, Term], ranges: linear.Ranges) -> list[Points] | None:
-        pieces = []
-        for offsets, guards in dict.fromkeys(
-            (at, tuple(a.guards)) for at, group in self.members.items() for a in group
-        ):
-            indices = [index + offsets[axis] for axis, index in axes.items()]
-            if (columns := footprints.sweep([owner, *indices], guards, ranges)) is None:
-                return None
-            pieces.append(columns)
+    def footprint(self, owner: Term, axes: tuple[int, ...]) -> list[Points] | None:
+        """Columns of owners, and of what they access along these axes; None if there are too many."""
+        if (owner, axes) not in self._footprints:
+            self._footprints[owner, axes] = self._sweep(owner, axes)
+        return self._footprints[owner, axes]
+
+    def _small_ranges(self, owner: Term) -> linear.Ranges:
+        return footprints.small_ranges([owner, *self.base], self.ranges)
+
+    def _sweep(self, owner: Term, axes: tuple[int, ...]) -> list[Points] | None:
+        ranges, rests, pieces = self._small_ranges(owner), self.rests(owner), []
+        for offsets, group in self.members.items():
+            indices = [self.base[axis] - rests[axis] + offsets[axis] for axis in axes]
+            for guards in dict.fromkeys(tuple(access.guards) for access in group):
+                if (columns := footprints.sweep([owner, *indices], guards, ranges)) is None:
+                    return None
+                pieces.append(columns)
         return [np.concatenate(column) for column in zip(*pieces, strict=True)]
 
 

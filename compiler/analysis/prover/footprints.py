@@ -9,42 +9,32 @@ from math import prod
 
 import numpy as np
 
-from tilecc.compiler.analysis.prover.evaluation import Grid, Points, is_enumerable
+from tilecc.compiler.analysis.prover.evaluation import MAX_POINTS, MAX_VALUES, Grid, Points, is_enumerable
 from tilecc.compiler.analysis.prover.launch import is_symbol
-from tilecc.compiler.analysis.prover.linear import narrowed
+from tilecc.compiler.analysis.prover.linear import Ranges
 from tilecc.compiler.analysis.prover.terms import Term, combine, variables_of
 
-_MAX_POINTS = 1 << 18
-_MAX_VALUES = 1 << 12
 
-
-def small_ranges(terms: Sequence[Term], guards: Sequence[Term]) -> dict[Term, tuple[int, int]]:
-    """The variables of these terms that take few values under the guards."""
-    ranges = narrowed(guards)
+def small_ranges(terms: Sequence[Term], ranges: Ranges) -> Ranges:
+    """The variables of these terms that take few values, once narrowed to these ranges."""
     found = {v: ranges.get(v, (v.low, v.high)) for v in variables_of(terms) if not is_symbol(v)}
-    return {variable: (low, high) for variable, (low, high) in found.items() if high - low < _MAX_VALUES}
+    return {variable: (low, high) for variable, (low, high) in found.items() if high - low < MAX_VALUES}
 
 
-def split(index: Term, variables: frozenset[Term]) -> tuple[Term, Term]:
-    """The part of an index that these variables decide, and the rest."""
-    inner = combine(((a, c) for a, c in index.parts() if is_enumerable(a, variables)), index.offset)
-    return inner, index - inner
+def enumerable_part(index: Term, variables: frozenset[Term]) -> Term:
+    """The part of an index that these variables decide."""
+    return combine(((a, c) for a, c in index.parts() if is_enumerable(a, variables)), index.offset)
 
 
-def sweep(
-    terms: Sequence[Term], guards: Sequence[Term], ranges: dict[Term, tuple[int, int]]
-) -> list[Points] | None:
+def sweep(terms: Sequence[Term], guards: Sequence[Term], ranges: Ranges) -> list[Points] | None:
     """The terms' values wherever the guards may hold; None if there are too many points."""
     used = {variable: ranges.get(variable, (variable.low, variable.high)) for variable in variables_of(terms)}
-    if prod(high - low + 1 for low, high in used.values()) > _MAX_POINTS:
+    if prod(high - low + 1 for low, high in used.values()) > MAX_POINTS:
         return None
     if not all(is_enumerable(term, frozenset(used)) for term in terms):
         return None
     grid = Grid(used)
-    live = np.ones(grid.size, np.bool_)
-    for guard in guards:
-        if is_enumerable(guard, grid.variables):
-            live &= grid(guard)
+    live = grid.where(guards)
     return [grid(term)[live] for term in terms]
 
 

@@ -11,7 +11,7 @@ def guess(formulas: Sequence[Term], effort: int) -> Assignment | None:
     """Each step changes one unknown of a formula that fails. `effort` counts evaluations of terms."""
     inside = {formula: list(subterms([formula])) for formula in conjuncts(formulas)}
     every = list(subterms(inside))
-    point = {term: min(max(0, term.low), term.high) for term in every if term.kind in ("var", "app")}
+    point = {term: term.nearest_to_zero for term in every if term.is_leaf}
     random = Random(0)
     for _ in range(effort // max(len(every), 1) + 1):
         value = Assignment(point)

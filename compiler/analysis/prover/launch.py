@@ -46,7 +46,7 @@ def limits_of(dtype: DType) -> tuple[int, int]:
 
 
 def _is_named(term: Term, start: str) -> bool:
-    return term.kind == "var" and bool(term.data[0].startswith(start))
+    return term.kind == "var" and term.name.startswith(start)
 
 
 def is_symbol(term: Term) -> bool:
@@ -73,7 +73,7 @@ def is_thread(term: Term) -> bool:
 
 
 def symbol_name(symbol: Term) -> str:
-    return str(symbol.data[0]).removeprefix("$").partition("#")[0]
+    return symbol.name.removeprefix("$").partition("#")[0]
 
 
 def lanes(shape: tuple[int, ...]) -> tuple[Term, ...]:

@@ -138,7 +138,7 @@ def _both_ways(atom: Term) -> tuple[tuple[Term, ...], ...]:
 def _ordered_pairs(found: Sequence[Term], family: str) -> Iterator[tuple[Term, Term, Term]]:
     """Two values of one unknown function, and the condition that the first has the earlier place."""
     pairs = combinations((atom for atom in found if is_unknown(atom, family)), 2)
-    for one, other in islice(((a, b) for a, b in pairs if a.data[0] == b.data[0]), _MAX_PAIRS):
+    for one, other in islice(((a, b) for a, b in pairs if a.name == b.name), _MAX_PAIRS):
         together = all_of(*map(eq, one.args[:-2], other.args[:-2]))
         for early, late in ((one, other), (other, one)):
             yield early, late, all_of(together, lt(early.args[-2], late.args[-2]))

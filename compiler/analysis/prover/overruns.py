@@ -16,7 +16,7 @@ from tilecc.compiler.analysis.accesses import Bound
 from tilecc.compiler.analysis.prover import footprints, linear
 from tilecc.compiler.analysis.prover.arithmetic import Substitution
 from tilecc.compiler.analysis.prover.bounds import Doubts
-from tilecc.compiler.analysis.prover.evaluation import Assignment, Grid, is_enumerable
+from tilecc.compiler.analysis.prover.evaluation import MAX_POINTS, MAX_VALUES, Assignment, Grid, is_enumerable
 from tilecc.compiler.analysis.prover.launch import is_symbol, is_turn
 from tilecc.compiler.analysis.prover.model import Access, Model
 from tilecc.compiler.analysis.prover.paths import Path
@@ -33,8 +33,6 @@ from tilecc.compiler.analysis.prover.terms import (
 from tilecc.compiler.dialects.types import array_of
 from tilecc.core.limits import MAX_ELEMENTS
 
-_MAX_POINTS = 1 << 18
-_MAX_VALUES = 1 << 12
 _MAX_SPLITS = 300
 
 
@@ -82,15 +80,12 @@ class _Search:
     def _suspects(self, outside: Term, tests: list[Term]) -> Iterator[dict[Term, Term]]:
         """The thread and the turns that go farthest out; then the same in the last turn of a long loop."""
         inputs = [variable for variable in variables_of([outside, *tests]) if not is_symbol(variable)]
-        tried = {v: v.high if v.high < _MAX_VALUES and v not in self.launch.blocks else 0 for v in inputs}
-        if prod(high + 1 for high in tried.values()) > _MAX_POINTS:
+        tried = {v: v.high if v.high < MAX_VALUES and v not in self.launch.blocks else 0 for v in inputs}
+        if prod(high + 1 for high in tried.values()) > MAX_POINTS:
             return
         grid = Grid({variable: (0, high) for variable, high in tried.items()})
-        live = np.ones(grid.size, np.bool_)
-        for test in tests:
-            if is_enumerable(test, grid.variables):
-                live &= grid(test)
-        slack = footprints.split(outside.args[0], grid.variables)[0] if outside.kind == "le" else ZERO
+        live = grid.where(tests)
+        slack = footprints.enumerable_part(outside.args[0], grid.variables) if outside.kind == "le" else ZERO
         if not live.any() or not is_enumerable(slack, grid.variables):
             return
         # The first that fails reads best in a message.

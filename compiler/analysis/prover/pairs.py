@@ -12,7 +12,7 @@ Rivals = Literal["blocks", "warps", "threads", "lanes"]
 
 
 def _twin(original: Term) -> Term:
-    return variable(f"{original.data[0]}'", original.low, original.high) if original.variables else original
+    return variable(f"{original.name}'", original.low, original.high) if original.variables else original
 
 
 class Renaming(Substitution):

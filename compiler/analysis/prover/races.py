@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations_with_replacement, product
-from math import prod
 from operator import sub
 
 from xdsl.ir import SSAValue
@@ -25,10 +24,10 @@ from tilecc.compiler.analysis.prover.terms import (
     Term,
     all_of,
     any_of,
-    combine,
     constant,
     eq,
     le,
+    row_major,
     variables_of,
 )
 from tilecc.compiler.dialects import tc
@@ -112,9 +111,8 @@ class _Search:
         for family in families:
             for phase in family.phases.by_block:
                 by_barrier.setdefault(phase.barrier, {})[family] = None
-        for left, right in dict.fromkeys(
-            pair for group in by_barrier.values() for pair in _conflicting(group)
-        ):
+        pairs = dict.fromkeys(pair for group in by_barrier.values() for pair in _conflicting(group))
+        for left, right in pairs:
             for meeting in within_block(self.launch, left, right):
                 yield from self._between(left, right, meeting)
 
@@ -167,16 +165,9 @@ class _Search:
             return False
         owner = meeting.identity[0]
         if meeting.rivals == "lanes":
-            shape = lanes_of(left.first.op)
-            owner = combine((lane, prod(shape[axis + 1 :])) for axis, lane in enumerate(meeting.identity))
-        ranges = [footprints.small_ranges([owner, *family.base], family.guards) for family in (left, right)]
-        mine, theirs = (
-            [footprints.split(index, frozenset(small)) for index in family.base]
-            for family, small in zip((left, right), ranges, strict=True)
-        )
-        axes = [axis for axis in range(len(mine)) if mine[axis][1] is meeting.rename(theirs[axis][1])]
-        sides = [
-            family.footprint(owner, {axis: parts[axis][0] for axis in axes}, small)
-            for family, parts, small in zip((left, right), (mine, theirs), ranges, strict=True)
-        ]
-        return sides[0] is not None and sides[1] is not None and footprints.never_shared(sides[0], sides[1])
+            owner = row_major(meeting.identity, lanes_of(left.first.op))
+        # An axis counts only if what cannot be enumerated of it is the same for both.
+        rests = enumerate(zip(left.rests(owner), right.rests(owner), strict=True))
+        axes = tuple(axis for axis, (mine, theirs) in rests if mine is meeting.rename(theirs))
+        here, there = left.footprint(owner, axes), right.footprint(owner, axes)
+        return here is not None and there is not None and footprints.never_shared(here, there)

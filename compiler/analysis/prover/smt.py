@@ -14,6 +14,7 @@ from tilecc.compiler.analysis.prover import lemmas, theory
 from tilecc.compiler.analysis.prover.arithmetic import BITWISE
 from tilecc.compiler.analysis.prover.evaluation import Assignment
 from tilecc.compiler.analysis.prover.guessing import guess
+from tilecc.compiler.analysis.prover.smtlib import Script
 from tilecc.compiler.analysis.prover.terms import FALSE, Term, any_of, conjuncts, eq, subterms, within
 
 QUERY_LIMIT = 1_000_000
@@ -22,7 +23,6 @@ _SEARCH_LIMIT = 2_000_000
 """For all the queries that go into one counter-example."""
 _CALL_COST = 4_000
 """Charged for each call on top of z3's own count, which leaves setting up out."""
-_PLAIN_BITS, _HEAVY_WEIGHT = 20, 8
 _GUESSING = 200_000
 _REFINEMENTS = 5
 _TINY = 5
@@ -32,7 +32,6 @@ _SMALL_LAUNCHES = ((2, 1 << 10), (16, 1 << 16))
 Verdict = Literal["impossible", "unknown"]
 Answer = dict[Term, int] | Verdict
 """z3's values for the variables and unknowns, which may get a nonlinear atom wrong; or why it has none."""
-_OPERATORS = {"le": "(<= {} 0)", "eq": "(= {} 0)", "ne": "(not (= {} 0))"}
 
 
 @dataclass
@@ -86,10 +85,8 @@ class Solver:
                 return None
             spelled += [any_of(*(eq(pivot, n) for n in values)) for pivot, values in choices.items()]
             spelled += [theory.case(atom, values) for values in product(*choices.values())]
-        values = self._check([*formulas, *spelled, *_small(formulas, *_SMALL_LAUNCHES[0])])
-        return (
-            point if not isinstance(values, str) and all(map(point := Assignment(values), formulas)) else None
-        )
+        answer = self._check([*formulas, *spelled, *_small(formulas, *_SMALL_LAUNCHES[0])])
+        return _replayed(answer, formulas)
 
     def _refine(
         self, formulas: Sequence[Term], known: list[Term], limits: list[Term]
@@ -104,9 +101,8 @@ class Solver:
                 return point
             known += [theory.case(atom, list(map(point, theory.pivots(atom)))) for atom in nonlinear]
             pinned = [eq(pivot, point(pivot)) for atom in nonlinear for pivot in theory.pivots(atom)]
-            values = self._check([*known, *limits, *pinned])
-            if not isinstance(values, str) and all(map(point := Assignment(values), formulas)):
-                return point
+            if found := _replayed(self._check([*known, *limits, *pinned]), formulas):
+                return found
         return "unknown"
 
     def _check(self, formulas: Sequence[Term], limit: int | None = None) -> Answer:
@@ -116,7 +112,7 @@ class Solver:
             return "unknown"
         import z3
 
-        script = _Script(_defined(formulas))
+        script = Script(_defined(formulas))
         solver = z3.SimpleSolver(ctx=z3.Context())
         solver.set(rlimit=max(min(limit or self.query_limit, self.work_left) // script.weight, 1))
         solver.from_string(script.text)
@@ -130,8 +126,16 @@ class Solver:
         return {leaves[entry.name()]: model[entry].as_long() for entry in model if entry.name() in leaves}
 
 
+def _replayed(answer: Answer, formulas: Sequence[Term]) -> Assignment | None:
+    """z3's point, if the formulas really hold there."""
+    if isinstance(answer, str):
+        return None
+    point = Assignment(answer)
+    return point if all(map(point, formulas)) else None
+
+
 def _tiny_values(atom: Term, pivot: Term) -> list[int]:
-    first = max(pivot.low, min(0, pivot.high))
+    first = pivot.nearest_to_zero
     single_bits = [1 << n for n in range(3, 11)] if atom.kind in BITWISE else []
     return [*range(first, first + _TINY), *single_bits]
 
@@ -139,11 +143,10 @@ def _tiny_values(atom: Term, pivot: Term) -> list[int]:
 def _small(formulas: Sequence[Term], count: int, size: int) -> list[Term]:
     limits = []
     for term in subterms(formulas):
-        if term.kind in ("var", "app") and term.high - term.low > size:
-            is_count = term.data[0].startswith(("block", "turn", "$grid["))
-            nearest = min(max(0, term.low), term.high)
+        if term.is_leaf and term.high - term.low > size:
+            is_count = term.name.startswith(("block", "turn", "$grid["))
             reach = count if is_count else size
-            limits.append(within(term, nearest - reach, nearest + reach))
+            limits.append(within(term - term.nearest_to_zero, -reach, reach))
     return limits
 
 
@@ -157,53 +160,3 @@ def _defined(formulas: Sequence[Term]) -> list[Term]:
         new = conjuncts(fact for term in fresh for fact in theory.definition(term))
         known = known + new
     return known
-
-
-def _number(value: int) -> str:
-    return str(value) if value >= 0 else f"(- {-value})"
-
-
-class _Script:
-    """Formulas as SMT-LIB text."""
-
-    def __init__(self, formulas: Sequence[Term]) -> None:
-        self.leaves: dict[str, Term] = {}
-        self.weight = 1
-        """z3 counts a step as one unit even on the huge fractions that a hash's multipliers lead to."""
-        self._names: dict[Term, str] = {}
-        self._functions: dict[object, str] = {}
-        self._lines: list[str] = []
-        for term in subterms(formulas):
-            self._names[term] = self._declare(term, [self._names[arg] for arg in term.args])
-        self.text = "\n".join(
-            [*self._lines, *(f"(assert {self._names[f]})" for f in dict.fromkeys(formulas))]
-        )
-
-    def _declare(self, term: Term, args: list[str]) -> str:
-        name = f"t{len(self._names)}"
-        if term.kind == "sum":
-            if any(abs(c) // (c & -c) >> _PLAIN_BITS for c in term.data[0]):
-                self.weight = _HEAVY_WEIGHT
-            parts = [f"(* {_number(c)} {arg})" for c, arg in zip(term.data[0], args, strict=True)]
-            return f"(+ {' '.join(parts)} {_number(term.offset)})" if parts else _number(term.offset)
-        if term.kind in _OPERATORS:
-            return _OPERATORS[term.kind].format(*args)
-        if term.kind in ("all", "any"):
-            start = "and true" if term.kind == "all" else "or false"
-            self._lines.append(f"(define-fun {name} () Bool ({start} {' '.join(args)}))")
-            return name
-        self._lines.append(f"(declare-const {name} Int)")
-        self._lines.append(f"(assert (<= {_number(term.low)} {name} {_number(term.high)}))")
-        if term.kind in ("var", "app"):
-            self.leaves[name] = term
-        if args and (term.kind == "app" or theory.is_nonlinear(term)):
-            function = self._function((term.kind, term.data, len(args)), len(args))
-            orders = [args] if term.kind in ("app", "div", "mod") else [args, args[::-1]]
-            self._lines += [f"(assert (= {name} ({function} {' '.join(order)})))" for order in orders]
-        return name
-
-    def _function(self, identity: object, arity: int) -> str:
-        if identity not in self._functions:
-            name = self._functions[identity] = f"f{len(self._functions)}"
-            self._lines.append(f"(declare-fun {name} ({'Int ' * arity}) Int)")
-        return self._functions[identity]

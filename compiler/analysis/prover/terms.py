@@ -6,9 +6,9 @@ whatever the intervals decide. An *atom* is any integer term but a sum.
 
 import threading
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from math import gcd
+from math import gcd, prod
 from operator import attrgetter
 from typing import Any
 from weakref import WeakValueDictionary
@@ -50,6 +50,20 @@ class Term:
     def offset(self) -> int:
         return int(self.data[1]) if self.kind == "sum" else 0
 
+    @property
+    def is_leaf(self) -> bool:
+        """A variable or an unknown: a counter-example chooses its value."""
+        return self.kind in ("var", "app")
+
+    @property
+    def name(self) -> str:
+        """Of a leaf."""
+        return str(self.data[0])
+
+    @property
+    def nearest_to_zero(self) -> int:
+        return min(max(0, self.low), self.high)
+
     def parts(self) -> Iterable[tuple["Term", int]]:
         """Each atom of this polynomial, with its coefficient."""
         return zip(self.args, self.data[0], strict=True) if self.kind == "sum" else ((self, 1),)
@@ -74,8 +88,8 @@ class Term:
     def __repr__(self) -> str:
         if self.kind == "sum":
             return f"({' + '.join([*(f'{c}*{atom}' for atom, c in self.parts()), str(self.offset)])})"
-        name = self.data[0] if self.kind in ("var", "app") else self.kind
-        return f"{name}({', '.join(map(repr, self.args))})" if self.kind != "var" else str(name)
+        name = self.name if self.is_leaf else self.kind
+        return name if self.kind == "var" else f"{name}({', '.join(map(repr, self.args))})"
 
 
 by_key = attrgetter("key")
@@ -135,6 +149,10 @@ def combine(parts: Iterable[tuple[Term, int]], offset: int = 0) -> Term:
         low += coefficient * (atom.low if coefficient > 0 else atom.high)
         high += coefficient * (atom.high if coefficient > 0 else atom.low)
     return make("sum", atoms, low, high, (coefficients, offset))
+
+
+def row_major(place: Sequence[Term], shape: Sequence[int]) -> Term:
+    return combine((index, prod(shape[axis + 1 :])) for axis, index in enumerate(place))
 
 
 @lru_cache(maxsize=_REMEMBERED)

@@ -30,7 +30,7 @@ LATEST = "turn of the latest barrier"
 
 
 def is_unknown(atom: Term, family: str) -> bool:
-    return atom.kind == "app" and bool(atom.data[0].startswith(family))
+    return atom.kind == "app" and atom.name.startswith(family)
 
 
 def is_nonlinear(atom: Term) -> bool:

@@ -11,12 +11,13 @@ from math import prod
 from xdsl.ir import Operation, SSAValue
 
 from tilecc.compiler.analysis.prover import arithmetic, terms
-from tilecc.compiler.analysis.prover.arithmetic import Substitution, as_number, choose, floordiv, is_set, mod
+from tilecc.compiler.analysis.prover.arithmetic import as_number, choose, floordiv, is_set, mod
 from tilecc.compiler.analysis.prover.launch import Launch, Uniformity, lanes, limits_of
 from tilecc.compiler.analysis.prover.magnitudes import Magnitudes, tightest
 from tilecc.compiler.analysis.prover.model import Access, Turn
 from tilecc.compiler.analysis.prover.overflow import Overflow
 from tilecc.compiler.analysis.prover.paths import Path
+from tilecc.compiler.analysis.prover.rearrangements import rearranged
 from tilecc.compiler.analysis.prover.relevance import Relevance
 from tilecc.compiler.analysis.prover.terms import TRUE, ZERO, Term, constant, degree, unknown
 from tilecc.compiler.analysis.prover.theory import SCAN
@@ -125,7 +126,7 @@ class Environment:
             others = (*self.launch.blocks, *here[:axis], *here[axis + 1 :])
             if sums := self._running_sums(op.inputs[0], others, here[axis], shape_of(result)[axis]):
                 return sums[0] + self[op.inputs[0]]
-        if (moved := self._rearranged(op, shape_of(result))) is not None:
+        if (moved := rearranged(op, self.__getitem__)) is not None:
             return moved
         return self.opaque(result, Uniformity.WARP if isinstance(op, simt.BallotOp) else Uniformity.THREAD)
 
@@ -263,30 +264,6 @@ class Environment:
         before = unknown(name, (*args, place, value), 0, value.high * (size - 1))
         return before, unknown(name, (*args, constant(size), ZERO), 0, value.high * size)
 
-    def _rearranged(self, op: Operation, shape: tuple[int, ...]) -> Term | None:
-        here = lanes(shape)
-        if isinstance(op, tile.ArangeOp):
-            return here[op.axis.data]
-        if isinstance(op, tile.BroadcastOp):
-            return self[op.input]
-        if isinstance(op, tile.PermuteOp):
-            return self._at(op.input, [here[op.axes.data.index(axis)] for axis in range(len(shape))])
-        if isinstance(op, tile.SliceOp):
-            axis = op.axis.data
-            return self._at(op.input, _put(here, axis, here[axis] * op.step.data + op.start.data))
-        if isinstance(op, tile.CatOp):
-            axis, half = op.axis.data, shape[op.axis.data] // 2
-            place = _put(here, axis, mod(here[axis], half))
-            return choose(terms.lt(here[axis], half), self._at(op.low, place), self._at(op.high, place))
-        if isinstance(op, tile.ReshapeOp):
-            flat = terms.combine((lane, prod(shape[axis + 1 :])) for axis, lane in enumerate(here))
-            old = shape_of(op.input)
-            return self._at(op.input, [mod(floordiv(flat, prod(old[a + 1 :])), n) for a, n in enumerate(old)])
-        return None
-
-    def _at(self, value: SSAValue, place: Sequence[Term]) -> Term:
-        return Substitution(dict(zip(lanes(shape_of(value)), place, strict=True)))(self[value])
-
 
 def _sum_limits(value: Term, count: int, dtype: DType) -> tuple[int, int] | None:
     """The range of a sum of up to `count` such values, unless it may wrap."""
@@ -298,10 +275,6 @@ def _is_sum(op: tile.ScanOp) -> bool:
     block = op.combiner.block
     total = block.last_op.operands[0].owner if block.last_op else None
     return isinstance(total, tc.ApplyOp) and total.function.name == "add" and {*total.inputs} == {*block.args}
-
-
-def _put(place: tuple[Term, ...], axis: int, term: Term) -> tuple[Term, ...]:
-    return (*place[:axis], term, *place[axis + 1 :])
 
 
 def _is_unwieldy(left: Term, right: Term) -> bool:

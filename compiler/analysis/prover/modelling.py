@@ -1,0 +1,69 @@
+"""Builds the models of a kernel, and shares them among the verification passes."""
+
+import threading
+
+from tilecc.compiler.analysis.prover import linear
+from tilecc.compiler.analysis.prover.assumptions import require_assumptions
+from tilecc.compiler.analysis.prover.execution import Execution
+from tilecc.compiler.analysis.prover.launch import Launch, Limits, is_symbol
+from tilecc.compiler.analysis.prover.model import Model
+from tilecc.compiler.analysis.prover.relevance import Relevance, ops_in
+from tilecc.compiler.dialects import tc
+from tilecc.core.diagnostics import Diagnostic
+
+
+class Models:
+    """The exact model of a kernel and the assuming one (see `overflow`), each built when first wanted.
+
+    The verification passes share one of these for as long as nobody changes the kernel.
+    """
+
+    def __init__(self, kernel: tc.KernelOp) -> None:
+        self._kernel, self.relevance = kernel, Relevance(kernel)
+        self._contents = _contents(kernel)
+        self._built: dict[bool, Model] = {}
+        self.adopted: Model | None = None
+        """The assuming model, once the kernel requires what it assumes."""
+
+    @staticmethod
+    def of(kernel: tc.KernelOp) -> "Models":
+        known: Models | None = getattr(_recent, "models", None)
+        if known is None or known._contents != _contents(kernel):
+            known = _recent.models = Models(kernel)
+        return known
+
+    def adopt(self, model: Model) -> list[Diagnostic]:
+        """Makes every launch check the model's assumptions, and gives a note for each."""
+        notes = require_assumptions(model)
+        self.adopted, self._contents = model, _contents(self._kernel)
+        return notes
+
+    @property
+    def exact(self) -> Model:
+        return self._model(assuming=False)
+
+    @property
+    def assuming(self) -> Model | None:
+        """None if there is nothing to assume."""
+        return self._model(assuming=True) if self.exact.overflow.assumptions else None
+
+    def _model(self, assuming: bool) -> Model:
+        if assuming not in self._built:
+            launch = Launch(self._kernel, self._required_limits())
+            self._built[assuming] = Execution(self.relevance, launch, assuming).run()
+        return self._built[assuming]
+
+    def _required_limits(self) -> Limits:
+        """Symbols made with these ranges let intervals settle what would otherwise take a solver."""
+        if not self.relevance.requirements:
+            return {}
+        first = Execution(self.relevance, Launch(self._kernel, {}), assuming=False)
+        ranges = linear.narrowed(check.condition for check in first.requirements())
+        return {symbol.name: ranges[symbol] for symbol in ranges if is_symbol(symbol)}
+
+
+_recent = threading.local()
+
+
+def _contents(kernel: tc.KernelOp) -> list[object]:
+    return [(op, op.parent, op.operands[:], *op.properties.values()) for op in ops_in(kernel)]
