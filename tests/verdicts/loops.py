@@ -444,3 +444,21 @@ def last_turn_is_a_scalar(n: int):
         s[t] = 1.0
         simt.barrier()
     print(s[63 - t])
+
+
+@simt.kernel(block=64)
+def nested_halvings_of_a_bounded_size(n: int):
+    tc.require(n < 2048)
+    outer = n
+    while outer > 0:
+        middle = n
+        while middle > 0:
+            inner = n
+            while inner > 0:
+                innermost = n
+                while innermost > 0:
+                    simt.barrier()
+                    innermost >>= 1
+                inner >>= 1
+            middle >>= 1
+        outer >>= 1

@@ -109,12 +109,19 @@ class Loop:
             return self._unrolled(turns or 0)
         probe = self._probe()
         if turns is None and self.range is None:
-            turns = probe.most_turns(self.inits)
+            turns = probe.most_turns(self._steering_inits())
         closed = closed_forms(self, probe)
         is_open = any(self.is_integer(at) for at in self.inits if at not in closed)
         if turns is not None and is_open and self._fits(turns, MAX_UNROLLED_TURNS):
             return self._unrolled(turns)
         return self._symbolic(summarize(self, probe, closed))
+
+    def _steering_inits(self) -> Values:
+        """Those that may get a `while` loop unrolled. Symbols count only if that cannot multiply the work."""
+        is_innermost = not any(isinstance(op, tc.ForOp | tc.LoopOp) for op in self.inside)
+        if is_innermost and self.execution.ops_run < _MAX_UNROLLED_OPS:
+            return self.inits
+        return {at: init for at, init in self.inits.items() if init.is_constant}
 
     def _fits(self, turns: int, most: int) -> bool:
         return turns <= most and turns * len(self.inside) <= _MAX_UNROLLED_OPS

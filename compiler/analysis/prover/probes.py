@@ -9,6 +9,7 @@ from tilecc.compiler.analysis.prover.terms import FALSE, TRUE, Term, degree
 
 MAX_UNROLLED_TURNS = 66
 _MAX_UNCERTAIN_TURNS = 18
+_MAX_DEPTH = 24
 
 
 @dataclass(frozen=True)
@@ -44,5 +45,5 @@ class Probe:
 
 
 def _is_simple(value: Term) -> bool:
-    """The same for all threads, and not a product, whose degree could double with each turn."""
-    return is_fixed(value) and degree(value) <= 1
+    """The same for all threads, and small: the degree of a product could double with each turn."""
+    return is_fixed(value) and degree(value) <= 1 and value.depth <= _MAX_DEPTH

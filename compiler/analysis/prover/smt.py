@@ -70,11 +70,13 @@ class Solver:
         known = conjuncts([*formulas, *lemmas.identities(formulas)])
         defined = _defined(known)
         known += lemmas.relations(defined)
-        if not (cases := list(lemmas.cases_of_shifts(defined))):
-            return known, self._check(known)
-        if self._check(known, self.query_limit // 4) == "impossible":
-            return known, "impossible"
-        return known + cases, self._check(known + cases)
+        # The cases are slow to make as well as to check, so a brief attempt goes without.
+        cases = lemmas.cases_of_shifts(defined)
+        if first_case := next(cases, None):
+            if self._check(known, self.query_limit // 4) == "impossible":
+                return known, "impossible"
+            known += [first_case, *cases]
+        return known, self._check(known)
 
     def _with_tiny_pivots(self, formulas: Sequence[Term]) -> Assignment | None:
         """With so few values for their pivots, the nonlinear atoms can be spelled out in full."""
