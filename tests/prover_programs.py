@@ -67,6 +67,7 @@ class _Writer:
             f"u8({place}) * u8({self.pick(3, 4, 8)})",
             f"i8({place}) + i8(64)", f"min({place}, 62)", f"{place} + 193", "{uniform}", "x[t]",
             f"{place} << ({{uniform}} & 1)", f"{place} // max(n, 1)",
+            f"i64(i8({place} + 100)) % 256", "i64(u8(t + 200)) - {offset}", f"{place} | 1 << u % 8",
         )  # fmt: skip
 
     def global_place(self):
@@ -75,6 +76,7 @@ class _Writer:
             "i", "i", "i + {uniform}", f"b * 64 + {place}", f"b * {self.pick(63, 64, 128)} + {place}",
             "i * n + {uniform}", "i * 8 + {uniform} % 8", "i + {uniform} * simt.grid_size()", "i ^ {uniform}",
             "len(out) - 1 - i", "u8(i)", "u32(i) * 2", "t * simt.grid_dim.x + b", "i % max(len(out), 1)",
+            "i // max(n, 1) * m + i % max(n, 1)", "i * (i + 1) // 2 + {uniform}", "i * 4 + u", "i * n + u",
         )  # fmt: skip
 
     def condition(self, is_uniform):
@@ -93,7 +95,8 @@ class _Writer:
     def access(self):
         is_shared = self.chance(0.75)
         pattern = self.pick(*(self.places if is_shared else self.global_places))
-        array, place = "s" if is_shared else "out", pattern.format(uniform=self.uniform())
+        place = pattern.format(uniform=self.uniform(), offset=self.pick(0, 0, 56, 200))
+        array = "s" if is_shared else "out"
         return self.pick(
             *[f"{array}[{place}] = t", f"total += {array}[{place}]"] * 3,
             f"{array}[{place}] += 1",
@@ -104,7 +107,8 @@ class _Writer:
         return self.pick(
             "u += 1", "u = 1 - u", "u ^= 1", "u *= 2", "u = (u + 1) % 3", f"u += {self.uniform()}", "u //= 2",
             "p += 64", "p += 1", "p ^= 1", "p = (p + 1) % 64", "p += n", "u, p = p, u", "p = i64(u8(p + 96))",
-            "u = simt.shuffle(p, 0)",
+            "u = simt.shuffle(p, 0)", "p = (p + 3) % 62", "u += x[t] > 1", "u = (u + 1) % 12",
+            "p = simt.block_scan(1 + t % 2)", "u = simt.block_sum(1 + t % 2) - 95",
         )  # fmt: skip
 
     def loop(self, depth):
@@ -119,6 +123,7 @@ class _Writer:
             start, test, step = self.pick(
                 ("0", f"< {bound}", "+= 1"), ("1", f"< {bound}", "*= 2"), ("4", "> 0", "//= 2"),
                 (bound, "> 0", "-= 1"), (bound, "> 0", ">>= 1"), ("t", "< 128", "+= 64"),
+                ("0", f"+ 1 < {bound}", "+= 2"), ("3", "> 0 and x[t] > 0", "-= 1"),
             )  # fmt: skip
             head, first = [f"{k} = {start}", f"while {k} {test}:"], [f"{k} {step}"]
         self.counters.append(k)
