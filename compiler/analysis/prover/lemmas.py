@@ -48,6 +48,7 @@ def identities(formulas: Sequence[Term]) -> Iterator[Term]:
         for term, mask in _both_ways(atom) if atom.kind in BITWISE else ():
             if mask.kind == "pow2":
                 yield _single_bit(atom, term, mask)
+            # `n & (n - 1) == 0` is how a kernel says that `n` is a power of two.
             overlap = arithmetic.bitwise("and", mask, mask + 1)
             if atom.kind == "and" and overlap in found and overlap is not atom:
                 yield implies(all_of(le(0, mask), eq(overlap, 0)), eq(atom, mod(term, mask + 1)))
@@ -85,7 +86,7 @@ def relations(formulas: Sequence[Term]) -> list[Term]:
     signs = list(_products(found))
     if any(atom.kind == "mul" and len(atom.args) > 2 for atom in found):
         signs += _products(list(subterms([*formulas, *(cofactor for _, cofactor in signs)])), signs)
-    return made + [sign_rule(factor, cofactor) for factor, cofactor in dict.fromkeys(signs)]
+    return made + [_sign_rule(factor, cofactor) for factor, cofactor in dict.fromkeys(signs)]
 
 
 def _all_cases(atom: Term) -> Iterator[Term]:
@@ -148,7 +149,9 @@ def _scans(found: Sequence[Term]) -> Iterator[Term]:
     """Up to a later place, a scan gains this addend, and at most the greatest from each place between."""
     for early, late, is_before in _ordered_pairs(found, SCAN):
         most, place, addend = early.args[-3:]
-        yield implies(is_before, within(late - early - addend, 0, most * (late.args[-2] - place - 1)))
+        between = most * (late.args[-2] - place - 1)
+        # The addend may be out of range in a turn that never runs, such as the one before the first.
+        yield implies(all_of(is_before, within(addend, 0, most)), within(late - early - addend, 0, between))
 
 
 def _latest_barriers(found: Sequence[Term]) -> Iterator[Term]:
@@ -177,7 +180,8 @@ def _is_mixed(*terms: Term) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def sign_rule(factor: Term, cofactor: Term) -> Term:
+def _sign_rule(factor: Term, cofactor: Term) -> Term:
+    """A product is zero if a factor is, and otherwise at least `|factor| + |cofactor| - 1` in size."""
     whole = factor * cofactor
     rules = [implies(any_of(eq(cofactor, 0), eq(factor, 0)), eq(whole, 0))]
     for a in (1, -1):
@@ -199,4 +203,4 @@ def quadratics(
         for sign in (1, -1):
             is_quadratic = not is_fixed(left) and is_fixed(right - left * sign)
             if is_quadratic and any(atom.kind == "mul" and atom in used for atom, _ in (left * left).parts()):
-                yield sign_rule(rename(left) - left, rename(right) + left * sign)
+                yield _sign_rule(rename(left) - left, rename(right) + left * sign)
