@@ -16,6 +16,8 @@ def kernel(out: DisjointSlice[i32, N], sink: DisjointSlice[i64, M], x: Tensor[i3
     s = simt.shared(256, i32)
     t, b, i = simt.thread_idx.x, simt.block_idx.x, simt.index()
     u, p, total = 1, t, 0
+    # Block collectives come first: `sim` sees the barriers inside them, which would hide races.
+    top, before, whole = simt.block_max(t % 3), simt.block_scan(1 + t % 2), simt.block_sum(1 + t % 2)
     for first in tc.unroll(range(0, 256, 64)):
         s[first + t] = t % 3
     simt.barrier()
@@ -45,8 +47,7 @@ class _Writer:
 
     def uniform(self):
         if self.chance(0.1):
-            together = "s[0] % 4" if self.is_careful else "simt.block_max(t % 3)"
-            return self.pick("x[b % 64]", "x[u % 64]", "s[u % 4] % 4", together)
+            return self.pick("x[b % 64]", "x[u % 64]", "s[u % 4] % 4", "s[0] % 4", "top")
         return self.pick("u", "n", "m", "b", "1", "2", "3", *self.counters * 4)
 
     def permutation(self):
@@ -108,7 +109,7 @@ class _Writer:
             "u += 1", "u = 1 - u", "u ^= 1", "u *= 2", "u = (u + 1) % 3", f"u += {self.uniform()}", "u //= 2",
             "p += 64", "p += 1", "p ^= 1", "p = (p + 1) % 64", "p += n", "u, p = p, u", "p = i64(u8(p + 96))",
             "u = simt.shuffle(p, 0)", "p = (p + 3) % 62", "u += x[t] > 1", "u = (u + 1) % 12",
-            "p = simt.block_scan(1 + t % 2)", "u = simt.block_sum(1 + t % 2) - 95",
+            "p = before", "p = whole - before + t", "u = whole - 95",
         )  # fmt: skip
 
     def loop(self, depth):
