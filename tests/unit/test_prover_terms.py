@@ -90,7 +90,7 @@ def test_definitions_and_lemmas_hold_everywhere():
     for _ in range(60):
         formulas, _ = conjecture(random)
         facts = [fact for term in terms.subterms(formulas) for fact in theory.definition(term)]
-        known = [*formulas, *facts, *lemmas.identities(formulas)]
+        known = [*formulas, *facts, *lemmas.identities(formulas), *lemmas.single_bits(formulas)]
         for fact in (*known[len(formulas) :], *lemmas.relations(known), *lemmas.cases_of_shifts(known)):
             count += 1
             assert grid(fact).all(), fact

@@ -45,13 +45,17 @@ def identities(formulas: Sequence[Term]) -> Iterator[Term]:
     for atom in found:
         if atom.kind == "div":
             yield from _divisions_in_steps(atom, found)
-        for term, mask in _both_ways(atom) if atom.kind in BITWISE else ():
-            if mask.kind == "pow2":
-                yield _single_bit(atom, term, mask)
+        for term, mask in _both_ways(atom) if atom.kind == "and" else ():
             # `n & (n - 1) == 0` is how a kernel says that `n` is a power of two.
             overlap = arithmetic.bitwise("and", mask, mask + 1)
-            if atom.kind == "and" and overlap in found and overlap is not atom:
+            if overlap in found and overlap is not atom:
                 yield implies(all_of(le(0, mask), eq(overlap, 0)), eq(atom, mod(term, mask + 1)))
+
+
+def single_bits(formulas: Sequence[Term]) -> Iterator[Term]:
+    """Identities for `x | 1 << k` and the like, where `cases_of_shifts` is left out."""
+    for atom in (term for term in subterms(formulas) if term.kind in BITWISE):
+        yield from (_single_bit(atom, term, bit) for term, bit in _both_ways(atom) if bit.kind == "pow2")
 
 
 def _single_bit(atom: Term, term: Term, bit: Term) -> Term:
@@ -97,13 +101,16 @@ def _all_cases(atom: Term) -> Iterator[Term]:
         yield from (case(atom, [number]) for number in range(pivot.low, pivot.high + 1))
 
 
+def is_shift(atom: Term) -> bool:
+    """A nonlinear atom whose one pivot is a power of two."""
+    return is_nonlinear(atom) and [pivot.kind for pivot in pivots(atom)] == ["pow2"]
+
+
 def cases_of_shifts(formulas: Sequence[Term]) -> Iterator[Term]:
-    """Like `_all_cases`, for pivots that are powers of two. These are many, and often not needed."""
-    for atom in filter(is_nonlinear, subterms(formulas)):
-        pivot, *others = pivots(atom)
-        if not others and pivot.kind == "pow2":
-            exponents = range(pivot.low.bit_length() - 1, pivot.high.bit_length())
-            yield from (case(atom, [1 << n]) for n in exponents)
+    """Like `_all_cases`, but these are many, and often not needed."""
+    for atom in filter(is_shift, subterms(formulas)):
+        (pivot,) = pivots(atom)
+        yield from (case(atom, [1 << n]) for n in range(pivot.low.bit_length() - 1, pivot.high.bit_length()))
 
 
 def _exclusive_ors(atoms: Sequence[Term]) -> Iterator[Term]:

@@ -23,6 +23,8 @@ _SEARCH_LIMIT = 2_000_000
 """For all the queries that go into one counter-example."""
 _CALL_COST = 4_000
 """Charged for each call on top of z3's own count, which leaves setting up out."""
+_BRIEFLY = 4
+"""Divides the limit of a query that is only worth a try."""
 _GUESSING = 200_000
 _REFINEMENTS = 5
 _TINY = 5
@@ -67,15 +69,12 @@ class Solver:
 
     def _check_with_lemmas(self, formulas: Sequence[Term]) -> tuple[list[Term], Answer]:
         """Also gives all that z3 was told."""
-        known = conjuncts([*formulas, *lemmas.identities(formulas)])
-        defined = _defined(known)
-        known += lemmas.relations(defined)
-        # The cases are slow to make as well as to check, so a brief attempt goes without.
-        cases = lemmas.cases_of_shifts(defined)
-        if first_case := next(cases, None):
-            if self._check(known, self.query_limit // 4) == "impossible":
-                return known, "impossible"
-            known += [first_case, *cases]
+        # The cases of a shift are slow to make as well as to check, so a brief attempt goes without.
+        if any(map(lemmas.is_shift, subterms(formulas))):
+            brief = _with_lemmas([*formulas, *lemmas.single_bits(formulas)], with_shifts=False)
+            if self._check(brief, self.query_limit // _BRIEFLY) == "impossible":
+                return brief, "impossible"
+        known = _with_lemmas(formulas, with_shifts=True)
         return known, self._check(known)
 
     def _with_tiny_pivots(self, formulas: Sequence[Term]) -> Assignment | None:
@@ -95,15 +94,17 @@ class Solver:
     ) -> Assignment | Verdict:
         """Adds what it learns to `known`."""
         nonlinear = [atom for atom in subterms(_defined(formulas)) if theory.is_nonlinear(atom)]
+        # Without limits the numbers get huge, and z3's steps slow.
+        work = self.query_limit if limits else self.query_limit // _BRIEFLY
         for _ in range(_REFINEMENTS):
-            if isinstance(values := self._check([*known, *limits]), str):
+            if isinstance(values := self._check([*known, *limits], work), str):
                 return values
             point = Assignment(values)
             if all(map(point, formulas)):
                 return point
             known += [theory.case(atom, list(map(point, theory.pivots(atom)))) for atom in nonlinear]
             pinned = [eq(pivot, point(pivot)) for atom in nonlinear for pivot in theory.pivots(atom)]
-            if found := _replayed(self._check([*known, *limits, *pinned]), formulas):
+            if found := _replayed(self._check([*known, *limits, *pinned], work), formulas):
                 return found
         return "unknown"
 
@@ -150,6 +151,12 @@ def _small(formulas: Sequence[Term], count: int, size: int) -> list[Term]:
             reach = count if is_count else size
             limits.append(within(term - term.nearest_to_zero, -reach, reach))
     return limits
+
+
+def _with_lemmas(formulas: Sequence[Term], with_shifts: bool) -> list[Term]:
+    known = conjuncts([*formulas, *lemmas.identities(formulas)])
+    defined = _defined(known)
+    return [*known, *lemmas.relations(defined), *(lemmas.cases_of_shifts(defined) if with_shifts else ())]
 
 
 def _defined(formulas: Sequence[Term]) -> list[Term]:
