@@ -7,7 +7,7 @@ from xdsl.ir import BlockArgument, OpResult, SSAValue
 
 from tilecc.compiler.backend.abi import entry_name, overlaps_previous, slots_of, tensor_maps_of
 from tilecc.compiler.dialects import tc
-from tilecc.compiler.dialects.builder import constant_of
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.dialects.locations import span_of
 from tilecc.compiler.dialects.types import ArrayType, dtype_of, shape_of
 from tilecc.core.definition import Ownership

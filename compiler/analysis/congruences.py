@@ -3,7 +3,7 @@
 from xdsl.ir import BlockArgument, SSAValue
 
 from tilecc.compiler.dialects import memory, tc
-from tilecc.compiler.dialects.builder import constant_of
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.dialects.types import array_of, dtype_of
 from tilecc.core.limits import VECTOR_BYTES
 

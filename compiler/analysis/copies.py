@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tilecc.compiler.analysis.boxes import LINE_BYTES, BoxOp, fast_axis, leading, vector_width
 from tilecc.compiler.dialects import tile
-from tilecc.compiler.dialects.builder import constant_of
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.dialects.layout import Layout, Placement, Shape, axis_bases, coordinate, log2
 from tilecc.compiler.dialects.types import Array, array_of
 from tilecc.core.limits import VECTOR_BYTES

@@ -4,7 +4,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tilecc.compiler.analysis.dataflow import ScalarOp, defined_in, may_exit
 from tilecc.compiler.dialects import tc
-from tilecc.compiler.dialects.builder import constant_of
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.dialects.types import is_tile
 
 

@@ -7,7 +7,7 @@ from tilecc.compiler.backend.emitter import Emitter, Exits, emits, register_type
 from tilecc.compiler.backend.llvm import I1, Code, Value, integer, signed, zero
 from tilecc.compiler.backend.unrolling import hint_for
 from tilecc.compiler.dialects import tc
-from tilecc.compiler.dialects.builder import constant_of
+from tilecc.compiler.dialects.constants import constant_of
 
 
 def _leave(e: Emitter, op: Operation) -> None:

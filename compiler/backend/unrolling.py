@@ -5,7 +5,7 @@ from typing import Literal
 from xdsl.ir import Operation, SSAValue
 
 from tilecc.compiler.dialects import hardware, memory, tc
-from tilecc.compiler.dialects.builder import turns_of
+from tilecc.compiler.dialects.constants import turns_of
 from tilecc.compiler.dialects.types import array_of
 from tilecc.core.definition import Track
 

@@ -7,7 +7,7 @@ from typing import Any
 from xdsl.ir import Block, Operation, SSAValue
 
 from tilecc.compiler.dialects import tc, types
-from tilecc.compiler.dialects.builder import constant_of
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.frontend import forms, operators
 from tilecc.compiler.frontend.context import Context, handles
 from tilecc.compiler.frontend.joins import RESULT, Join, join_arms, new_block

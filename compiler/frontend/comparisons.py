@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from tilecc.compiler.dialects.builder import constant_of
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.frontend import numbers, overloads, shapes
 from tilecc.compiler.frontend.context import Context
 from tilecc.compiler.frontend.operators import binary, negate, truth

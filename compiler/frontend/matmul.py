@@ -4,7 +4,7 @@ from math import prod
 from typing import Any
 
 from tilecc.compiler.dialects import tile
-from tilecc.compiler.dialects.builder import constant_of
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.frontend import numbers, shapes
 from tilecc.compiler.frontend.context import Context
 from tilecc.compiler.frontend.values import Rejected, Value, mismatch, shape_of

@@ -9,7 +9,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from tilecc.compiler.dialects import tc, types
-from tilecc.compiler.dialects.builder import constant_of
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.frontend import shapes
 from tilecc.compiler.frontend.context import Context
 from tilecc.compiler.frontend.values import ArrayRef, Rejected, Value, describe, mismatch, shape_of

@@ -8,7 +8,7 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from tilecc.compiler.dialects import tc, types
-from tilecc.compiler.dialects.builder import constant_of
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.frontend import limits, matmul, numbers, overloads, shapes
 from tilecc.compiler.frontend.context import Context
 from tilecc.compiler.frontend.values import (

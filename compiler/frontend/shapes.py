@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from tilecc.compiler.dialects import tile, types
-from tilecc.compiler.dialects.builder import constant_of
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.frontend.context import Context
 from tilecc.compiler.frontend.values import Rejected, as_tuple, constant_int
 from tilecc.core.limits import MAX_TILE_ELEMENTS

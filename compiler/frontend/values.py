@@ -14,7 +14,7 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from tilecc.compiler.dialects import types
-from tilecc.compiler.dialects.builder import constant_of
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.core.diagnostics import Span
 from tilecc.core.dtypes import DType
 from tilecc.core.language.stubs import Axes

@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.traits import Pure
 
+from tilecc.compiler.analysis.dataflow import defined_in, holds
 from tilecc.compiler.dialects import tc
-from tilecc.compiler.dialects.builder import Builder, constant_of
+from tilecc.compiler.dialects.builder import Builder
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.passes.base import KernelPass
 
 
@@ -28,9 +30,9 @@ class HoistChecks(KernelPass):
 def _hoist(loop: tc.ForOp) -> None:
     invariant: set[Operation] = set()
     for op in list(loop.body.ops):
-        if any(isinstance(inner, tc.LabelledExit | tc.ReturnOp) for inner in op.walk()):
+        if holds(op, (tc.LabelledExit, tc.ReturnOp)):
             return
-        if not all(_is_outside(value, loop) or value.owner in invariant for value in op.operands):
+        if any(defined_in(value, loop) and value.owner not in invariant for value in op.operands):
             continue
         if isinstance(op, tc.CheckOp):
             _move_before(op, loop)
@@ -42,13 +44,9 @@ def _hoist(loop: tc.ForOp) -> None:
             invariant.add(op)
 
 
-def _is_outside(value: SSAValue, loop: tc.ForOp) -> bool:
-    return not loop.is_ancestor(value.owner)
-
-
 def _move_before(op: Operation, loop: tc.ForOp) -> None:
     for value in op.operands:
-        if isinstance(value, OpResult) and not _is_outside(value, loop):
+        if isinstance(value, OpResult) and defined_in(value, loop):
             _move_before(value.op, loop)
     assert loop.parent is not None
     loop.parent.insert_op_before(loop.body.block.detach_op(op), loop)

@@ -13,7 +13,8 @@ from xdsl.rewriter import Rewriter
 from tilecc.compiler.analysis.dataflow import defined_in, find, last_user, may_exit, used_in
 from tilecc.compiler.analysis.mma_layouts import unit_of
 from tilecc.compiler.dialects import hardware, staging, tc, tile
-from tilecc.compiler.dialects.builder import Builder, constant_of
+from tilecc.compiler.dialects.builder import Builder
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.dialects.types import BufferType, PendingType, ShapedType, TileType, is_tile
 from tilecc.compiler.passes.base import TilePass
 

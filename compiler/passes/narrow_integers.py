@@ -19,7 +19,8 @@ from xdsl.rewriter import Rewriter
 from tilecc.compiler.analysis.dataflow import find, receivers
 from tilecc.compiler.analysis.ranges import Ranges, contains, hull
 from tilecc.compiler.dialects import hardware, memory, simt, tc
-from tilecc.compiler.dialects.builder import Builder, constant_of
+from tilecc.compiler.dialects.builder import Builder
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.dialects.types import ArrayType, TensorMapType, array_of, dtype_of, with_dtype
 from tilecc.compiler.passes.base import KernelPass
 from tilecc.core.dtypes import DType, i32, i64, unsigned_of

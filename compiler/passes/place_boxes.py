@@ -12,7 +12,8 @@ from tilecc.compiler.analysis.boxes import BoxOp, aligned_width, box_of, extent_
 from tilecc.compiler.analysis.grid import moving_axes, partitions
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.attributes import Int, Ints
-from tilecc.compiler.dialects.builder import Builder, constant_of
+from tilecc.compiler.dialects.builder import Builder
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.dialects.types import Array, array_of, shape_of
 from tilecc.compiler.passes.base import TilePass
 from tilecc.core.dtypes import i64

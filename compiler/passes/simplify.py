@@ -9,7 +9,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsTerminator, MemoryAllocEffect, MemoryReadEffect, MemoryWriteEffect, Pure
 
 from tilecc.compiler.dialects import memory, tc
-from tilecc.compiler.dialects.builder import Builder, constant_of, identity_of
+from tilecc.compiler.dialects.builder import Builder
+from tilecc.compiler.dialects.constants import constant_of, identity_of
 from tilecc.compiler.dialects.types import dtype_of
 from tilecc.compiler.passes.base import KernelPass
 

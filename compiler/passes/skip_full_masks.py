@@ -11,7 +11,8 @@ from xdsl.ir import SSAValue
 
 from tilecc.compiler.analysis.dataflow import in_loop
 from tilecc.compiler.dialects import tc, tile
-from tilecc.compiler.dialects.builder import Builder, constant_of
+from tilecc.compiler.dialects.builder import Builder
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.dialects.types import dtype_of, is_tile, shape_of, size_of
 from tilecc.compiler.passes.base import TilePass
 from tilecc.core.dtypes import i64

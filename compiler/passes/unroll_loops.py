@@ -6,7 +6,8 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from tilecc.compiler.dialects import memory, tc
-from tilecc.compiler.dialects.builder import Builder, turns_of
+from tilecc.compiler.dialects.builder import Builder
+from tilecc.compiler.dialects.constants import turns_of
 from tilecc.compiler.dialects.types import array_of
 from tilecc.compiler.passes.base import KernelPass
 

@@ -22,7 +22,8 @@ from xdsl.rewriter import Rewriter
 
 from tilecc.compiler.analysis.prover.relevance import COLLECTIVES, ops_in
 from tilecc.compiler.dialects import simt, tc
-from tilecc.compiler.dialects.builder import Builder, constant_of
+from tilecc.compiler.dialects.builder import Builder
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.passes.base import KernelPass
 from tilecc.core.dtypes import bool_, i64, u64
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from xdsl.ir import Block, Operation, SSAValue
 
 from tilecc.compiler.analysis.accesses import effect_of
+from tilecc.compiler.analysis.dataflow import receivers
 from tilecc.compiler.analysis.prover import linear
 from tilecc.compiler.analysis.prover.launch import Launch
 from tilecc.compiler.analysis.prover.loops import Loop
@@ -122,10 +123,7 @@ class Execution:
     def _exit(self, op: tc.LabelledExit | tc.ReturnOp, path: Path) -> Exit:
         if isinstance(op, tc.ReturnOp):
             return Exit(op, None, Arrival(path))
-        target = op.destination
-        is_break = isinstance(op, tc.BreakOp) or isinstance(target, tc.ScopeOp)
-        receivers = target.outputs if is_break else target.body.block.args[isinstance(target, tc.ForOp) :]
-        return Exit(op, target, Arrival(path, self.passed(op.values, receivers)))
+        return Exit(op, op.destination, Arrival(path, self.passed(op.values, receivers(op))))
 
     def _record(self, op: Operation, path: Path) -> Path:
         if isinstance(op, tc.AccessOp):

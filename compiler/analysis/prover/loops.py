@@ -40,7 +40,7 @@ from tilecc.compiler.analysis.prover.terms import (
     variable,
 )
 from tilecc.compiler.dialects import tc
-from tilecc.compiler.dialects.builder import constant_of
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.dialects.types import dtype_of
 
 if TYPE_CHECKING:

@@ -6,6 +6,7 @@ from functools import cached_property
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from tilecc.compiler.analysis.accesses import bounds_of, effect_of
+from tilecc.compiler.analysis.dataflow import receivers
 from tilecc.compiler.dialects import simt, tc, tile
 from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of
 
@@ -131,10 +132,6 @@ def _flows(ops: Iterable[Operation]) -> dict[SSAValue, list[SSAValue]]:
             connect(op.carried, op.inits)
             if isinstance(op, tc.ForOp):
                 connect(op.outputs, op.carried)
-        elif isinstance(op, tc.YieldOp | tc.LabelledExit):
-            target = op.destination if isinstance(op, tc.LabelledExit) else op.parent_op()
-            if isinstance(target, tc.ForOp | tc.LoopOp) and not isinstance(op, tc.BreakOp):
-                connect(target.carried, op.values)
-            elif isinstance(target, tc.ForOp | tc.LoopOp | tc.IfOp | tc.ScopeOp):
-                connect(target.outputs, op.values)
+        elif isinstance(op, tc.YieldOp | tc.LabelledExit) and (targets := receivers(op)):
+            connect(targets, op.values)
     return sources

@@ -21,17 +21,8 @@ class Term:
     """
 
     __slots__ = (
-        "__weakref__",
-        "args",
-        "data",
-        "depth",
-        "high",
-        "key",
-        "kind",
-        "low",
-        "negation",
-        "variables",
-    )
+        "__weakref__", "args", "data", "depth", "high", "key", "kind", "low", "negation", "variables"
+    )  # fmt: skip
     kind: str
     args: tuple["Term", ...]
     data: Any

@@ -6,7 +6,7 @@ from typing import Any
 from xdsl.ir import Block, SSAValue
 
 from tilecc.compiler.dialects import tc
-from tilecc.compiler.dialects.builder import constant_of
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.frontend import numbers
 from tilecc.compiler.frontend.branches import condition
 from tilecc.compiler.frontend.context import Context
