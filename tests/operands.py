@@ -33,26 +33,8 @@ def apply_all(kernel, functions, x, y, dtype):
 
 def corners(dtype):
     if dtype.is_float:
-        numbers = [
-            0,
-            0.5,
-            1,
-            1.5,
-            2,
-            2.5,
-            3,
-            7,
-            127.5,
-            255.5,
-            448,
-            464,
-            65520,
-            2**31,
-            2**32,
-            2**63,
-            2**64,
-            np.inf,
-        ]
+        numbers = [0, 0.5, 1, 1.5, 2, 2.5, 3, 7, 127.5, 255.5, 448, 464, 65520]
+        numbers += [2**31, 2**32, 2**63, 2**64, np.inf]
         tiny = np.array([1], f"u{dtype.itemsize}").view(dtype.numpy).astype(np.float64)
         return dtype(
             np.array([sign * number for number in (*numbers, *tiny, np.nan) for sign in (1.0, -1.0)])

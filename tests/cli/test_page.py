@@ -48,12 +48,9 @@ def test_clicking_and_pointing_in_a_browser(tilecc, write, tmp_path):
       canvas.dispatchEvent(new MouseEvent("mousemove", { clientX: x + 20 * 6 + 9, clientY: y + 20 * 5 + 9 }));
     </script>"""
     Path("k.html").write_text(Path("k.html").read_text("utf-8") + user, "utf-8")
-    flags = [
-        "--headless",
-        "--no-sandbox",
-        "--disable-background-networking",
-        f"--user-data-dir={tmp_path}/profile",
-    ]
+    flags = ["--headless", "--disable-background-networking", f"--user-data-dir={tmp_path}/profile"]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:  # Chromium will not start as root with its sandbox.
+        flags.append("--no-sandbox")
     command = [os.environ["TILECC_TEST_BROWSER"], *flags, "--dump-dom", (tmp_path / "k.html").as_uri()]
     page = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     for pane in panes(page).values():

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from llm_reference import softmax
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tilecc as tc
@@ -13,11 +14,6 @@ from tilecc import kernels
 
 def normal(*shape, dtype=np.float32, seed=0):
     return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
-
-
-def softmax(x):
-    weights = np.exp(x - x.max(-1, keepdims=True))
-    return weights / weights.sum(-1, keepdims=True)
 
 
 def test_add_broadcasts_and_takes_any_strides(device):
