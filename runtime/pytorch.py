@@ -21,6 +21,23 @@ def _layout(shape: Sequence[int], strides: tuple[int, ...], dtype: DType) -> Lay
     return Layout(tuple(shape), tuple(stride * dtype.itemsize for stride in strides), dtype)
 
 
+@lru_cache(maxsize=1024)
+def _reach(layout: Layout) -> int:
+    return layout.span[1]
+
+
+def missing_memory(tensor: Any, pointer: int, layout: Layout) -> str | None:
+    """Why some of the tensor's elements have no memory behind them, if that is so."""
+    if not (reach := _reach(layout)):
+        return None
+    start = tensor.storage_offset() * layout.dtype.itemsize
+    if start + reach > tensor.untyped_storage().nbytes():
+        return "reaches past its storage, which has been shrunk or freed; restore that first"
+    if pointer in (0, start):  # A view adds its offset even to a null pointer.
+        return "has no memory; under `torch.compile`, call it through `tilecc.torch`"
+    return None
+
+
 class Snapshot(NamedTuple):
     """An alias that shares a tensor's storage and version counter, but does not follow `set_`."""
 
@@ -50,8 +67,8 @@ class PyTorch:
         if tensor.is_neg():
             raise ContractError("is negated lazily; pass `tensor.resolve_neg()`")
         pointer, layout = tensor.data_ptr(), _layout(tensor.shape, tensor.stride(), dtype)
-        if not pointer and layout.size:
-            raise ContractError("has no memory; under `torch.compile`, call it through `tilecc.torch`")
+        if reason := missing_memory(tensor, pointer, layout):
+            raise ContractError(reason)
         gpu = tensor.get_device() if tensor.is_cuda else None
         return ArrayRecord(pointer, layout, gpu, "torch", Snapshot(tensor.detach(), pointer))
 

@@ -23,6 +23,9 @@ class Tensor:
     def stride(self):
         return (self.step,)
 
+    def storage_offset(self):
+        return 0
+
     def is_contiguous(self):
         return self.step == 1
 
@@ -60,6 +63,7 @@ def make_torch(driver):
         ctypes.memmove(pointer, data, len(data))
         driver.synchronize_stream(0)
         storage = SimpleNamespace(pointer=pointer, version=0, streams=set(), resizable=lambda: owned)
+        storage.nbytes = lambda: len(data)
         return Tensor(storage, len(values))
 
     torch.stream, torch.Tensor, torch.tensor = 0, Tensor, tensor

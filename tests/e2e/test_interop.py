@@ -123,6 +123,26 @@ def test_tensors_without_plain_memory_are_refused(torch, where):
             add(z, x)
 
 
+@pytest.mark.filterwarnings("ignore:Accessing the data pointer")
+def test_a_view_of_a_fake_tensor_is_refused(torch, where):
+    with importlib.import_module("torch._subclasses").FakeTensorMode():
+        x = torch.ones(16, device=where)[8:]
+    with pytest.raises(tc.ContractError, match="no memory"):
+        add(torch.zeros(8, device=where), x)
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 60])
+def test_a_view_of_a_shrunk_storage_is_refused(torch, where, kept_bytes):
+    z, x = torch.zeros(8, device=where), torch.ones(16, device=where)[8:]
+    prepared = add.prepare(z, x)
+    for _ in range(3):
+        add(z, x).sync()
+    x.untyped_storage().resize_(kept_bytes)
+    for launch in (prepared, lambda: add(z, x)):
+        with pytest.raises(tc.ContractError, match="storage"):
+            launch()
+
+
 def test_library_helpers_keep_the_framework(torch, where):
     x = torch.arange(12.0, device=where).reshape(3, 4)
     z = tc.zeros_like(x, 3)

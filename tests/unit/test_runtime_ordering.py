@@ -460,6 +460,26 @@ def test_a_prepared_launch_notices_new_strides(driver, torch, shift):
         launch()
 
 
+def test_a_prepared_launch_notices_a_new_dtype(driver, torch, shift):
+    z, x = torch.tensor([0] * 8), torch.tensor([1] * 8)
+    launch = shift.prepare(z, x)
+    launch().sync()
+    x.dtype = torch.int32
+    with pytest.raises(tc.ContractError, match="dtype"):
+        launch()
+
+
+def test_fast_launches_notice_a_shrunk_storage(driver, torch, shift):
+    z, x = torch.tensor([0] * 8), torch.tensor([1] * 8)
+    prepared = shift.prepare(z, x)
+    warm(shift, z, x)
+    del shift._bind
+    vars(z.storage).update(vars(torch.tensor([0] * 4).storage))
+    for launch in (prepared, lambda: shift(z, x)):
+        with pytest.raises(tc.ContractError, match="storage"):
+            launch()
+
+
 def test_a_graph_refuses_a_tensor_whose_memory_has_moved(driver, torch, shift):
     z, x = torch.tensor([0] * 8), torch.tensor([1] * 8)
     warm(shift, z, x)

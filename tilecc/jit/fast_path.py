@@ -16,7 +16,7 @@ from tilecc.jit.requests import token
 from tilecc.jit.signature import Signature, may_be_absent
 from tilecc.runtime.parameters import Parameters
 from tilecc.runtime.programs import GpuPlan
-from tilecc.runtime.pytorch import pytorch
+from tilecc.runtime.pytorch import missing_memory, pytorch
 from tilecc.runtime.streams import BorrowedStream, Launch, entered_streams
 from tilecc.runtime.work import recording
 
@@ -55,13 +55,15 @@ class _TorchPlan:
         self.plan, gpu = bound.plan, bound.plan.gpu
         self.ordinal, self.fault, self.unchanged = gpu.ordinal, gpu.faults.state, bound.unchanged
         self.calls: dict[Hashable, _Call] = {}
+        self._layouts = [record.layout for record in bound.request.records.values()]
         self._streams: dict[int, tuple[Any, Launch]] = {}
 
     def pack(
         self, key: Hashable, stream: int, tensors: Sequence[Any], scalars: tuple[Any, ...]
     ) -> _Call | None:
-        pointers = tuple([tensor.data_ptr() for tensor in tensors if tensor is not None])
-        if 0 in pointers:
+        present = [tensor for tensor in tensors if tensor is not None]
+        pointers = tuple([tensor.data_ptr() for tensor in present])
+        if 0 in pointers or any(map(missing_memory, present, pointers, self._layouts)):
             return None
         gpu, parameters = self.plan.gpu, self.plan.pack(pointers, scalars)
         launch = self.plan.launcher(parameters, stream)
@@ -216,7 +218,9 @@ def generate_repeat(bound: Bound, otherwise: Callable[[], Launch]) -> Callable[[
     for index, (tensor, record) in enumerate(zip(tensors, request.records.values(), strict=True)):
         name = f"tensor{index}"
         namespace |= {name: tensor, f"{name}_at": tensor.data_ptr, f"{name}_is_dense": tensor.is_contiguous}
+        namespace[f"{name}_dtype"] = tensor.dtype
         guards += [f"{name}_at() == {record.pointer}", f"{name}.shape == {record.layout.shape}"]
+        guards.append(f"{name}.dtype is {name}_dtype")
         # Where every extent is above 1, being contiguous fixes the strides, and is cheaper to ask.
         is_dense = tensor.is_contiguous() and all(extent > 1 for extent in record.layout.shape)
         guards.append(f"{name}_is_dense()" if is_dense else f"{name}.stride() == {record.layout.strides}")
