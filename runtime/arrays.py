@@ -15,6 +15,7 @@ from tilecc.runtime.devices import gpu_at
 from tilecc.runtime.interop import describe
 from tilecc.runtime.locks import host_stream
 from tilecc.runtime.overlap import overlaps_itself
+from tilecc.runtime.pytorch import check_unmoved
 from tilecc.runtime.records import ArrayRecord, HostArray, Layout
 from tilecc.runtime.streams import LEGACY_STREAM, BorrowedStream
 from tilecc.runtime.work import Work
@@ -157,6 +158,7 @@ class Array:
         if not self.is_contiguous and overlaps_itself(target.layout):
             raise AliasError("the array repeats elements, as a broadcast view does, so it cannot be written")
         record = describe(as_source(source, self.dtype), "the source")
+        check_unmoved([record])
         if record.layout.dtype is not self.dtype:
             if record.gpu is not None:
                 raise ContractError(f"the source has dtype {record.layout.dtype}, not {self.dtype}")
@@ -227,6 +229,7 @@ class Array:
 
 def _export(record: ArrayRecord, consumer: int | None) -> None:
     """Makes the consumer's stream wait for every use so far. DLPack's -1 asks for no such wait."""
+    check_unmoved([record])
     if record.gpu is None:
         return
     gpu = gpu_at(record.gpu)

@@ -84,8 +84,9 @@ class PyTorch:
 
 
 def check_unmoved(records: Sequence[ArrayRecord]) -> None:
+    """Resizing a tensor frees the memory that an earlier record of it points to."""
     for record in records:
-        if record.owner.tensor.data_ptr() != record.owner.pointer:
+        if record.framework == "torch" and record.owner.tensor.data_ptr() != record.owner.pointer:
             raise ContractError(
                 f"a tensor of shape {record.layout.shape} has been resized since a graph or a view was made "
                 "of it; make that again"

@@ -10,6 +10,7 @@ from tilecc.runtime.devices import Gpu, gpu_at
 from tilecc.runtime.faults import raise_host_error
 from tilecc.runtime.locks import host_stream
 from tilecc.runtime.memory import Storage, drain
+from tilecc.runtime.pytorch import check_unmoved
 from tilecc.runtime.records import ArrayRecord, HostArray, Layout, address_of
 from tilecc.runtime.streams import BorrowedStream, entered_stream
 from tilecc.runtime.work import Work
@@ -73,6 +74,7 @@ def _copy_on_host(target: HostArray, source: HostArray) -> None:
 def read(record: ArrayRecord) -> HostArray:
     """The array's values once all writes are done. It is the array itself if that is in host memory."""
     raise_host_error()
+    check_unmoved([record])
     if record.gpu is None:
         return record.host_view()
     gpu = gpu_at(record.gpu)

@@ -494,6 +494,27 @@ def test_a_graph_refuses_a_tensor_whose_memory_has_moved(driver, torch, shift):
         graph.replay()
 
 
+@pytest.mark.parametrize("is_cuda", [True, False])
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda view: view.numpy(),
+        lambda view: view.__dlpack__(stream=-1),
+        lambda view: tc.array(view, tc.i32),
+        lambda view: tc.empty(4, tc.f32, view.device).copy_from(view),
+        lambda view: tc.empty(4, tc.i32, view.device).copy_from(view),
+    ],
+    ids=["read", "export", "convert", "copy", "cast"],
+)
+def test_a_view_refuses_a_tensor_whose_memory_has_moved(driver, torch, is_cuda, use):
+    x = torch.tensor([1] * 8)
+    x.is_cuda, x.is_cpu = is_cuda, not is_cuda
+    view = tc.asarray(x)[4:]
+    x.storage.pointer = torch.tensor([1] * 8).data_ptr()
+    with pytest.raises(tc.ContractError, match="resized"):
+        use(view)
+
+
 def test_an_array_in_another_librarys_graph_is_never_freed(driver, torch, shift):
     z, x, torch.stream = torch.tensor([0] * 8), tc.ones(8), driver.create_stream()
     shift(z, x).sync()
