@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from ml_dtypes import bfloat16
+from numpy_layers import rms_norm, rope, silu, softmax
 from safetensors.numpy import save_file
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "llm"
@@ -76,25 +77,6 @@ def save_checkpoint(folder, settings, tensors, shards=1):
         save_file({name: tensors[name] for name in tensors if files[name] == file}, folder / file)
 
 
-def rms_norm(x, weight, eps):
-    return x if weight is None else x / np.sqrt((x * x).mean(-1, keepdims=True) + eps) * weight
-
-
-def rope(x, angles):
-    low, high = np.split(x, 2, axis=-1)
-    turned = (low + 1j * high) * np.exp(1j * angles)
-    return np.concatenate([turned.real, turned.imag], axis=-1)
-
-
-def softmax(x):
-    weights = np.exp(x - x.max(-1, keepdims=True))
-    return weights / weights.sum(-1, keepdims=True)
-
-
-def silu(x):
-    return x / (1 + np.exp(-x))
-
-
 def logits(settings, tensors, tokens):
     """One row for each token."""
     weights = {name.removesuffix(".weight"): tensor.astype(np.float64) for name, tensor in tensors.items()}
@@ -117,12 +99,6 @@ def _attention(settings, layer, x):
     k, v = (np.repeat(t, heads // len(t), axis=0) for t in (k, v))
     scores = np.where(np.tri(count, dtype=bool), q @ k.swapaxes(1, 2) / np.sqrt(width), -np.inf)
     return (softmax(scores) @ v).swapaxes(0, 1).reshape(count, -1) @ layer["o_proj"].T
-
-
-def relative_error(found, expected):
-    """Of each row. bf16 arithmetic gives about 0.01."""
-    difference = np.asarray(found, np.float64) - expected
-    return np.linalg.norm(difference, axis=-1) / np.linalg.norm(expected, axis=-1)
 
 
 def run_greedily(engine, prompt, steps):

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from llm_reference import relative_error, rms_norm, rope, silu, softmax
 from ml_dtypes import bfloat16
 from numpy.testing import assert_allclose, assert_array_equal
+from numpy_layers import relative_error, rms_norm, rope, silu, softmax
 
 import tilecc as tc
 from tilecc import kernels, tile

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from llm_reference import softmax
 from numpy.testing import assert_allclose, assert_array_equal
+from numpy_layers import softmax
 
 import tilecc as tc
 from tilecc import kernels

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from llm_reference import LLAMA, QWEN3
+from numpy_layers import relative_error
 
 import tilecc as tc
 
@@ -32,7 +33,7 @@ def test_logits_match_numpy(device, tmp_path, monkeypatch, settings, shards):
     text, logits = reference.run_greedily(running, prompt, steps=2)
     assert text == prompt + logits.argmax(1).tolist()
     expected = reference.logits(settings, tensors, text[:-1])[len(prompt) - 1 :]
-    assert reference.relative_error(logits, expected).max() < 0.03
+    assert relative_error(logits, expected).max() < 0.03
 
 
 def test_weight_bytes():

@@ -5,6 +5,7 @@ import os
 import llm_reference as reference
 import numpy as np
 import pytest
+from numpy_layers import relative_error
 
 # isort: split
 # Importing llm_reference has put these on the path.
@@ -33,9 +34,7 @@ def compare(name, prompt, steps, device):
         return rows.double().cpu().numpy()
 
     expected, new = theirs(torch.float32), text[len(prompt) :]
-    ours, theirs_in_bf16 = (
-        reference.relative_error(x, expected).max() for x in (logits, theirs(torch.bfloat16))
-    )
+    ours, theirs_in_bf16 = (relative_error(x, expected).max() for x in (logits, theirs(torch.bfloat16)))
     shortfalls = expected.max(1) - expected[np.arange(len(new)), new]
     print(
         f"error {ours:.4f} (transformers in bf16: {theirs_in_bf16:.4f}); "

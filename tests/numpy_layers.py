@@ -1,0 +1,28 @@
+"""The layers of a model in plain NumPy, and how far a result is from them."""
+
+import numpy as np
+
+
+def rms_norm(x, weight, eps):
+    return x if weight is None else x / np.sqrt((x * x).mean(-1, keepdims=True) + eps) * weight
+
+
+def rope(x, angles):
+    low, high = np.split(x, 2, axis=-1)
+    turned = (low + 1j * high) * np.exp(1j * angles)
+    return np.concatenate([turned.real, turned.imag], axis=-1)
+
+
+def softmax(x):
+    weights = np.exp(x - x.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def silu(x):
+    return x / (1 + np.exp(-x))
+
+
+def relative_error(found, expected):
+    """Of each row. bf16 arithmetic gives about 0.01."""
+    difference = np.asarray(found, np.float64) - expected
+    return np.linalg.norm(difference, axis=-1) / np.linalg.norm(expected, axis=-1)
