@@ -7,10 +7,7 @@ from xdsl.ir import SSAValue
 
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.attributes import Number
-from tilecc.compiler.dialects.types import (
-    common_type,
-    dtype_of,
-)
+from tilecc.compiler.dialects.types import common_type, dtype_of
 from tilecc.core.elementwise import Values
 
 
@@ -37,12 +34,12 @@ def turns_of(loop: tc.ForOp) -> range | None:
 
 def _identity(function: str, left: SSAValue, right: SSAValue) -> SSAValue | None:
     """The operand that an integer or bool operation with a constant on the right is sure to give."""
-    number, dtype = constant_of(right), dtype_of(right)
+    if (number := constant_of(right)) is None:
+        return None
+    dtype = dtype_of(right)
     ones = -1 if dtype.is_signed else dtype.limits[1]
     neutral = dict.fromkeys(("add", "sub", "or", "xor", "shl", "shr"), 0)
     neutral |= {"mul": 1, "floordiv": 1, "and": ones}
-    if number is None:
-        return None
     if neutral.get(function) == number:
         return left
     return right if {"mul": 0, "and": 0, "or": ones}.get(function) == number else None
