@@ -89,6 +89,24 @@ def test_batched_matmul_with_bias(device, activation, reference):
     assert_allclose(kernels.matmul(a, b, bias, activation), expected, rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 2e-7), (np.float64, 1e-15)])
+def test_gelu_is_as_precise_as_its_dtype(device, dtype, error):
+    sizes = np.concatenate([np.linspace(0, 7, 500), np.geomspace(1e-30, 1e38, 100)])
+    x = np.concatenate([sizes, -sizes]).astype(dtype)
+    found = kernels.matmul(x[:, None], np.ones(1, dtype), activation="gelu")
+    exact = np.array([0.5 * value * math.erfc(-value / 2**0.5) for value in x.tolist()])
+    assert (abs(found - exact) <= error * abs(x)).all()
+
+
+def test_gelu_of_infinity_nan_and_integers(device):
+    one = np.ones(1, np.float32)
+    found = kernels.matmul(np.float32([[np.inf], [np.nan]]), one, activation="gelu")
+    assert_array_equal(found, [np.inf, np.nan])
+    out = np.empty(3, np.float32)
+    kernels.matmul(np.int32([[-(2**31)], [1], [99]]), one.astype(np.int32), activation="gelu", out=out)
+    assert_allclose(out, [0, 0.8413447, 99], rtol=1e-6)
+
+
 def test_matmul_keeps_f32_and_integers_exact(device):
     a, b = normal(33, 50), normal(50, 9, seed=1)
     assert_allclose(kernels.matmul(a, b), a.astype(np.float64) @ b, rtol=1e-5, atol=1e-5)

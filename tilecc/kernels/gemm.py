@@ -1,11 +1,10 @@
 """Matrix products, with an optional bias and activation."""
 
-import math
-from collections.abc import Callable
 from typing import Any
 
 import tilecc as tc
 from tilecc import Const, Partition, Tensor, tile
+from tilecc.kernels.activations import Activation, activation_of
 from tilecc.kernels.arguments import (
     batches,
     broadcast,
@@ -19,12 +18,6 @@ from tilecc.kernels.arguments import (
 
 S, T, U, V, B, M, N, K = tc.symbols("S T U V B M N K")
 
-ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
-    "relu": lambda x: tc.maximum(x, 0),
-    "gelu": lambda x: 0.5 * x * (1.0 + tc.erf(x * math.sqrt(0.5))),
-    "gelu_tanh": lambda x: x * tc.sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x)),
-    "silu": lambda x: x * tc.sigmoid(x),
-}
 PIECES = ((128, 256), (128, 128), (64, 128), (64, 64))
 """Largest first: a larger piece loads less for each product, but makes fewer blocks."""
 ENOUGH_BLOCKS = 100
@@ -69,15 +62,8 @@ def _operand_dtype(left: tc.DType, right: tc.DType) -> tc.DType:
     return left
 
 
-def _activation(given: str | Callable[[Any], Any] | None) -> Callable[[Any], Any] | None:
-    if given is None or callable(given):
-        return given
-    expect(given in ACTIVATIONS, f"unknown activation {given!r}; choose from {', '.join(ACTIVATIONS)}")
-    return ACTIVATIONS[given]
-
-
 def matmul(
-    a: Any, b: Any, bias: Any = None, activation: str | Callable[[Any], Any] | None = None, out: Any = None
+    a: Any, b: Any, bias: Any = None, activation: str | Activation | None = None, out: Any = None
 ) -> Any:
     """`activation(a @ b + bias)`, with any leading batch axes broadcast together, and vectors as in NumPy.
 
@@ -87,7 +73,7 @@ def matmul(
     first, second = with_rows("a", a), with_rows("b", b)
     left, right = first[None] if first.ndim == 1 else first, second[:, None] if second.ndim == 1 else second
     expect(left.shape[-1] == right.shape[-2], f"cannot multiply shapes {first.shape} and {second.shape}")
-    dtype, activation = _operand_dtype(left.dtype, right.dtype), _activation(activation)
+    dtype, activation = _operand_dtype(left.dtype, right.dtype), activation_of(activation)
     batch, rows, columns = common_shape(left.shape[:-2], right.shape[:-2]), left.shape[-2], right.shape[-1]
     left = broadcast("a", left, batch + left.shape[-2:])
     right = broadcast("b", right, batch + right.shape[-2:])

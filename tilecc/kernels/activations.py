@@ -1,0 +1,43 @@
+"""The activations that `matmul` knows by name, as functions on tiles."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import tilecc as tc
+from tilecc.kernels.arguments import expect
+
+Activation = Callable[[Any], Any]
+
+LOG2_TAIL = (
+    -2.8348543e-6, 3.9377093e-5, -1.8617786e-4, -1.3694116e-4, 7.063425e-3, -0.05249618, -0.4592082,
+    -1.1511052, -1.0,
+)  # fmt: skip
+"""log2 of the normal distribution's upper tail, highest power first. It is a minimax fit that leaves the tail
+within 1.4e-8, and keeps falling out to infinity."""
+
+
+def gelu(x: Any) -> Any:
+    if x.dtype is tc.f64:
+        return 0.5 * x * (1.0 + tc.erf(x * math.sqrt(0.5)))
+    # Half the instructions of `erf`, which needs a second polynomial to stay accurate near zero.
+    size, exponent = abs(x * 1.0), LOG2_TAIL[0]
+    for coefficient in LOG2_TAIL[1:]:
+        exponent = exponent * size + coefficient
+    tail = tc.exp2(exponent)
+    return x * tc.where(x > 0, 1.0 - tail, tail)
+
+
+ACTIVATIONS: dict[str, Activation] = {
+    "relu": lambda x: tc.maximum(x, 0),
+    "gelu": gelu,
+    "gelu_tanh": lambda x: x * tc.sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x)),
+    "silu": lambda x: x * tc.sigmoid(x),
+}
+
+
+def activation_of(given: str | Activation | None) -> Activation | None:
+    if given is None or callable(given):
+        return given
+    expect(given in ACTIVATIONS, f"unknown activation {given!r}; choose from {', '.join(ACTIVATIONS)}")
+    return ACTIVATIONS[given]
