@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import pairwise, permutations
 from xml.etree import ElementTree
 
 import pytest
@@ -29,6 +30,14 @@ def test_losing_and_failing_rows_are_kept():
     assert "failed: wrong" in reporting.row(failing)
     texts = [element.text for element in ElementTree.fromstring(reporting.chart([losing, failing], "title"))]
     assert {"a<b / peer", "0.50", "a<b / other", "failed"} <= set(texts)
+
+
+def test_every_contender_is_timed_after_every_other(monkeypatch):
+    order = []
+    monkeypatch.setattr(measuring, "device_seconds", lambda replay: order.append(replay) or 1.0)
+    samples = measuring.steady_seconds("abcd", lambda run, repeats: run)
+    assert set(pairwise(order)) >= set(permutations("abcd", 2))
+    assert [len(times) for times in samples] == [measuring.ROUNDS] * 4
 
 
 def test_it_needs_a_gpu(monkeypatch):

@@ -29,6 +29,12 @@ def test_out_is_filled_and_returned(device):
     assert_array_equal(out.numpy(), x.transpose(0, 2, 1))
 
 
+@pytest.mark.parametrize("dtype", [np.bool_, np.int8, np.float16, np.float64])
+def test_transpose_of_each_width(device, dtype):
+    x = (normal(130, 200) * 20).astype(np.int8).astype(dtype)
+    assert_array_equal(kernels.transpose(x), x.T)
+
+
 @pytest.mark.parametrize("size", [0, 1, 5000, 140_000])
 def test_sum(device, size):
     x = np.random.default_rng(0).integers(-100, 100, size, np.int8)

@@ -1,5 +1,6 @@
 """Checks and times a job's contenders, interleaved so that a drifting clock favours none."""
 
+import random
 import statistics
 import time
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ import tilecc as tc
 from tilecc.bench.jobs import Job, Recorder, Result, Run
 from tilecc.runtime.devices import gpu_at
 
-ROUNDS = 15
+ROUNDS = 41
 SAMPLE_SECONDS = 2e-3
 LAUNCH_SAMPLES = 9
 
@@ -42,9 +43,10 @@ def steady_seconds(runs: Sequence[Run], recorder: Recorder = record) -> list[lis
     repeats = max(1, min(200, round(SAMPLE_SECONDS / once)))
     replays = [recorder(run, repeats) for run in runs]
     samples: list[list[float]] = [[] for _ in runs]
-    for turn in range(ROUNDS):
-        for position in range(len(runs)):
-            index = (position + turn) % len(runs)
+    # A run inherits the clock that its predecessor's power draw left, so each round has a new order.
+    shuffler = random.Random(0)
+    for _ in range(ROUNDS):
+        for index in shuffler.sample(range(len(runs)), len(runs)):
             samples[index].append(device_seconds(replays[index]) / repeats)
     return samples
 

@@ -31,7 +31,7 @@ def add(x: Any, y: Any, out: Any = None) -> Any:
     return out
 
 
-@tile.kernel(tile=(1, 64, 64))
+@tile.kernel(tile=(1, 64, 64), warps=16)
 def transpose_pieces(out: Partition[T, B, N, M], x: Tensor[T, B, M, N]) -> None:
     batch, i, j = out.index
     _, rows, columns = out.tile_shape
@@ -43,6 +43,8 @@ def transpose(x: Any, out: Any = None) -> Any:
     source = tc.asarray(x)
     expect(source.ndim >= 2, "`x` needs at least two axes")
     out = result(out, x, (*source.shape[:-2], source.shape[-1], source.shape[-2]), source.dtype)
+    # Narrow elements need a longer side to fill whole cache lines both ways.
+    kernel = transpose_pieces.options(tile=(1, 128, 128) if source.dtype.itemsize < 4 else None)
     for views in batches(2, tc.asarray(out), source):
-        transpose_pieces(*views)
+        kernel(*views)
     return out

@@ -18,8 +18,8 @@ from tilecc.kernels.arguments import (
 
 T, S, M, N, P = tc.symbols("T S M N P")
 PART = 4096
-SUM_SPAN = 16 * PART
-"""Elements that one block sums."""
+SUM_SPAN = 8 * PART
+"""Elements that one block of `sum` takes."""
 
 
 @tile.kernel(tile=(1, 1))
@@ -33,10 +33,16 @@ def sum_spans(
     sums.store(tile.sum(total))
 
 
+def _sum_into(sums: tc.Array, rows: tc.Array, span: int, dtype: tc.DType) -> None:
+    # Wide blocks that take few turns keep memory busiest.
+    part, warps = (2 * PART, 16) if span > PART else (PART, None)
+    sum_spans.options(warps=warps)(sums, rows, tc.cdiv(span, part), dtype, part)
+
+
 def _span_sums(like: Any, rows: tc.Array, span: int) -> tc.Array:
     dtype = sum_dtype(rows.dtype)
     sums = tc.asarray(tc.empty_like(like, (len(rows), tc.cdiv(rows.shape[1], span)), dtype))
-    sum_spans(sums, rows, span // PART, dtype)
+    _sum_into(sums, rows, span, dtype)
     return sums
 
 
@@ -49,12 +55,12 @@ def sum(x: Any, out: Any = None) -> Any:
     while not can_flatten(source):
         row_sums = tc.asarray(tc.empty_like(x, (*source.shape[:-1], 1), dtype))
         for sums, rows in batches(1, row_sums, source):
-            sum_spans(sums, rows, tc.cdiv(rows.shape[1], PART), dtype)
+            _sum_into(sums, rows, rows.shape[1], dtype)
         source = row_sums
     row = source.reshape(1, source.size)
     while row.size > SUM_SPAN:
         row = _span_sums(x, row, SUM_SPAN)
-    sum_spans(tc.asarray(out).reshape(1, 1), row, SUM_SPAN // PART, dtype)
+    _sum_into(tc.asarray(out).reshape(1, 1), row, SUM_SPAN, dtype)
     return out
 
 

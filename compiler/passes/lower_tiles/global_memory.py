@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
 
 from xdsl.ir import SSAValue
 
@@ -65,13 +64,6 @@ class Box:
         return Groups(
             order, 1 << len(vector), builder.apply("add", steps, start), inside, positions[self.fast]
         )
-
-    def lies_inside(self) -> SSAValue:
-        builder, tests = self.builder, []
-        for axis, (origin, size) in enumerate(zip(self.origin, self.shape, strict=True)):
-            last = builder.apply("sub", builder.extent(self.array, axis), size)
-            tests += [builder.apply("ge", origin, 0), builder.apply("le", origin, last)]
-        return reduce(partial(builder.apply, "and"), tests)
 
     def _by_vectors(self, width: int, access: Callable[[Groups], Sequence[SSAValue]]) -> Sequence[SSAValue]:
         """By vectors, but by single elements in a box where a vector could straddle the edge."""

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 from xdsl.ir import SSAValue
 
-from tilecc.compiler.analysis.boxes import coalesced, extent_divides, fast_axis
+from tilecc.compiler.analysis.boxes import coalesced, fast_axis
 from tilecc.compiler.analysis.copies import tma_copies
 from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, buffer_bytes
 from tilecc.compiler.dialects import hardware, memory, simt, staging
 from tilecc.compiler.dialects.layout import WARP_SIZE, Shape, combinations, coordinate
 from tilecc.compiler.dialects.types import array_of, bytes_of, dtype_of, placement_of, scratch_type, shape_of
-from tilecc.compiler.passes.lower_tiles.global_memory import Box, Groups
+from tilecc.compiler.passes.lower_tiles.global_memory import Box
 from tilecc.compiler.passes.lower_tiles.products import Buffer
 from tilecc.compiler.passes.lower_tiles.shared_memory import thread_offsets
 from tilecc.compiler.passes.lower_tiles.threads import ThreadBuilder
-from tilecc.core.dtypes import bool_, i32
+from tilecc.core.dtypes import i32
 from tilecc.core.limits import MAX_TILE_ELEMENTS, VECTOR_BYTES
 
 MBARRIER_BYTES = 8
@@ -89,32 +89,23 @@ class Ring:
         builder, itemsize = self.builder, self.buffer.dtype.itemsize
         width, fast = VECTOR_BYTES // itemsize, fast_axis(array_of(array), self.shape)
         layout = coalesced(self.shape, fast, width, builder.warps, whole_vectors=True)
-        box, place = (
-            Box(builder, array, indices, self.shape, layout),
-            self.slot(self.filled.take()[0]).shared(),
+        groups = Box(builder, array, indices, self.shape, layout).groups(width)
+        left = builder.apply("min", builder.apply("sub", builder.extent(array, fast), groups.columns), width)
+        if array_of(array).facts.multiples[fast] % width == 0:
+            lengths = builder.word(VECTOR_BYTES)
+        else:
+            lengths = builder.apply("mul", builder.cast(left, i32), itemsize)
+        assert groups.inside is not None
+        lengths, offsets = (
+            builder.apply("select", groups.inside, value, 0) for value in (lengths, groups.offsets)
         )
+        place = self.slot(self.filled.take()[0]).shared()
+        destinations = thread_offsets(builder, place, layout.threads, groups.bases)
 
-        def copy(groups: Groups, offsets: SSAValue, lengths: SSAValue) -> None:
-            destinations = thread_offsets(builder, place, layout.threads, groups.bases)
+        def copy() -> None:
             builder.insert(hardware.CopyAsyncOp(array, offsets, place.buffer, destinations, lengths))
 
-        def copy_whole() -> None:
-            groups = box.groups(width)
-            copy(groups, groups.offsets, builder.word(VECTOR_BYTES))
-
-        def copy_clipped() -> None:
-            groups, lengths = box.groups(width), builder.word(VECTOR_BYTES)
-            assert groups.inside is not None
-            if not extent_divides(array_of(array), fast, width):
-                left = builder.apply("sub", builder.extent(array, fast), groups.columns)
-                lengths = builder.apply("mul", builder.cast(builder.apply("min", left, width), i32), itemsize)
-            copy(groups, *(builder.apply("select", groups.inside, v, 0) for v in (groups.offsets, lengths)))
-
-        def copy_box() -> None:
-            # Clipping takes several times the instructions, and the tensor cores idle behind them.
-            builder.branch(box.lies_inside(), copy_whole, copy_clipped)
-
-        builder.branch(builder.is_writer(layout) or builder.constant(True, bool_), copy_box)
+        builder.branch(builder.is_writer(layout) or builder.constant(True, dtype_of(groups.inside)), copy)
 
 
 class TmaRing(Ring):
