@@ -1,6 +1,7 @@
 """The jobs and reports of `tilecc bench`. Nothing here depends on a time."""
 
 import json
+import os
 from dataclasses import replace
 from itertools import pairwise, permutations
 from xml.etree import ElementTree
@@ -10,7 +11,7 @@ from click.testing import CliRunner
 
 from tilecc.bench import measuring, reporting, tracks
 from tilecc.bench.jobs import Result
-from tilecc.cli import main
+from tilecc.cli import bench, main
 
 
 @pytest.mark.parametrize("name", tracks.JOBS)
@@ -44,6 +45,15 @@ def test_it_needs_a_gpu(monkeypatch):
     monkeypatch.setenv("TILECC_DEVICE", "cpu")
     outcome = CliRunner().invoke(main, ["bench"])
     assert outcome.exit_code == 2 and "need a GPU" in outcome.output
+
+
+def test_the_driver_starts_with_an_empty_cache_unless_warm(monkeypatch):
+    seen = []
+    monkeypatch.setenv("CUDA_CACHE_PATH", "full")
+    monkeypatch.setattr(bench, "current_device", lambda: seen.append(os.environ["CUDA_CACHE_PATH"]))
+    for flags in ([], ["--warm"]):
+        CliRunner().invoke(main, ["bench", *flags])
+    assert [path == "full" for path in seen] == [False, True]
 
 
 @pytest.mark.gpu

@@ -7,6 +7,8 @@ import re
 import runpy
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
@@ -20,6 +22,20 @@ from tilecc.runtime.devices import current_device, gpu_at
 from tilecc.runtime.driver import format_version
 
 _PACKAGES = ("tilecc", "llvmlite", "cuda-bindings", "torch", "triton", "cupy-cuda13x")
+_CACHE_SETTINGS = ("TILECC_CACHE_DIR", "TRITON_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH")
+
+
+@contextmanager
+def _empty_caches() -> Iterator[None]:
+    before = {name: os.environ[name] for name in _CACHE_SETTINGS if name in os.environ}
+    with tempfile.TemporaryDirectory() as empty:
+        os.environ.update({name: f"{empty}/{name}" for name in _CACHE_SETTINGS})
+        try:
+            yield
+        finally:
+            for name in _CACHE_SETTINGS:
+                del os.environ[name]
+            os.environ.update(before)
 
 
 def _load(suite: Path | None) -> dict[str, Any]:
@@ -60,11 +76,10 @@ def command(suite: Path | None, only: str, json_path: Path | None, chart: Path |
     a CUDA graph. The exit status is 1 if the subject of a job fails or gives a wrong result.
     """
     check_destinations([json_path, chart])
-    if current_device() != "cuda":
-        raise Failure("benchmarks need a GPU; `tilecc doctor` says why none is in use")
-    with tempfile.TemporaryDirectory() as empty:
-        if not warm:
-            os.environ.update(TILECC_CACHE_DIR=f"{empty}/tilecc", TRITON_CACHE_DIR=f"{empty}/triton")
+    # The driver reads where its cache is when it starts, so this comes before asking for a GPU.
+    with nullcontext() if warm else _empty_caches():
+        if current_device() != "cuda":
+            raise Failure("benchmarks need a GPU; `tilecc doctor` says why none is in use")
         names = _load(suite)
         try:
             jobs = {name: make for name, make in names["JOBS"].items() if re.search(only, name)}
