@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import tilecc as tc
-from tilecc.kernels.arguments import expect
 
 Activation = Callable[[Any], Any]
 
@@ -34,10 +33,3 @@ ACTIVATIONS: dict[str, Activation] = {
     "gelu_tanh": lambda x: x * tc.sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x)),
     "silu": lambda x: x * tc.sigmoid(x),
 }
-
-
-def activation_of(given: str | Activation | None) -> Activation | None:
-    if given is None or callable(given):
-        return given
-    expect(given in ACTIVATIONS, f"unknown activation {given!r}; choose from {', '.join(ACTIVATIONS)}")
-    return ACTIVATIONS[given]

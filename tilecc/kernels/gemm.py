@@ -4,7 +4,7 @@ from typing import Any
 
 import tilecc as tc
 from tilecc import Const, Partition, Tensor, tile
-from tilecc.kernels.activations import Activation, activation_of
+from tilecc.kernels.activations import ACTIVATIONS, Activation
 from tilecc.kernels.arguments import (
     batches,
     broadcast,
@@ -62,6 +62,13 @@ def _operand_dtype(left: tc.DType, right: tc.DType) -> tc.DType:
     return left
 
 
+def _activation(given: str | Activation | None) -> Activation | None:
+    if given is None or callable(given):
+        return given
+    expect(given in ACTIVATIONS, f"unknown activation {given!r}; choose from {', '.join(ACTIVATIONS)}")
+    return ACTIVATIONS[given]
+
+
 def matmul(
     a: Any, b: Any, bias: Any = None, activation: str | Activation | None = None, out: Any = None
 ) -> Any:
@@ -73,7 +80,7 @@ def matmul(
     first, second = with_rows("a", a), with_rows("b", b)
     left, right = first[None] if first.ndim == 1 else first, second[:, None] if second.ndim == 1 else second
     expect(left.shape[-1] == right.shape[-2], f"cannot multiply shapes {first.shape} and {second.shape}")
-    dtype, activation = _operand_dtype(left.dtype, right.dtype), activation_of(activation)
+    dtype, activation = _operand_dtype(left.dtype, right.dtype), _activation(activation)
     batch, rows, columns = common_shape(left.shape[:-2], right.shape[:-2]), left.shape[-2], right.shape[-1]
     left = broadcast("a", left, batch + left.shape[-2:])
     right = broadcast("b", right, batch + right.shape[-2:])
