@@ -19,7 +19,7 @@ within 1.4e-8, and keeps falling out to infinity."""
 def gelu(x: Any) -> Any:
     if x.dtype is tc.f64:
         return 0.5 * x * (1.0 + tc.erf(x * math.sqrt(0.5)))
-    # Half the instructions of `erf`, which needs a second polynomial to stay accurate near zero.
+    # Shorter than `erf`, which needs a second polynomial to stay accurate near zero.
     size, exponent = abs(x * 1.0), LOG2_TAIL[0]
     for coefficient in LOG2_TAIL[1:]:
         exponent = exponent * size + coefficient
