@@ -20,7 +20,7 @@ def gelu(x: Any) -> Any:
     if x.dtype is tc.f64:
         return 0.5 * x * (1.0 + tc.erf(x * math.sqrt(0.5)))
     # Shorter than `erf`, which needs a second polynomial to stay accurate near zero.
-    size, exponent = abs(x * 1.0), LOG2_TAIL[0]
+    size, exponent = abs(x * 1.0), LOG2_TAIL[0]  # As an integer, the least value has no `abs`.
     for coefficient in LOG2_TAIL[1:]:
         exponent = exponent * size + coefficient
     tail = tc.exp2(exponent)
