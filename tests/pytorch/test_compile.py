@@ -1,7 +1,9 @@
 """Kernel calls and the library, as they are, under `torch.compile`."""
 
+import gc
 import math
 import shutil
+import weakref
 
 import numpy as np
 import pytest
@@ -141,6 +143,19 @@ def test_a_model_trains_under_inductor(where):
     compiled = torch.compile(model, fullgraph=True, dynamic=True)
     for ids in (tokens(3, 5, where), tokens(4, 9, where)):
         assert_close(with_gradients(model, ids, compiled), with_gradients(model, ids))
+
+
+def test_a_graph_drops_its_tensors_with_no_collection(where):
+    """`reduce-overhead` refuses a graph that leaves one to the collector."""
+    compiled = whole(tuned)
+    compiled(torch.ones(4, device=where))
+    gc.disable()
+    try:
+        compiled(x := torch.ones(4, device=where))
+        reference, x = weakref.ref(x), None
+        assert reference() is None
+    finally:
+        gc.enable()
 
 
 def test_a_model_compiles_under_autocast(where):

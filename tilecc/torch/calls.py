@@ -5,6 +5,7 @@ Tensors and numbers are the op's arguments, so that sizes may be symbolic. All e
 
 from collections.abc import Callable, Collection, Iterator
 from enum import Enum
+from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -59,21 +60,20 @@ class Leaves:
 
 
 def rebuild(outline: Outline, tensors: Iterator[Any], integers: Iterator[Any], floats: Iterator[Any]) -> Any:
-    def built(outline: Outline) -> Any:
-        match outline:
-            case "constant", value:
-                return value
-            case "tuple", kind, items:
-                return tuple.__new__(kind or tuple, map(built, items))
-            case "dict", keys, items:
-                return dict(zip(keys, map(built, items), strict=True))
-            case "partitioned", items:
-                return Partitioned(*map(built, items))
-            case "dtype", name:
-                return dtype_named(name)
-        return next({"tensor": tensors, "integer": integers, "float": floats}[outline[0]])
-
-    return built(outline)
+    # A closure that called itself would be a cycle, and keep the tensors until the next collection.
+    built = partial(rebuild, tensors=tensors, integers=integers, floats=floats)
+    match outline:
+        case "constant", value:
+            return value
+        case "tuple", kind, items:
+            return tuple.__new__(kind or tuple, map(built, items))
+        case "dict", keys, items:
+            return dict(zip(keys, map(built, items), strict=True))
+        case "partitioned", items:
+            return Partitioned(*map(built, items))
+        case "dtype", name:
+            return dtype_named(name)
+    return next({"tensor": tensors, "integer": integers, "float": floats}[outline[0]])
 
 
 class Placeholder:
