@@ -207,8 +207,8 @@ def as_stream(value: Any, gpu: Gpu) -> Stream:
 
 def stream_handle(value: Any) -> int:
     for attribute in ("cuda_stream", "ptr"):
-        if hasattr(value, attribute):
-            return int(getattr(value, attribute))
+        if (handle := getattr(value, attribute, None)) is not None:
+            return int(handle)
     if hasattr(value, "__cuda_stream__"):
         return int(value.__cuda_stream__()[1])
     if type(value) is int and value >= 0:

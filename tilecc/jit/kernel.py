@@ -24,7 +24,7 @@ from tilecc.jit.variants import Variants, compile_with_whole_axes
 from tilecc.runtime import staging
 from tilecc.runtime.contract import Contract
 from tilecc.runtime.devices import DeviceKind, Gpu, device_name, simulated_arch
-from tilecc.runtime.pytorch import is_traced
+from tilecc.runtime.pytorch import is_in_dynamo, is_traced
 
 if TYPE_CHECKING:
     from tilecc.compiler.driver import Compilation
@@ -81,7 +81,7 @@ class Kernel(Launcher):
     ) -> "Kernel":
         """This kernel with other options. `device` is "cuda", "cuda:N", "cpu" or "sim"."""
         is_plain = tile is warps is stages is max_registers is order is device is None
-        if is_plain and not is_traced():
+        if is_plain and not is_in_dynamo():
             return self if stream is None else self._on_stream(stream)
         given: dict[str, Any] = {
             "tile": tile,

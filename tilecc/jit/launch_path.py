@@ -36,6 +36,8 @@ _getenv.restype = ctypes.c_char_p
 
 class Caller(Protocol):
     _stream: Any
+    _foreign_handle: int | None
+    """Of `_stream`, if that is another library's."""
 
     def _run(self, grid: Any, values: tuple[Any, ...]) -> tuple[Any, Script | None]:
         """Makes the call with every check. It gives the result, and a script if the call can be repeated."""

@@ -34,7 +34,8 @@ def enter(caller, grid, values):
             current, chosen = script.current_stream(), caller._stream
             if chosen is None and entered():
                 chosen = entered_stream(script.gpu)
-            if chosen is None:
+            if chosen is None or caller._foreign_handle == current:
+                chosen = None
                 queue, is_captured = None, script.has_own_arrays and current and script.is_capturing(current)
             else:
                 chosen = as_stream(chosen, script.gpu)

@@ -50,9 +50,8 @@ class Launcher(ABC):
     def __init__(self, device: str | None = None, stream: Any = None) -> None:
         if device is not None:
             choose_device(device)
-        if stream is not None and not isinstance(stream, Stream):
-            stream_handle(stream)
         self._device, self._stream = device, stream
+        self._foreign_handle = None if stream is None or isinstance(stream, Stream) else stream_handle(stream)
         self._plans: Callable[..., list[tuple[Plan, Callable[[], bool]]]] = recent_entries(_MAX_PLANS, list)
         self._path = LaunchPath()
         self._home: Self | None = None
@@ -90,12 +89,11 @@ class Launcher(ABC):
 
     def _on_stream(self, stream: Any) -> Self:
         """Shares all that has been checked, so that choosing a stream for each call costs little."""
-        if not isinstance(stream, Stream):
-            stream_handle(stream)
         kernel = object.__new__(type(self))
         kernel.__dict__ = self.__dict__.copy()
         kernel._arity, kernel.signature, kernel._home = self._arity, self.signature, self._home or self
         kernel._stream, kernel.name_in_graphs = stream, ""
+        kernel._foreign_handle = None if isinstance(stream, Stream) else stream_handle(stream)
         return kernel
 
     def _traced(self) -> Any:

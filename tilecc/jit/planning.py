@@ -62,7 +62,7 @@ def split_arguments(keywords: Sequence[str], values: Sequence[Any]) -> tuple[tup
 class Planned:
     """In place of a grid, it has the names of the arguments that are given by keyword, which come last."""
 
-    _stream = None
+    _stream = _foreign_handle = None
 
     def __init__(self, function: Any) -> None:
         self.function, self.name = function, function.__name__
