@@ -7,6 +7,7 @@ from tilecc.compiler.passes.base import KernelPass
 from tilecc.compiler.passes.lower_tiles.lowering import LowerTiles
 from tilecc.compiler.passes.pipelining.expand_loops import ExpandLoops
 from tilecc.compiler.passes.pipelining.fetch_loads import FetchLoads
+from tilecc.compiler.passes.pipelining.join_fetches import JoinFetches
 from tilecc.compiler.passes.pipelining.place_waits import PlaceWaits
 from tilecc.compiler.passes.pipelining.schedule_loops import ScheduleLoops
 from tilecc.compiler.passes.pipelining.size_rings import SizeRings
@@ -29,6 +30,7 @@ from tilecc.compiler.passes.tiles.place_scratch import PlaceScratch
 from tilecc.compiler.passes.tiles.plan_mma import PlanMma
 from tilecc.compiler.passes.tiles.schedule_tiles import ScheduleTiles
 from tilecc.compiler.passes.tiles.skip_full_masks import SkipFullMasks
+from tilecc.compiler.passes.tiles.span_cluster import SpanCluster
 from tilecc.compiler.passes.tiles.specialize_warps import SpecializeWarps
 from tilecc.compiler.passes.tiles.split_tiles import SplitTiles
 from tilecc.compiler.passes.tiles.stage_operands import StageOperands
@@ -85,6 +87,7 @@ TILE_LOWERING: tuple[KernelPass, ...] = (
     SkipFullMasks(),
     StageOperands(),
     Simplify(),
+    JoinFetches(),
     InferLayouts(),
     StoreByTma(),
     SizeRings(),
@@ -97,6 +100,7 @@ TILE_LOWERING: tuple[KernelPass, ...] = (
     SpecializeWarps(),
     LowerTiles(),
     PlaceScratch(),
+    SpanCluster(),
 )
 
 # Both tracks, down to what the emitter reads.

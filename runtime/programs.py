@@ -86,7 +86,7 @@ class GpuProgram:
     def geometry(self, grid: tuple[int, ...]) -> Geometry:
         manifest = self.manifest
         if manifest.schedule == "linear":
-            grid = (math.prod(grid),)
+            grid = (math.prod(grid) * manifest.cluster,)
         elif manifest.schedule == "persistent":
             grid = (min(self.resident_blocks, -(-math.prod(grid) // manifest.cluster) * manifest.cluster),)
         overlaps = manifest.overlaps_previous and self.gpu.properties.capability >= 90

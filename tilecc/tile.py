@@ -23,6 +23,7 @@ def kernel(
     grid_rank: int | None = None,
     max_registers: int | None = None,
     order: TileOrder | None = None,
+    cluster: int | None = None,
 ) -> Callable[[Callable[..., None]], Kernel]: ...
 def kernel(
     function: Callable[..., None] | None = None,
@@ -34,6 +35,7 @@ def kernel(
     grid_rank: int | None = None,
     max_registers: int | None = None,
     order: TileOrder | None = None,
+    cluster: int | None = None,
 ) -> Any:
     """Makes a tile kernel of a function.
 
@@ -42,8 +44,9 @@ def kernel(
     A kernel with no partition has a grid of `grid_rank` axes, given as `kernel[grid](...)`.
     `max_registers` is each thread's budget. With a generous one, the assembler keeps more loads in flight.
     `order` is that in which blocks take tiles: "rows", "mirrored", or the height of bands of rows.
+    `cluster` is how many blocks share a piece that is too large for one.
     """
     options = Options(
-        tile=tile, warps=warps, stages=stages, grid_rank=grid_rank, max_registers=max_registers, order=order
+        tile=tile, warps=warps, stages=stages, grid_rank=grid_rank, max_registers=max_registers, order=order, cluster=cluster
     )
     return decorator("tile", options, function)

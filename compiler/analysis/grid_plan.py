@@ -16,7 +16,7 @@ from tilecc.compiler.analysis.dataflow import Slice, ancestors, flows, holds
 from tilecc.compiler.analysis.footprint import rings
 from tilecc.compiler.analysis.grid import moving_axes
 from tilecc.compiler.dialects import staging, tc, tile
-from tilecc.compiler.dialects.types import array_of, bytes_of, is_tile
+from tilecc.compiler.dialects.types import array_of, is_tile
 from tilecc.core.definition import TileOrder
 
 TALL_BAND, LOW_BAND = 16, 8
@@ -67,7 +67,7 @@ class Fetches:
         """Each ring comes with the axes that it surely follows, and those that it may."""
         plane = set(self.axes[:2])
         sizes = {
-            min(axes): bytes_of(ring.result)
+            min(axes): ring.slot_bytes
             for ring, surely, possibly in uses
             if len(axes := surely & plane or possibly & plane) == 1
         }
@@ -101,6 +101,8 @@ def plan_grid(kernel: tc.KernelOp, fetches: Fetches) -> GridPlan:
     else:
         is_persistent = settings.schedule == "persistent"
     order = settings.order or _default_order(fetches, is_persistent)
+    if kernel.span > 1:
+        return GridPlan(False, "rows", 1)
     if len(fetches.axes) < (1 if order == "mirrored" else 2):
         order = "rows"
     could_share = kernel.target.has_clusters and is_persistent and has_tma_rings and fetches.exact_band()

@@ -3,14 +3,17 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from xdsl.ir import Operation
+
 from tilecc.compiler.analysis.boxes import coalesced
 from tilecc.compiler.dialects import tile
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.dialects.hardware import MMA_DEPTH_BYTES
 from tilecc.compiler.dialects.layout import Layout, Placement, Shape, axis_bases, log2, renaming
 from tilecc.compiler.dialects.types import dtype_of, shape_of
 
 WARP_GROUP = 4
-WGMMA_ROWS = 64
+WGMMA_ROWS, WGMMA_COLUMNS = 64, 256
 
 
 def unit_of(op: tile.MmaOp) -> str:
@@ -19,6 +22,26 @@ def unit_of(op: tile.MmaOp) -> str:
 
 def is_wgmma(op: object) -> bool:
     return isinstance(op, tile.MmaOp) and unit_of(op) == "wgmma"
+
+
+def continues(op: object, earlier: object) -> bool:
+    """Whether one `wgmma` can compute both, as they take neighbouring columns of one buffer."""
+    if not (isinstance(op, tile.MmaOp) and isinstance(earlier, tile.MmaOp)):
+        return False
+    if op.first_column is None or earlier.first_column is None or (op.a, op.b) != (earlier.a, earlier.b):
+        return False
+    columns = shape_of(earlier.result)[not earlier.transposed]
+    start_alike = (constant_of(op.accumulator) == 0) == (constant_of(earlier.accumulator) == 0)
+    return op.first_column.data == earlier.first_column.data + columns and start_alike
+
+
+def is_joined(op: Operation) -> bool:
+    """To the op before it, whose instruction computes it too."""
+    return continues(op, op.prev_op)
+
+
+def with_joined(op: tile.MmaOp) -> list[tile.MmaOp]:
+    return [op, *with_joined(op.next_op)] if isinstance(op.next_op, tile.MmaOp) and is_joined(op.next_op) else [op]
 
 
 def _padded(bases: list[int], count: int) -> list[int]:
@@ -114,7 +137,7 @@ class Product:
     def names(self, shape: Shape, axis: int) -> dict[int, int]:
         """The accumulator's bases as those of an operand, which shares its batches and this axis."""
         ours, theirs = (axis_bases(found, axis) + self.batches(found) for found in (self.shape, shape))
-        return dict(zip(ours, theirs, strict=True))
+        return dict(zip(ours, theirs, strict=False))  # A buffer may be wider than the product.
 
     def _operand(self, shape: Shape, axis: int, depth: list[int]) -> Layout:
         names = self.names(shape, axis)

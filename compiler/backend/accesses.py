@@ -98,13 +98,15 @@ def _load(
 
 
 @emits(memory.WriteOp)
-def _write(e: Emitter, op: memory.WriteOp) -> None:
+@emits(memory.ClusterWriteOp)
+def _write(e: Emitter, op: memory.WriteOp | memory.ClusterWriteOp) -> None:
+    store = _store if isinstance(op, memory.WriteOp) else _store_in_cluster
     dtype, width = stored_dtype(dtype_of(op.value)), op.width.data
     group, elements = _Group(dtype, width), to_memory(e, op.value, 1)
     for index, (place, mask) in enumerate(_places(e, op, dtype)):
         if mask.constant != 0:
             words = pack(e.code, elements[index * width : (index + 1) * width], dtype)
-            _store(e, op.array, place, group, mask, words)
+            store(e, op.array, place, group, mask, words)
 
 
 def _store(
@@ -123,3 +125,15 @@ def _store(
         for position, word in enumerate(words):
             whole = code.pure(group.llvm, f"insertelement {whole}, {word}, i32 {position}")
     code.statement(f"store {whole}, {masked_pointer(e, array, place, mask)}, align {group.bytes}")
+
+
+def _store_in_cluster(
+    e: Emitter, array: SSAValue, place: Address, group: _Group, mask: Value, words: list[Value]
+) -> None:
+    source = registers(2, len(words)) if words[1:] else "$2"
+    stores = (
+        f"mapa.shared::cluster.u32 remote, $0, {rank}; "
+        f"@$1 st.shared::cluster.{group.ptx} [remote+{place.displacement}], {source};"
+        for rank in range(e.kernel.settings.cluster)
+    )
+    e.code.assembly("{ .reg .b32 remote;\n\t" + "\n\t".join(stores) + " }", [place.base, mask, *words])

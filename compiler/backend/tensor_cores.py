@@ -1,7 +1,7 @@
 """Matrix instructions, and the loads and stores that feed them."""
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import accumulate, pairwise, product
 
 from tilecc.compiler.backend.addresses import address
 from tilecc.compiler.backend.emitter import Emitter, emits, register_types
@@ -9,7 +9,7 @@ from tilecc.compiler.backend.llvm import CONVERGENT, I32, Value, registers
 from tilecc.compiler.backend.packing import Element
 from tilecc.compiler.dialects import hardware
 from tilecc.compiler.dialects.hardware import MMA_DEPTH_BYTES
-from tilecc.compiler.dialects.types import dtype_of
+from tilecc.compiler.dialects.types import dtype_of, size_of
 from tilecc.core.dtypes import DTYPES, DType, u64
 
 _OPERAND_TYPES = {"f32": "tf32", "f8e4m3": "e4m3", "f8e5m2": "e5m2", "i8": "s8"}
@@ -68,15 +68,16 @@ def _mma_sync(e: Emitter, op: hardware.MmaSyncOp) -> None:
 def _wgmma(e: Emitter, op: hardware.WgmmaOp) -> None:
     """One piece of assembly from the fence to the commit. LLVM cannot put a move inside it, which would make
     ptxas wait for each MMA in turn."""
-    (rows, columns, depth), each = op.repeats.data, op.columns.data // 2
+    rows, columns, depth = op.repeats.data
     a_dtype, b_dtype = DTYPES[op.a_dtype.data], DTYPES[op.b_dtype.data]
     in_registers = dtype_of(op.a) is not u64
     a, b = _words(e, e.registers(op.a)) if in_registers else e.registers(op.a), e.registers(op.b)
-    outputs = register_types(op.result) if op.accumulator is None else e.registers(op.accumulator)
+    outputs = e.registers(*op.accumulators) or [type for sums in op.sums for type in register_types(sums)]
+    ends = list(accumulate(map(size_of, op.sums), initial=0))
     first_a, first_b = len(outputs), len(outputs) + len(a)
     opcode = (
         f"wgmma.mma_async.sync.aligned.m64n{op.columns.data}k{MMA_DEPTH_BYTES // a_dtype.itemsize}."
-        + ".".join(_types(dtype_of(op.result), a_dtype, b_dtype))
+        + ".".join(_types(dtype_of(op.sums[0]), a_dtype, b_dtype))
     )
     flags = [1, 1] if a_dtype.is_float else []
     if a_dtype.bits == 16:
@@ -84,17 +85,13 @@ def _wgmma(e: Emitter, op: hardware.WgmmaOp) -> None:
     lines = ["wgmma.fence.sync.aligned;"]
     for k, m, n in product(range(depth), range(rows), range(columns)):
         left = registers(first_a + 4 * (m * depth + k), 4) if in_registers else f"${first_a + m * depth + k}"
-        adds = int(k > 0 or op.accumulator is not None)
-        operands = [
-            registers(each * (m * columns + n), each),
-            left,
-            f"${first_b + n * depth + k}",
-            adds,
-            *flags,
-        ]
+        parts = (range(start, stop, (stop - start) // (rows * columns)) for start, stop in pairwise(ends))
+        sums = [f"${part[m * columns + n] + at}" for part in parts for at in range(part.step)]
+        adds = int(k > 0 or bool(op.accumulators))
+        operands = [f"{{{', '.join(sums)}}}", left, f"${first_b + n * depth + k}", adds, *flags]
         lines.append(f"{opcode} {', '.join(map(str, operands))};")
     lines.append("wgmma.commit_group.sync.aligned;")
-    e.define([op.result], e.code.assembly("\n\t".join(lines), [*a, *b], outputs, CONVERGENT))
+    e.define(op.sums, e.code.assembly("\n\t".join(lines), [*a, *b], outputs, CONVERGENT))
 
 
 @emits(hardware.PendOp)

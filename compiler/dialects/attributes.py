@@ -135,6 +135,8 @@ class Settings:
     """Threads along x, y and z. A tile kernel gets them when it is lowered."""
     compact: bool = False
     warps: int | None = None
+    span: int | None = None
+    """The blocks that share a piece, each with so many `warps`."""
     stages: int | None = None
     max_registers: int | None = None
     producer_registers: int = 40

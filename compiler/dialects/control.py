@@ -75,8 +75,12 @@ class KernelOp(IRDLOperation):
 
     @property
     def warps(self) -> int:
-        """Those that run a tile kernel's body, once `plan-mma` has chosen them."""
-        return self.settings.warps or 1
+        """Those that run a tile kernel's body, in all the blocks of a piece, once `choose-warps` has run."""
+        return (self.settings.warps or 1) * self.span
+
+    @property
+    def span(self) -> int:
+        return self.settings.span or 1
 
     def update(self, **changes: Any) -> None:
         self.contract = SettingsAttr(replace(self.settings, **changes))

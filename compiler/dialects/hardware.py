@@ -5,6 +5,7 @@ instruction packs several into a 32-bit register, the lowest comes first.
 """
 
 from collections.abc import Sequence
+from math import prod
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -68,7 +69,7 @@ MMA_DEPTH_BYTES = 32
 TMA_ADDS = (f16, bf16, f32, i32, u32, i64, u64)
 """The dtypes that TMA can add. Signed integers are mapped as unsigned, which wrap alike."""
 _SUMS = VarConstraint("sums", Holding(FragmentType, SCALAR))
-_PENDING_SUMS = VarConstraint("sums", Holding(PendingType, SCALAR))
+_PENDING_SUMS = Holding(PendingType, SCALAR)
 
 
 @irdl_op_definition
@@ -174,22 +175,22 @@ class WgmmaOp(IRDLOperation):
 
     `b` holds u64 descriptors, arranged [n][k]. `a` holds descriptors or else elements, arranged [m][k]; the
     accumulator is arranged [m][n]. Without an accumulator, the first step of k overwrites the result.
-    `transposed` [a, b] marks the MN-major operands.
+    `transposed` [a, b] marks the MN-major operands. Several accumulators share out each instruction's columns.
     """
 
     name = "simt.wgmma"
     a = operand_def(REGISTERS)
     b = operand_def(registers_of(U64))
-    accumulator = opt_operand_def(_PENDING_SUMS)
+    accumulators = var_operand_def(_PENDING_SUMS)
     a_dtype = prop_def(Word)
     b_dtype = prop_def(Word)
     columns = prop_def(Int)
     repeats = prop_def(Ints)
     transposed = prop_def(Ints)
-    result = result_def(_PENDING_SUMS)
+    sums = var_result_def(_PENDING_SUMS)
     traits = WRITES
     assembly_format = (
-        "$a_dtype $a `,` $b_dtype $b (`onto` $accumulator^)? `columns` $columns `repeats` $repeats "
+        "$a_dtype $a `,` $b_dtype $b (`onto` $accumulators^)? `columns` $columns `repeats` $repeats "
         f"`transposed` $transposed {SIGNATURE}"
     )
 
@@ -197,27 +198,33 @@ class WgmmaOp(IRDLOperation):
         self,
         a: SSAValue,
         b: SSAValue,
-        accumulator: SSAValue | None,
+        accumulators: Sequence[SSAValue],
         dtypes: tuple[DType, DType],
-        columns: int,
+        columns: Sequence[int],
         repeats: tuple[int, int, int],
         transposed: tuple[bool, bool],
     ) -> None:
         super().__init__(
-            operands=[a, b, accumulator],
+            operands=[a, b, accumulators],
             properties={
                 "a_dtype": Word(dtypes[0].name),
                 "b_dtype": Word(dtypes[1].name),
-                "columns": Int(columns),
+                "columns": Int(sum(columns)),
                 "repeats": Ints(repeats),
                 "transposed": Ints(tuple(map(int, transposed))),
             },
-            result_types=[pending_type(repeats[0] * repeats[1] * columns // 2, accumulator_dtype(dtypes[0]))],
+            result_types=[
+                [pending_type(prod(repeats[:2]) * each // 2, accumulator_dtype(dtypes[0])) for each in columns]
+            ],
         )
 
     def verify_(self) -> None:
         columns = self.columns.data
         expect(8 <= columns <= 256 and columns % 8 == 0, f"wgmma has 8 to 256 columns, not {columns}")
+        given, types = ([value.type for value in values] for values in (self.accumulators, self.sums))
+        expect(given in ([], types), "each sum has an accumulator of its type, or none has")
+        held = 2 * sum(map(size_of, self.sums)) / prod(self.repeats.data[:2])
+        expect(held == columns, f"the sums hold {held:g} columns, not {columns}")
         for dtype in (self.a_dtype, self.b_dtype):
             expect_word(dtype, ("f16", "bf16", "f32", "f8e4m3", "f8e5m2", "i8", "u8"))
         is_half = DTYPES[self.a_dtype.data].bits == 16
@@ -454,6 +461,7 @@ class CopyAsyncOp(IRDLOperation):
 INSTRUCTIONS = {
     "barrier_arrive": "bar.arrive {0}, {1}",
     "cluster_barrier": "barrier.cluster.arrive.relaxed; barrier.cluster.wait",
+    "cluster_sync": "barrier.cluster.arrive.release; barrier.cluster.wait.acquire",
     "fence_mbarrier_init": "fence.mbarrier_init.release.cluster",
     "fence_async_shared": "fence.proxy.async.shared::cta",
     "fence_async_global": "fence.proxy.async.global",

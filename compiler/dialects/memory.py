@@ -221,6 +221,21 @@ class WriteOp(FlatAccessOp):
         self.verify_groups(self.width.data, self.value)
 
 
+@irdl_op_definition
+class ClusterWriteOp(FlatAccessOp):
+    """A write to a shared array in every block of the cluster. They must all have started."""
+
+    name = "simt.cluster_write"
+    width = prop_def(Int)
+    value = operand_def(REGISTERS)
+    traits = WRITES
+    assembly_format = WriteOp.assembly_format
+
+    def verify_(self) -> None:
+        self.verify_groups(self.width.data, self.value)
+        expect(array_of(self.array).ownership == "shared", "only a shared array lies in every block")
+
+
 def atomic_width(target: Target, kind: str, order: str, dtype: DType) -> int:
     """The most neighbours in global memory that one instruction updates, each of them atomically."""
     whole = VECTOR_BYTES // dtype.itemsize
@@ -277,4 +292,4 @@ class UpdateOp(FlatAccessOp):
             expect(is_allowed, f"{kernel.target.name} has no such atomic on {self.width.data} elements")
 
 
-OPS: list[type[Operation]] = [PickOp, WindowOp, WithinOp, StrideOp, SkewOp, ReadOp, WriteOp, UpdateOp]
+OPS: list[type[Operation]] = [PickOp, WindowOp, WithinOp, StrideOp, SkewOp, ReadOp, WriteOp, ClusterWriteOp, UpdateOp]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+from math import prod
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -134,7 +135,8 @@ class RingOp(IRDLOperation):
 
     With `tma`, each slot has a full and an empty mbarrier, and is empty once `sharers` blocks of a cluster
     have released it. With `cp_async`, the threads copy a tile in the layout `copied_as`, `lead` iterations
-    ahead. If the ring is `private`, each thread reads back just what it copied.
+    ahead. If the ring is `private`, each thread reads back just what it copied. A slot holds only the corner
+    of its shape that is `copied`, if that is given.
     """
 
     name = "tile.allocate_ring"
@@ -145,18 +147,27 @@ class RingOp(IRDLOperation):
     copied_as = opt_prop_def(TileType)
     private = opt_prop_def(UnitAttr)
     lead = opt_prop_def(Int)
+    copied = opt_prop_def(Ints)
     result = result_def(RingType)
     traits = WRITES
     assembly_format = (
         "$engine `slots` $slots `sharers` $sharers (`tf32` $rounds_to_tf32^)? (`private` $private^)? "
-        "(`lead` $lead^)? (`copied_as` $copied_as^)? `:` type($result) attr-dict"
+        "(`lead` $lead^)? (`copied_as` $copied_as^)? (`copied` $copied^)? `:` type($result) attr-dict"
     )
 
-    def __init__(self, engine: str, like: SSAValue, placement: Placement, slots: int = 1) -> None:
+    def __init__(self, engine: str, like: SSAValue | TileType, placement: Placement, slots: int = 1) -> None:
         super().__init__(
             properties={"engine": Word(engine), "slots": Int(slots), "sharers": Int(1)},
             result_types=[RingType(Shaped(shape_of(like), dtype_of(like), placement=placement))],
         )
+
+    @property
+    def copied_shape(self) -> Shape:
+        return self.copied.data if self.copied else shape_of(self.result)
+
+    @property
+    def slot_bytes(self) -> int:
+        return prod(self.copied_shape) * dtype_of(self.result).itemsize
 
     def verify_(self) -> None:
         expect_word(self.engine, ("tma", "cp_async"))

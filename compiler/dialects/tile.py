@@ -395,11 +395,13 @@ class MmaOp(IRDLOperation):
     """Lowering has swapped the operands, so that it gives `accumulator + (a @ b).T`."""
     by_rows = opt_prop_def(UnitAttr)
     """Lowering gives each warp whole rows."""
+    first_column = opt_prop_def(Int)
+    """Lowering has given it a wider buffer for `b`, of which it takes the columns from here on."""
     result = result_def(_ACCUMULATOR)
     traits = PURE
     assembly_format = (
         "$a `,` $b `,` $accumulator (`precision` $precision^)? (`on` $unit^)? (`transposed` $transposed^)? "
-        f"(`by_rows` $by_rows^)? {SIGNATURE}"
+        f"(`by_rows` $by_rows^)? (`from` $first_column^)? {SIGNATURE}"
     )
 
     def __init__(self, a: SSAValue, b: SSAValue, accumulator: SSAValue, precision: str | None = None) -> None:
@@ -413,6 +415,9 @@ class MmaOp(IRDLOperation):
         a, b, c = map(shape_of, self.operands)
         expect(len(a) == len(b) == len(c) and len(c) in (2, 3), "the operands have rank 2, or all rank 3")
         given = c[::-1] if self.transposed else c
+        if self.first_column is not None:
+            expect(self.first_column.data + given[-1] <= b[-1], f"{b} has too few columns for {given}")
+            b = *b[:-1], given[-1]
         expect(
             a[:-1] == given[:-1] and b == (*given[:-2], a[-1], given[-1]), f"{a} @ {b} does not give {given}"
         )

@@ -78,6 +78,7 @@ def settings_of(
         stages=given.stages or options.stages,
         max_registers=options.max_registers,
         order=options.order,
+        span=options.cluster,
     )
 
 

@@ -92,7 +92,7 @@ def wgmma(dtype, swizzle, transposed, from_registers=False):
         # With f8 operands the hardware keeps only 14 bits of a sum, which sim does not model.
         numbers = code.apply("and", code.own(128), 1023) if dtype is f8e5m2 else code.own(128)
         start = code.value(hardware.PendOp(code.cast(numbers, wide)))
-        pending = code.value(hardware.WgmmaOp(a, b, start, (dtype, dtype), 64, (2, 2, 2), transposed))
+        pending = code.value(hardware.WgmmaOp(a, b, [start] if start else [], (dtype, dtype), [64], (2, 2, 2), transposed))
         code.write(code.out, code.value(hardware.WgmmaWaitOp(0, [pending])))
 
     return run(build, 128 * 128, wide, operands(32768, dtype), 128)
@@ -107,7 +107,7 @@ def wide_transposed_wgmma():
         code.instruction("fence_async_shared")
         code.barrier()
         a, b = (code.descriptors(buffer, [start], 5120, 1024, 128) for start in (0, 8192))
-        pending = code.value(hardware.WgmmaOp(a, b, None, (f16, f16), 128, (1, 1, 1), (False, True)))
+        pending = code.value(hardware.WgmmaOp(a, b, [], (f16, f16), [128], (1, 1, 1), (False, True)))
         code.write(code.out, code.value(hardware.WgmmaWaitOp(0, [pending])))
 
     return run(build, 128 * 64, f32, operands(8192, f16), 128)

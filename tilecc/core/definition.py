@@ -132,6 +132,7 @@ class Options:
     min_arch: str | None = None
     max_registers: int | None = None
     order: TileOrder | None = None
+    cluster: int | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -122,7 +122,7 @@ class Slot:
 Schedule = Literal["direct", "linear", "persistent"]
 """How the kernel's grid becomes the hardware's.
 
-direct: as it is (SIMT kernels). linear: as many blocks along x as the grid has in all. persistent: along
+direct: as it is (SIMT kernels). linear: along x, a `cluster` for each block of the grid. persistent: along
 x, any positive multiple of `cluster`; best, as many as the device holds at once, or the grid's total
 rounded up to a multiple of `cluster` if that is less. An empty grid is not launched.
 """

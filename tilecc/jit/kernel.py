@@ -76,11 +76,12 @@ class Kernel(Launcher):
         stages: int | None = None,
         max_registers: int | None = None,
         order: TileOrder | None = None,
+        cluster: int | None = None,
         stream: Any = None,
         device: str | int | None = None,
     ) -> "Kernel":
         """This kernel with other options. `device` is "cuda", "cuda:N", "cpu" or "sim"."""
-        is_plain = tile is warps is stages is max_registers is order is device is None
+        is_plain = tile is warps is stages is max_registers is order is cluster is device is None
         if is_plain and not is_in_dynamo():
             return self if stream is None else self._on_stream(stream)
         given: dict[str, Any] = {
@@ -89,6 +90,7 @@ class Kernel(Launcher):
             "stages": stages,
             "max_registers": max_registers,
             "order": order,
+            "cluster": cluster,
         }
         if is_traced():
             return self._traced().options(**given, stream=stream, device=device)  # type: ignore[no-any-return]

@@ -69,7 +69,7 @@ class Signature:
     @staticmethod
     def of(definition: KernelDefinition, of_items: bool = True) -> "Signature":
         code = definition.function.__code__
-        for option in ("warps", "stages"):
+        for option in ("warps", "stages", "cluster"):
             count = getattr(definition.options, option)
             if count is not None and (type(count) is not int or count < 1):
                 message = f"`{option}` of `{definition.name}` must be a positive int, not {count!r}"

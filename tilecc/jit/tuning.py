@@ -30,8 +30,8 @@ from tilecc.runtime.tracing import traced_by
 Key = Sequence[str] | Callable[[dict[str, Any]], Hashable] | None
 Scratch = Mapping[str, Callable[[dict[str, Any]], Any]]
 
-_OPTIONS = ("tile", "warps", "stages", "max_registers", "order")
-_NEWER_OPTIONS = {"max_registers", "order"}
+_OPTIONS = ("tile", "warps", "stages", "max_registers", "order", "cluster")
+_NEWER_OPTIONS = {"max_registers", "order", "cluster"}
 """A `Const` of such a name wins, as configs could set it before they had the option."""
 _TUNED: Any = object()
 """The default of a `Const` that the configs set."""

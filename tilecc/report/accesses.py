@@ -50,7 +50,7 @@ def _in_bulk(array: SSAValue, kind: str, means: str) -> _Move:
 def _by_threads(op: memory.FlatAccessOp) -> _Move | None:
     is_global, value = (
         array_of(op.array).is_global,
-        op.value if isinstance(op, memory.WriteOp) else op.results[0],
+        op.results[0] if op.results else op.operands[0],
     )
     if isinstance(op, memory.UpdateOp):
         kind = op.kind.data

@@ -27,8 +27,8 @@ def _instruction(op: hardware.InstructionOp, program: Program) -> None:
     kind, constants = op.kind.data, op.constants.data
     if kind == "barrier_arrive":
         barriers.named_barrier(op, program, constants[0], constants[1], waits=False)
-    elif kind == "cluster_barrier":
-        barriers.cluster_barrier(op, program)
+    elif kind in ("cluster_barrier", "cluster_sync"):
+        barriers.cluster_barrier(op, program, is_relaxed=kind == "cluster_barrier")
     elif kind in ("grow_registers", "shrink_registers"):
         meet(op, program, WARP_GROUP)
     elif kind not in _WITHOUT_EFFECT:

@@ -66,6 +66,8 @@ class Machine(Batch):
         """Named barriers, cluster barriers and mbarriers, by kind and place."""
         self.released = np.zeros(self.size, bool)
         """Lanes whose named or cluster barrier has completed."""
+        self.has_met_cluster = np.zeros(self.size, bool)
+        """Lanes that have passed a cluster barrier, and so know that its blocks have started."""
         self.fenced: dict[int, Values] = {}
         """Each lane's clock at its last fence."""
         self.observed: dict[tuple[int, int], tuple[Any, Values]] = {}

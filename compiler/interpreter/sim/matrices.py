@@ -153,13 +153,15 @@ def _pending(values: Values, issued_at: int) -> Values:
 
 
 def _wgmma(op: hardware.WgmmaOp, program: Program) -> None:
-    (m, _, k), is_described = op.repeats.data, dtype_of(op.a) is u64
-    zeros = np.zeros((1, size_of(op.result)), dtype_of(op.result).numpy)
+    (m, n, k), is_described, sizes = op.repeats.data, dtype_of(op.a) is u64, [*map(size_of, op.sums)]
+    ends = np.cumsum(sizes)[:-1] // (m * n)
 
-    def wgmma(machine: Machine, lanes: Lanes, a: Values, b: Values, accumulator: Values | None) -> Values:
+    def wgmma(machine: Machine, lanes: Lanes, a: Values, b: Values, *accumulators: Values) -> list[Values]:
         a, b = (np.broadcast_to(registers(x), (machine.size, x[0].size)) for x in (a, b))
-        result = np.empty((machine.size, zeros.shape[1]), zeros.dtype)
-        result[:] = zeros if accumulator is None else accumulator["values"]
+        result = np.zeros((machine.size, sum(sizes)), dtype_of(op.sums[0]).numpy)
+        parts = np.split(result.reshape(machine.size, m * n, -1), ends, axis=2)
+        for part, accumulator in zip(parts, accumulators, strict=False):
+            part[...] = accumulator["values"].reshape(-1, *part.shape[1:])
         for group in _whole(machine, lanes, WARP_GROUP):
             if is_described:
                 left = _shared_matrix(machine, op, 0, group, a[group]).reshape(m, 4, 16, -1).swapaxes(0, 1)
@@ -168,10 +170,10 @@ def _wgmma(op: hardware.WgmmaOp, program: Program) -> None:
             products = multiply(left.reshape(64 * m, -1), _shared_matrix(machine, op, 1, group, b[group]).T)
             result[group[0] : group[-1] + 1] += _accumulators(products.reshape(4, 16 * m, -1))
         machine.groups["wgmma"].commit(lanes.numbers, machine.now)
-        return _pending(result, machine.now)
+        return [_pending(part.reshape(machine.size, -1), machine.now) for part in parts]
 
     meet(op, program, WARP_GROUP)
-    program.perform(op, wgmma, op.a, op.b, op.accumulator)
+    program.perform(op, wgmma, op.a, op.b, *op.accumulators)
 
 
 def _pend(op: hardware.PendOp, program: Program) -> None:

@@ -64,7 +64,7 @@ def _hardware_grid(settings: Settings, grid: tuple[int, ...]) -> tuple[int, ...]
     if settings.schedule == "direct":
         return grid
     if settings.schedule == "linear":
-        return (prod(grid),)
+        return (prod(grid) * settings.cluster,)
     return (min(-(-prod(grid) // (2 * settings.cluster)), _RESIDENT_CLUSTERS) * settings.cluster,)
 
 

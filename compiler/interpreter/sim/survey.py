@@ -57,5 +57,5 @@ class Survey:
 
     @staticmethod
     def _access_size(op: Any) -> int:
-        value = op.value if isinstance(op, memory.WriteOp) else op.result
+        value = op.results[0] if op.results else op.value
         return dtype_of(value).itemsize * int(op.width.data)

@@ -30,7 +30,7 @@ from tilecc.compiler.analysis.boxes import BoxOp
 from tilecc.compiler.analysis.dataflow import holds, used_in
 from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT
 from tilecc.compiler.analysis.layouts import result_layout, slice_names, slice_start
-from tilecc.compiler.analysis.mma_layouts import Product
+from tilecc.compiler.analysis.mma_layouts import Product, is_joined, with_joined
 from tilecc.compiler.analysis.roles import Roles
 from tilecc.compiler.dialects import hardware, simt, staging, tc, tile
 from tilecc.compiler.dialects.layout import (
@@ -87,7 +87,9 @@ class LowerTiles(TilePass):
         new = Block(arg_types=old.arg_types)
         for argument, copy in zip(old.args, new.args, strict=True):
             copy.name_hint = argument.name_hint
-        _Lowering(kernel, ThreadBuilder(new, team, holds(kernel, hardware.WgmmaWaitOp))).block(old, new)
+        builder = ThreadBuilder(new, team, holds(kernel, hardware.WgmmaWaitOp))
+        builder.has_stmatrix &= kernel.span == 1  # It cannot reach another block.
+        _Lowering(kernel, builder).block(old, new)
         kernel.body.erase_block(old, safe_erase=False)
         kernel.body.add_block(new)
         blocks = kernel.settings.min_blocks or (1 if team.has_producer else None)
@@ -332,17 +334,22 @@ class _Lowering:
         self.buffers[op.result] = replace(self.buffer(op.input), placement=placement_of(op.result))
 
     @lower.register
-    def _mma(self, op: tile.MmaOp) -> SSAValue:
+    def _mma(self, op: tile.MmaOp) -> SSAValue | None:
+        if is_joined(op):
+            return None
         builder, product = self.builder, Product.of(op, self.builder.warps)
         a, b = (self.held(value) if is_tile(value) else self.buffer(value) for value in (op.a, op.b))
         if product.unit == "mma_sync":
             return products.mma_sync(builder, product, a, b, self.held(op.accumulator))
         assert isinstance(b, Buffer)
         if product.unit == "wgmma":
+            joined = with_joined(op)
             # An accumulator that is still a plain tile is zero.
-            return products.wgmma(
-                builder, product, a, b, None if is_tile(op.accumulator) else self.values[op.accumulator]
-            )
+            starts = [] if is_tile(op.accumulator) else [self.values[each.accumulator] for each in joined]
+            parts, first = [Product.of(each, builder.warps) for each in joined], op.first_column
+            sums = products.wgmma(builder, parts, a, b, starts, shape_of(op.b), first.data if first else 0)
+            self.values |= zip((each.result for each in joined), sums, strict=True)
+            return None
         assert isinstance(a, Buffer)
         return products.fma(builder, product, a, b, self.values[op.accumulator])
 

@@ -1,11 +1,11 @@
 """A product as `wgmma`, as `mma.sync` or as FMAs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.ir import SSAValue
 
-from tilecc.compiler.analysis.mma_layouts import Product
+from tilecc.compiler.analysis.mma_layouts import WGMMA_COLUMNS, Product
 from tilecc.compiler.analysis.operands import descriptor
 from tilecc.compiler.dialects import hardware
 from tilecc.compiler.dialects.layout import Layout, Placement, Shape, axis_bases, combinations, log2
@@ -14,7 +14,6 @@ from tilecc.compiler.passes.lower_tiles.shared_memory import Shared, read
 from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder
 from tilecc.core.dtypes import DType, f32, u32, u64
 
-WGMMA_COLUMNS = 256
 UNROLLED_FMAS = 1024
 DESCRIPTOR_ADDRESS_MASK = 0x3FFFF
 
@@ -135,17 +134,27 @@ def _descriptors(
 
 
 def wgmma(
-    builder: ThreadBuilder, product: Product, a: Held | Buffer, b: Buffer, accumulator: SSAValue | None
-) -> SSAValue:
+    builder: ThreadBuilder,
+    parts: Sequence[Product],
+    a: Held | Buffer,
+    b: Buffer,
+    accumulators: Sequence[SSAValue],
+    b_shape: Shape,
+    first_column: int,
+) -> Sequence[SSAValue]:
+    """The parts take neighbouring columns of `b`, from the first that is given."""
+    product = parts[0]
     rows, columns = product.repeats(-2), product.repeats(-1)
     within = min(len(columns), log2(WGMMA_COLUMNS // 8))
-    right, right_transposed = _descriptors(builder, product, b, product.b_shape, 1, columns[within:])
+    b = replace(b, start=builder.apply("add", b.start or builder.word(0), b.placement.plain(first_column)))
+    right, right_transposed = _descriptors(builder, product, b, b_shape, 1, columns[within:])
     if isinstance(a, Held):
         left, left_transposed, dtype = builder.registers(a, product.a.registers), False, dtype_of(a.fragment)
     else:
         (left, left_transposed), dtype = _descriptors(builder, product, a, product.a_shape, 0, rows), a.dtype
     repeats = 1 << len(rows), 1 << len(columns) - within, product.depth >> product.step_bits
+    widths = [8 << min(len(part.repeats(-1)), within) for part in parts]
     transposed = left_transposed, right_transposed
-    return builder.value(
-        hardware.WgmmaOp(left, right, accumulator, (dtype, b.dtype), 8 << within, repeats, transposed)
-    )
+    return builder.insert(
+        hardware.WgmmaOp(left, right, accumulators, (dtype, b.dtype), widths, repeats, transposed)
+    ).sums

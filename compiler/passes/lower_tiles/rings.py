@@ -1,7 +1,8 @@
 """Rings of shared-memory slots, and the copy engines that fill them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from math import prod
 
 from xdsl.ir import SSAValue
 
@@ -10,10 +11,9 @@ from tilecc.compiler.analysis.boxes import extent_divides
 from tilecc.compiler.analysis.copies import tma_copies
 from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, buffer_bytes, cycles
 from tilecc.compiler.dialects import hardware, memory, simt, staging
-from tilecc.compiler.dialects.layout import WARP_SIZE, Shape, combinations, coordinate
+from tilecc.compiler.dialects.layout import WARP_SIZE, Shape, combinations, coordinate, renaming
 from tilecc.compiler.dialects.types import (
     array_of,
-    bytes_of,
     dtype_of,
     layout_of,
     placement_of,
@@ -26,6 +26,7 @@ from tilecc.compiler.passes.lower_tiles.products import Buffer
 from tilecc.compiler.passes.lower_tiles.shared_memory import thread_offsets
 from tilecc.compiler.passes.lower_tiles.tensor_maps import MappedBox
 from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder
+from tilecc.compiler.passes.tiles.parts import boxes, sizes
 from tilecc.core.dtypes import DType, bool_, i32
 from tilecc.core.limits import VECTOR_BYTES
 
@@ -69,7 +70,7 @@ def shifted(builder: ThreadBuilder, origin: Sequence[SSAValue], shape: Shape, in
 class Ring:
     def __init__(self, builder: ThreadBuilder, op: staging.RingOp) -> None:
         self.builder, self.slots, self.shape = builder, op.slots.data, shape_of(op.result)
-        self.size = bytes_of(op.result)
+        self.size = op.slot_bytes
         self.stride = buffer_bytes(self.size)
         space = builder.scratch("ring", self.slots * self.stride, BUFFER_ALIGNMENT)
         self.buffer = Buffer(space, placement_of(op.result), dtype_of(op.result))
@@ -133,6 +134,7 @@ class TmaRing(Ring):
     def __init__(self, builder: ThreadBuilder, op: staging.RingOp) -> None:
         super().__init__(builder, op)
         self.sharers, self.rounds = op.sharers.data, op.rounds_to_tf32 is not None
+        self._parts = boxes(op.copied_shape, prefers_equal=False)
         self.barriers = builder.scratch("mbarriers", 2 * self.slots * MBARRIER_BYTES, MBARRIER_BYTES)
         self.released, self.held = _Cursor(builder, "released", self.slots), _Counter(builder, "held")
         self.together = _Counter(builder, "together")
@@ -160,39 +162,53 @@ class TmaRing(Ring):
         mask: SSAValue | None,
         stops: Mapping[int, SSAValue],
     ) -> None:
-        builder, apply, placement = self.builder, self.builder.apply, self.buffer.placement
-        copies = tma_copies(self.shape, placement, self.sharers)
-        box = MappedBox(builder, array, indices, self.shape, stops, copies)
-        if mask is not None:
-            box.hide_unless(mask)
-        origin, tensor_map = box.origin, box.describe(placement.swizzle, self.rounds)
+        builder, apply = self.builder, self.builder.apply
+        loads = [self._load(part, array, indices, mask, stops) for part in self._parts]
         slot, phase = self.filled.take()
         full, start = self._mbarrier(slot, empty=False), apply("mul", slot, self.stride)
         # The first time round, waiting for the phase before the first passes at once.
         builder.insert(hardware.MbarrierOp("wait", self._mbarrier(slot, empty=True), apply("xor", phase, 1)))
         builder.insert(hardware.MbarrierOp("arrive_expect", full, builder.word(self.size)))
 
-        def load(
-            origin: list[SSAValue], start: SSAValue, repeats: Sequence[int], multicast: int | None = None
-        ) -> None:
-            for index in combinations(repeats):
-                at = box.coordinates(shifted(builder, origin, self.shape, index))
-                destination = self.buffer.memory, apply("add", start, placement.plain(index))
-                builder.insert(hardware.TmaLoadOp(tensor_map, at, destination, full, multicast))
-
-        def load_half() -> None:
-            *repeats, half = copies.repeats
-            rank = apply("and", builder.cast(builder.position("block"), i32), 1)
-            ours = [
-                apply("add", at, apply("mul", rank, coordinate(self.shape, a, half)))
-                for a, at in enumerate(origin)
-            ]
-            load(
-                ours, apply("add", start, apply("mul", rank, placement.plain(half))), repeats, multicast=0b11
-            )
+        def issue(is_shared: bool) -> None:
+            for load in loads:
+                load(start, full, is_shared)
 
         together = apply("ne", self.together.get() if self.sharers > 1 else builder.word(0), 0)
-        builder.branch(together, load_half, lambda: load(origin, start, copies.repeats))
+        builder.branch(together, lambda: issue(True), lambda: issue(False))
+
+    def _load(
+        self,
+        part: tuple[range, ...],
+        array: SSAValue,
+        indices: Sequence[SSAValue],
+        mask: SSAValue | None,
+        stops: Mapping[int, SSAValue],
+    ) -> Callable[[SSAValue, tuple[SSAValue, SSAValue], bool], None]:
+        """What copies this part of a slot. If the slot is shared, it copies half, for both blocks."""
+        builder, apply, shape, whole = self.builder, self.builder.apply, sizes(part), self.buffer.placement
+        placement = whole.renamed(renaming(self.shape, shape))
+        corner = whole.plain(sum(at.start * prod(self.shape[axis + 1 :]) for axis, at in enumerate(part)))
+        copies = tma_copies(shape, placement, self.sharers)
+        first = [apply("add", index, at.start) for index, at in zip(indices, part, strict=True)]
+        box = MappedBox(builder, array, first, shape, stops, copies)
+        if mask is not None:
+            box.hide_unless(mask)
+        tensor_map = box.describe(placement.swizzle, self.rounds)
+
+        def load(start: SSAValue, full: tuple[SSAValue, SSAValue], is_shared: bool) -> None:
+            origin, repeats = box.origin, copies.repeats
+            if is_shared:
+                rank, half = apply("and", builder.cast(builder.position("block"), i32), 1), repeats[-1]
+                steps = (apply("mul", rank, coordinate(shape, axis, half)) for axis in range(len(shape)))
+                origin = [apply("add", *pair) for pair in zip(origin, steps, strict=True)]
+                start, repeats = apply("add", start, apply("mul", rank, placement.plain(half))), repeats[:-1]
+            for index in combinations(repeats):
+                at = box.coordinates(shifted(builder, origin, shape, index))
+                destination = self.buffer.memory, apply("add", start, corner + placement.plain(index))
+                builder.insert(hardware.TmaLoadOp(tensor_map, at, destination, full, 0b11 if is_shared else None))
+
+        return load
 
     def acquire(self) -> SSAValue:
         builder, (slot, phase) = self.builder, self.acquired.take()

@@ -1,6 +1,6 @@
 """Hands loads to a copy engine: each becomes a fetch into a ring of shared memory, and a read from there.
 
-1. Only a `Tensor` is fetched, as nothing writes it, and only in aligned runs of 16 bytes.
+1. Only a `Tensor` is fetched, as nothing writes it, and only in aligned runs of 16 bytes, by one block.
 2. TMA takes a box that it can clip as the mask does (`analysis/clipping.py`), in a kernel with `wgmma`, if a
    producer warp can tell where and whether it is loaded.
 3. `cp.async` takes a box or a gather whose mask is constant over each run, in a `for` that runs every
@@ -162,6 +162,8 @@ def _engine(kernel: tc.KernelOp, load: Load, clipping: Clipping | None) -> str |
     run = VECTOR_BYTES // array.dtype.itemsize
     if not is_tensor_load(load):
         why: str | None = "only a `Tensor` can be read ahead, as nothing writes it"
+    elif kernel.span > 1:
+        why = "its piece spans a cluster"
     elif vector_width(load) < run:
         why = "its rows are not known to be contiguous and 16-byte aligned"
     elif mask_width(load) < run:

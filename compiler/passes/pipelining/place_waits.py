@@ -7,17 +7,19 @@
 3. A TMA slot is released after its last reader, behind a proxy fence if that read it into registers.
 4. `cp.async` copies are waited for before their acquire. Unless each thread reads only its own, a barrier
    follows, which also frees the slot that is filled next, and `wgmma` needs a proxy fence before that.
+5. Products that one instruction can compute are brought together, unless a result is used between them. They
+   then start and finish as one.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from tilecc.compiler.analysis.dataflow import defined_in, find, holds, may_exit, used_in
 from tilecc.compiler.analysis.footprint import last_reader, readers
-from tilecc.compiler.analysis.mma_layouts import is_wgmma
+from tilecc.compiler.analysis.mma_layouts import continues, is_joined, is_wgmma, with_joined
 from tilecc.compiler.analysis.operands import Origin
 from tilecc.compiler.dialects import hardware, simt, staging, tc, tile
 from tilecc.compiler.dialects.builder import Builder
@@ -147,20 +149,35 @@ def _wait(
         value.replace_uses_with_if(finished, lambda use: use.operation is not wait)
 
 
+def _bring_together(block: Block) -> None:
+    for op in [op for op in reversed(block.ops) if isinstance(op, tile.MmaOp) and op.first_column is not None]:
+        between = list(takewhile(lambda other: not continues(op, other), _preceding(op)))  # noqa: B023
+        earlier = (between[-1] if between else op).prev_op
+        if earlier and not any(may_exit(each) or earlier.results[0] in used_in(each) for each in between):
+            block.insert_op_before(block.detach_op(earlier), op)
+
+
+def _instructions(flight: Sequence[tile.MmaOp]) -> int:
+    return sum(not is_joined(product) for product in flight)
+
+
 def _place_waits(block: Block) -> None:
+    _bring_together(block)
     flight: list[tile.MmaOp] = []
-    for op in list(block.ops):
+    for op in [op for op in block.ops if not is_joined(op)]:
         if op is block.last_op and flight and _carry_over(block, flight):
             return
-        if count := _due_before(op, flight):
+        issued = with_joined(op) if isinstance(op, tile.MmaOp) and is_wgmma(op) else []
+        if count := max(_due_before(each, flight) for each in issued or [op]):
+            count += len(with_joined(flight[count - 1])) - 1
             done, flight = flight[:count], flight[count:]
             results = [product.result for product in done if not _is_chained(product, [*done, *flight])]
-            _wait(Builder.before(op), len(flight), results, _buffers(done))
-        if isinstance(op, tile.MmaOp) and is_wgmma(op):
-            if is_tile(op.accumulator) and constant_of(op.accumulator) != 0:
-                op.operands[2] = _pend(Builder.before(op), op.accumulator)
-            _make_pending(op.result)
-            flight.append(op)
+            _wait(Builder.before(op), _instructions(flight), results, _buffers(done))
+        for product in issued:
+            if is_tile(product.accumulator) and constant_of(product.accumulator) != 0:
+                product.operands[2] = _pend(Builder.before(op), product.accumulator)
+            _make_pending(product.result)
+        flight += issued
 
 
 def _due_before(op: Operation, flight: Sequence[tile.MmaOp]) -> int:
@@ -251,7 +268,7 @@ def _carry_over(block: Block, flight: list[tile.MmaOp]) -> bool:
         Rewriter.erase_op(pend)
         loop.operands[3 + slot] = _pend(Builder.before(loop), loop.inits[slot])
     inner, outer = Builder(block, block.last_op), Builder.after(loop)
-    _wait(inner, len(flight), [], [])
+    _wait(inner, _instructions(flight), [], [])
     lasting = [buffer for buffer in _buffers(flight) if not defined_in(buffer, loop)]
     copied = [ring for ring in rings if staging.ring_of(ring).engine.data == "cp_async"]
     _wait(outer, 0, [_make_pending(loop.outputs[slot]) for slot in slots], lasting + copied)

@@ -15,7 +15,6 @@ from tilecc.compiler.analysis.pressure import fits_registers
 from tilecc.compiler.dialects import staging, tc, tile
 from tilecc.compiler.dialects.attributes import Int
 from tilecc.compiler.dialects.locations import span_of
-from tilecc.compiler.dialects.types import bytes_of
 from tilecc.compiler.passes.base import TilePass
 from tilecc.core.errors import reject
 
@@ -32,7 +31,7 @@ class SizeRings(TilePass):
 
     def run(self, kernel: tc.KernelOp) -> None:
         _share_rings(kernel)
-        sizes = {ring: buffer_bytes(bytes_of(ring.result)) for ring in rings(kernel)}
+        sizes = {ring: buffer_bytes(ring.slot_bytes) for ring in rings(kernel)}
         if not sizes:
             return
         cycling = [ring for ring in sizes if cycles(ring)] or list(sizes)
@@ -81,7 +80,7 @@ def _useful_slots(kernel: tc.KernelOp, cycling: list[staging.RingOp]) -> int:
 def _share_rings(kernel: tc.KernelOp) -> None:
     times = {op: time for time, op in enumerate(kernel.walk())}
     fetches = [op for op in find(kernel, staging.FetchOp) if staging.ring_of(op.ring).engine.data == "tma"]
-    is_short = 2 * sum(bytes_of(fetch.result) for fetch in fetches) > kernel.target.shared_bytes
+    is_short = 2 * sum(staging.ring_of(op.ring).slot_bytes for op in fetches) > kernel.target.shared_bytes
     latest: dict[staging.RingOp, staging.FetchOp] = {}
 
     def can_follow(earlier: staging.FetchOp, fetch: staging.FetchOp) -> bool:

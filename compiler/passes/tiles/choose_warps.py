@@ -1,7 +1,10 @@
 """Gives a tile kernel its warps, unless it names them: enough for its loads, and to hold its live tiles.
 
-1. A kernel is refused if its warps are no power of two up to 32.
+A tile that is too large for one block is spread over the warps of a cluster.
+
+1. A kernel is refused if its warps are no power of two up to 32, or its blocks none up to 8.
 2. It is refused if a thread's share of a tile is too large.
+3. A piece spans blocks only if the target has clusters and the kernel has no product.
 """
 
 from math import prod
@@ -19,12 +22,15 @@ from tilecc.compiler.dialects.attributes import Int
 from tilecc.compiler.dialects.layout import WARP_SIZE, log2
 from tilecc.compiler.dialects.locations import span_of
 from tilecc.compiler.dialects.types import dtype_of, is_tile, shape_of, size_of
-from tilecc.compiler.passes.base import TilePass
+from tilecc.compiler.passes.base import TilePass, note_slow_path
 from tilecc.core.errors import reject
 from tilecc.core.language.common import next_power_of_2
 from tilecc.core.limits import VECTOR_BYTES
 
 WARP_COUNTS = (1, 2, 4, 8, 16, 32)
+SPANS = (1, 2, 4, 8)
+SPANNING_WARPS = 16
+MOST_ELEMENTS_IN_A_BLOCK = 1 << 16
 LOADED_BYTES_PER_THREAD = 32
 MOST_ELEMENTS_PER_THREAD = 64
 MOST_ACCUMULATORS_PER_THREAD = 128
@@ -42,15 +48,29 @@ class ChooseWarps(TilePass):
     name = "choose-warps"
 
     def run(self, kernel: tc.KernelOp) -> None:
-        warps = kernel.settings.warps or max(_for_throughput(kernel), _for_registers(kernel))
+        span = _span(kernel)
+        chosen = SPANNING_WARPS if span > 1 else max(_for_throughput(kernel), _for_registers(kernel))
+        warps = kernel.settings.warps or chosen
         if warps not in WARP_COUNTS:
             raise reject("E0801", f"`warps` must be one of {WARP_COUNTS}, not {warps}", span_of(kernel))
-        if (share := _largest_tile(kernel) // (warps * WARP_SIZE)) > THREAD_ELEMENT_LIMIT:
+        if (share := _largest_tile(kernel) // (span * warps * WARP_SIZE)) > THREAD_ELEMENT_LIMIT:
             message = (
                 f"each thread would hold {share} elements of one tile; the limit is {THREAD_ELEMENT_LIMIT}"
             )
             raise reject("E0801", message, span_of(kernel), help="use more warps or a smaller tile")
-        kernel.update(warps=warps)
+        kernel.update(warps=warps, span=span if span > 1 else None)
+
+
+def _span(kernel: tc.KernelOp) -> int:
+    largest = max([_largest_tile(kernel), *(_whole_size(op) for op in find(kernel, tc.AccessOp))])
+    span = kernel.settings.span or (SPANS[-1] if largest > MOST_ELEMENTS_IN_A_BLOCK else 1)
+    if span not in SPANS:
+        raise reject("E0801", f"`cluster` must be one of {SPANS}, not {span}", span_of(kernel))
+    if span > 1 and (not kernel.target.has_clusters or holds(kernel, tile.MmaOp)):
+        why = "it has a product" if kernel.target.has_clusters else "the target has no clusters"
+        note_slow_path(kernel, "each piece stays in one block", why)
+        return 1
+    return span
 
 
 def _largest_tile(kernel: tc.KernelOp) -> int:

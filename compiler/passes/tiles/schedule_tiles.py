@@ -24,7 +24,6 @@ from tilecc.compiler.analysis.grid_plan import Fetches, plan_grid
 from tilecc.compiler.dialects import memory, staging, tc, tile
 from tilecc.compiler.dialects.attributes import Int
 from tilecc.compiler.dialects.builder import Builder
-from tilecc.compiler.dialects.types import bytes_of
 from tilecc.compiler.passes.base import TilePass
 from tilecc.core.dtypes import bool_, i64, u32
 from tilecc.core.limits import COMPACT_LIMIT
@@ -120,7 +119,7 @@ class _Scheduler:
             for tile_number in (number, apply("xor", number, 1))
         )
         for ring in self.lasting:
-            if cycles(ring) and bytes_of(ring.result) >= 2 * BUFFER_ALIGNMENT:
+            if cycles(ring) and ring.slot_bytes >= 2 * BUFFER_ALIGNMENT:
                 ring.sharers = Int(2)
                 same = builder.all_of(*(apply("eq", ours[a], theirs[a]) for a in sorted(self.followed[ring])))
                 builder.insert(staging.ShareOp(ring.result, same or builder.constant(True, bool_)))

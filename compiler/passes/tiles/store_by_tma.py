@@ -7,7 +7,7 @@
 4. each element has one holder, and each warp's lanes lie in one chunk with rows of over 16 bytes;
 5. the box's rows are contiguous and aligned;
 6. the rings leave room for the warps' buffers;
-7. the target has TMA;
+7. the target has TMA, and a piece lies in one block;
 8. the axes along which the box may start before the array are recorded, as TMA refuses such a box.
 """
 
@@ -32,7 +32,6 @@ from tilecc.compiler.dialects.hardware import TMA_ADDS
 from tilecc.compiler.dialects.layout import Layout, axis_bases
 from tilecc.compiler.dialects.types import (
     array_of,
-    bytes_of,
     dtype_of,
     is_tile,
     layout_of,
@@ -51,7 +50,7 @@ class StoreByTma(TilePass):
     name = "store-by-tma"
 
     def run(self, kernel: tc.KernelOp) -> None:
-        if not kernel.target.has_tma:
+        if not kernel.target.has_tma or kernel.span > 1:
             return
         # Without asynchronous work to overlap, a plain store does not repay its tensor map.
         is_asynchronous = rings(kernel, "tma") or any(map(is_wgmma, kernel.walk()))
@@ -140,7 +139,7 @@ class _Candidate:
 
 
 def _has_room(kernel: tc.KernelOp) -> bool:
-    needed = sum(bytes_of(ring.result) * (2 if cycles(ring) else 1) for ring in rings(kernel))
+    needed = sum(ring.slot_bytes * (2 if cycles(ring) else 1) for ring in rings(kernel))
     return holds(kernel, staging.BulkStoreOp) or room_for_rings(kernel) >= needed + bulk_store_bytes(kernel)
 
 
