@@ -22,11 +22,12 @@ from tilecc import kernels
 HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parent / "examples" / "llm"))
 from config import PRESETS, parse_config  # noqa: E402
-from engine import Engine  # noqa: E402
+from engine import BatchEngine, Engine  # noqa: E402
 from weights import read_random  # noqa: E402
 
 PROMPT, NEW_TOKENS, RUNS = list(range(1000, 1128)), 256, 5
-BANDWIDTH_SHARE, SPARE_BYTES = 0.75, 1e9
+BANDWIDTH_SHARE, SPARE_BYTES = 0.85, 1e9
+SHORT_PREFILL_RATE, LONG_PROMPT, PRODUCT_SHARE, SEQUENCES, BATCH_GAIN = 15_000, 4096, 0.7, 32, 20
 
 
 def add_bandwidth():
@@ -48,6 +49,38 @@ def rates(engine):
     return len(PROMPT) / (times[0] - began), (NEW_TOKENS - 1) / (times[-1] - times[0])
 
 
+def product_rate():
+    """Of the 4096³ product, in operations a second."""
+    a, b, c = torch.randn(3, 4096, 4096, device="cuda", dtype=torch.bfloat16)
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(201)]
+    for event in events:
+        kernels.matmul(a, b.T, out=c)
+        event.record()
+    return 2 * 4096**3 / statistics.median(map(torch.cuda.Event.elapsed_time, events, events[1:])) * 1e3
+
+
+def long_prefill_rate(config):
+    """In operations a second: the layers' products, and causal attention."""
+    engine, seconds = Engine(config, read_random, LONG_PROMPT + 1), []
+    for _ in range(RUNS + 1):
+        began = time.perf_counter()
+        next(engine.generate(range(LONG_PROMPT)))
+        seconds.append(time.perf_counter() - began)
+    weights = sum(x.size for layer in engine.model.weights.layers for x in layer if x is not None)
+    attention = config.layers * config.heads * config.head_width * LONG_PROMPT
+    return 2 * LONG_PROMPT * (weights + attention) / statistics.median(seconds[1:])
+
+
+def batch_rate(config):
+    """Tokens a second of decode, over all sequences. Their prompts' lengths lie round the lone one's."""
+    prompts = [list(range(n, n + len(PROMPT) + 2 * n - SEQUENCES + 1)) for n in range(SEQUENCES)]
+    engine, found = BatchEngine(config, read_random, [len(each) + NEW_TOKENS for each in prompts]), []
+    for _ in range(3):
+        times = [time.perf_counter() for _ in engine.generate_all(prompts)]
+        found.append(SEQUENCES * (NEW_TOKENS - 1) / (times[-1] - times[0]))
+    return statistics.median(found)
+
+
 def peak_memory(engine):
     """The most in use on the whole GPU during a generation, the CUDA context included."""
     with ThreadPoolExecutor(1) as pool:
@@ -65,7 +98,7 @@ def foreign_kernels(engine):
     ours = {
         value.definition.name
         for name, module in list(sys.modules.items())
-        if name == "engine" or name.startswith("tilecc.kernels.")
+        if name in ("engine", "model", "tilecc.jit.check_kernels") or name.startswith("tilecc.kernels.")
         for value in vars(module).values()
         if isinstance(value, tc.Kernel)
     }
@@ -106,7 +139,18 @@ def main(peers, layers):
     )
     print(f"(median of {RUNS}, from {min(decodes):.1f} to {max(decodes):.1f})")
     foreign = foreign_kernels(engine)
+    prefill, long, product, batch = (
+        statistics.median(prefills),
+        long_prefill_rate(config),
+        product_rate(),
+        batch_rate(config),
+    )
     verdicts = {
+        f"a short prompt is read at {prefill:.0f} tokens/s": prefill >= SHORT_PREFILL_RATE,
+        f"a long one at {long / 1e12:.0f} TFLOP/s, {long / product:.1%} of the product's": long
+        >= PRODUCT_SHARE * product,
+        f"{SEQUENCES} sequences decode {batch:.0f} tokens/s, {batch / decode:.1f} times one": batch
+        >= BATCH_GAIN * decode,
         f"weights stream at {share:.1%} of add's {bandwidth / 1e12:.2f} TB/s": share >= BANDWIDTH_SHARE,
         f"peak memory is {memory / 1e9:.2f} GB, of {allowed / 1e9:.2f} GB allowed": memory <= allowed,
         f"kernels that tilecc did not compile: {', '.join(foreign) or 'none'}": not foreign,

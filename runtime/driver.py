@@ -40,6 +40,8 @@ class GpuProperties:
     memory_bytes: int
     has_pools: bool = True
     """Stream-ordered allocation, which some virtual GPUs and Windows drivers lack."""
+    cycles_per_second: int = 1_980_000_000
+    bytes_per_second: int = 3_350_000_000_000
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,9 @@ class Driver:
             attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
             self._call("cuDeviceTotalMem", ordinal),
             bool(attribute("MEMORY_POOLS_SUPPORTED")),
+            1000 * attribute("CLOCK_RATE"),
+            # Memory moves data on both edges of its clock.
+            2 * 1000 * attribute("MEMORY_CLOCK_RATE") * attribute("GLOBAL_MEMORY_BUS_WIDTH") // 8,
         )
 
     def primary_context(self, ordinal: int) -> Any:

@@ -10,6 +10,11 @@ import numpy as np
 _DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 float64"
 
 
+class Storage(SimpleNamespace):
+    def data_ptr(self):
+        return self.pointer
+
+
 class Tensor:
     """A vector of f32."""
 
@@ -67,7 +72,7 @@ def make_torch(driver):
         data = np.float32(values).tobytes()
         pointer = driver.allocate_unpooled(len(data))
         ctypes.memmove(pointer, data, len(data))
-        storage = SimpleNamespace(pointer=pointer, version=0, streams=set(), resizable=lambda: owned)
+        storage = Storage(pointer=pointer, version=0, streams=set(), resizable=lambda: owned)
         storage.nbytes = lambda: len(data)
         return Tensor(storage, len(values))
 

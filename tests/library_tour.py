@@ -39,6 +39,19 @@ def visit_library():
     )
 
 
+def visit_serving():
+    starts, ids = tc.array(np.int32([0, 130, 130, 300])), tc.array(np.arange(300)[::-1].copy())
+    q, keys, caches, x = normal(300, 4, 96), normal(300, 2, 96), normal(2, 19, 16, 2, 96), normal(150, 256)
+    kernels.ragged_attention(q, keys, keys, starts, causal=True, window=100, softcap=5.0, return_lse=True)
+    kernels.append_to_cache(*caches, keys, keys, ids)
+    kernels.paged_attention(q[:1], *caches, ids[None, -19:], starts[-1:])
+    kernels.grouped_matmul(x, normal(3, 256, 200), starts, ids, normal(300))
+    kernels.matmul_4bit(x[:9], *kernels.quantize_4bit(x))
+    kernels.matmul(normal(3, 3000), normal(3000, 70))
+    kernels.cross_entropy_with_gradient(long := normal(2, 50257), starts[:2])
+    kernels.sample(long, top_k=5, top_p=0.9)
+
+
 def visit_examples():
     for example in sorted((Path(__file__).parent.parent / "examples").glob("*.py")):
         if "import torch" not in example.read_text():
@@ -47,6 +60,7 @@ def visit_examples():
 
 if __name__ == "__main__":
     visit_library()
+    visit_serving()
     visit_examples()
     tc.synchronize()
     print("toured")

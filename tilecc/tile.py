@@ -47,6 +47,12 @@ def kernel(
     `cluster` is how many blocks share a piece that is too large for one.
     """
     options = Options(
-        tile=tile, warps=warps, stages=stages, grid_rank=grid_rank, max_registers=max_registers, order=order, cluster=cluster
+        tile=tile,
+        warps=warps,
+        stages=stages,
+        grid_rank=grid_rank,
+        max_registers=max_registers,
+        order=order,
+        cluster=cluster,
     )
     return decorator("tile", options, function)

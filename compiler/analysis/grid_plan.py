@@ -4,7 +4,7 @@
 - Order: bands of rows where one fetch follows the grid's rows and another its columns, so that the tiles in
   flight share what L2 holds. Mirrored where a persistent kernel's loops grow along the fastest axis: a block
   takes a tile and its mirror image together, which evens out the work. Otherwise rows.
-- Clusters: of two persistent blocks, which load a box that both need only once.
+- Clusters: of two persistent blocks, which load a box that both need only once, unless `cluster=` is given.
 """
 
 from collections.abc import Iterable
@@ -105,7 +105,8 @@ def plan_grid(kernel: tc.KernelOp, fetches: Fetches) -> GridPlan:
         return GridPlan(False, "rows", 1)
     if len(fetches.axes) < (1 if order == "mirrored" else 2):
         order = "rows"
-    could_share = kernel.target.has_clusters and is_persistent and has_tma_rings and fetches.exact_band()
+    may_cluster = kernel.target.has_clusters and settings.span is None
+    could_share = may_cluster and is_persistent and has_tma_rings and fetches.exact_band()
     return GridPlan(is_persistent, order, 2 if could_share and _may_pair(kernel, fetches, order) else 1)
 
 

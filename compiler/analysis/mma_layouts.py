@@ -41,7 +41,11 @@ def is_joined(op: Operation) -> bool:
 
 
 def with_joined(op: tile.MmaOp) -> list[tile.MmaOp]:
-    return [op, *with_joined(op.next_op)] if isinstance(op.next_op, tile.MmaOp) and is_joined(op.next_op) else [op]
+    return (
+        [op, *with_joined(op.next_op)]
+        if isinstance(op.next_op, tile.MmaOp) and is_joined(op.next_op)
+        else [op]
+    )
 
 
 def _padded(bases: list[int], count: int) -> list[int]:

@@ -98,15 +98,13 @@ def _load(
 
 
 @emits(memory.WriteOp)
-@emits(memory.ClusterWriteOp)
-def _write(e: Emitter, op: memory.WriteOp | memory.ClusterWriteOp) -> None:
-    store = _store if isinstance(op, memory.WriteOp) else _store_in_cluster
+def _write(e: Emitter, op: memory.WriteOp) -> None:
     dtype, width = stored_dtype(dtype_of(op.value)), op.width.data
     group, elements = _Group(dtype, width), to_memory(e, op.value, 1)
     for index, (place, mask) in enumerate(_places(e, op, dtype)):
         if mask.constant != 0:
             words = pack(e.code, elements[index * width : (index + 1) * width], dtype)
-            store(e, op.array, place, group, mask, words)
+            _store(e, op.array, place, group, mask, words)
 
 
 def _store(
@@ -127,13 +125,17 @@ def _store(
     code.statement(f"store {whole}, {masked_pointer(e, array, place, mask)}, align {group.bytes}")
 
 
-def _store_in_cluster(
-    e: Emitter, array: SSAValue, place: Address, group: _Group, mask: Value, words: list[Value]
-) -> None:
-    source = registers(2, len(words)) if words[1:] else "$2"
-    stores = (
-        f"mapa.shared::cluster.u32 remote, $0, {rank}; "
-        f"@$1 st.shared::cluster.{group.ptx} [remote+{place.displacement}], {source};"
-        for rank in range(e.kernel.settings.cluster)
-    )
-    e.code.assembly("{ .reg .b32 remote;\n\t" + "\n\t".join(stores) + " }", [place.base, mask, *words])
+@emits(memory.SendOp)
+def _send(e: Emitter, op: memory.SendOp) -> None:
+    group, elements = _Group(dtype_of(op.value), op.width.data), e.elements(op.value, 1)
+    source = registers(3, group.width) if group.width > 1 else "$3"
+    for index, (place, mask) in enumerate(_places(e, op, group.dtype)):
+        sends = "".join(
+            f"\n\tmapa.shared::cluster.u32 to, $0, {rank}; mapa.shared::cluster.u32 counted, $1, {rank}; @$2 st.async."
+            f"weak.shared::cluster.mbarrier::complete_tx::bytes.{group.ptx} [to+{place.displacement}], {source}, [counted];"
+            for rank in range(e.kernel.settings.cluster)
+        )
+        words = pack(e.code, elements[index * group.width : (index + 1) * group.width], group.dtype)
+        e.code.assembly(
+            f"{{ .reg .b32 to, counted;{sends} }}", [place.base, e.pointers[op.barrier], mask, *words]
+        )

@@ -101,7 +101,9 @@ def _pair(code: Code, low: _Byte, high: _Byte, to: DType) -> Value:
     if to is f16 and low.word is high.word and masks == 0x00FF00FF:
         selector = 0x5050 + low.position + (high.position << 8)
         return unbiased(_permute(code, low.word, integer(I32, powers), selector), power)
-    word = _permute(code, low.word, high.word, 0x11 * low.position + 0x1100 * (4 + high.position))
+    word = low.word
+    if (word, low.position, high.position) != (high.word, 0, 2):
+        word = _permute(code, word, high.word, 0x11 * low.position + 0x1100 * (4 + high.position))
     if max(low.mask, high.mask) < power:
         return unbiased(_masked(code, word, masks, powers), power)
     # A bf16 has room for seven bits. The eighth chooses between taking 256 and 128 away.

@@ -64,6 +64,7 @@ from tilecc.core.dtypes import DTYPES, DType, bf16, bool_, f16, f32, i32, i64, u
 from tilecc.core.manifest import TensorMap
 from tilecc.core.tensor_maps import EXTRA_DIMENSIONS
 
+MBARRIER_BYTES = 8
 MMA_DEPTH_BYTES = 32
 """One MMA instruction covers this much of k. f32 operands are read as tf32: their low 13 bits are ignored."""
 TMA_ADDS = (f16, bf16, f32, i32, u32, i64, u64)
@@ -214,7 +215,10 @@ class WgmmaOp(IRDLOperation):
                 "transposed": Ints(tuple(map(int, transposed))),
             },
             result_types=[
-                [pending_type(prod(repeats[:2]) * each // 2, accumulator_dtype(dtypes[0])) for each in columns]
+                [
+                    pending_type(prod(repeats[:2]) * each // 2, accumulator_dtype(dtypes[0]))
+                    for each in columns
+                ]
             ],
         )
 
@@ -254,11 +258,13 @@ class WgmmaWaitOp(IRDLOperation):
     outstanding = prop_def(Int)
     values = var_operand_def(PendingType)
     buffers = var_operand_def(SHARED_ARRAY | Holding(BufferType, SCALAR) | Holding(RingType, SCALAR))
+    pinned = opt_prop_def(UnitAttr)
+    """The assembler may not move it above the arithmetic before it."""
     outputs = var_result_def(VALUE)
     irdl_options = SEGMENTS
     traits = WRITES
     assembly_format = (
-        f"$outstanding {typed('values', 'for')} {typed('buffers', 'buffers')} "
+        f"$outstanding (`pinned` $pinned^)? {typed('values', 'for')} {typed('buffers', 'buffers')} "
         "(`->` type($outputs)^)? attr-dict"
     )
 

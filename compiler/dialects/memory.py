@@ -222,18 +222,33 @@ class WriteOp(FlatAccessOp):
 
 
 @irdl_op_definition
-class ClusterWriteOp(FlatAccessOp):
-    """A write to a shared array in every block of the cluster. They must all have started."""
+class SendOp(FlatAccessOp):
+    """`st.async` to a shared array in every block of the cluster. In each, its bytes count towards the
+    mbarrier at the start of `barrier`."""
 
-    name = "simt.cluster_write"
+    name = "simt.send"
     width = prop_def(Int)
     value = operand_def(REGISTERS)
+    barrier = operand_def(ArrayType)
     traits = WRITES
-    assembly_format = WriteOp.assembly_format
+    assembly_format = f"{_GROUPS} `width` $width `=` $value `:` type($value) {_MASK} `on` $barrier `:` type($barrier) attr-dict"
+
+    def __init__(
+        self,
+        array: SSAValue,
+        offsets: SSAValue,
+        value: SSAValue,
+        width: int,
+        mask: SSAValue | None,
+        barrier: SSAValue,
+    ) -> None:
+        super().__init__(operands=[value, barrier, array, offsets, mask], properties={"width": Int(width)})
 
     def verify_(self) -> None:
         self.verify_groups(self.width.data, self.value)
-        expect(array_of(self.array).ownership == "shared", "only a shared array lies in every block")
+        expect(dtype_of(self.value).bits >= 32, f"whole words are sent, not {dtype_of(self.value)}")
+        is_shared = array_of(self.array).ownership == array_of(self.barrier).ownership == "shared"
+        expect(is_shared, "only a shared array lies in every block")
 
 
 def atomic_width(target: Target, kind: str, order: str, dtype: DType) -> int:
@@ -292,4 +307,4 @@ class UpdateOp(FlatAccessOp):
             expect(is_allowed, f"{kernel.target.name} has no such atomic on {self.width.data} elements")
 
 
-OPS: list[type[Operation]] = [PickOp, WindowOp, WithinOp, StrideOp, SkewOp, ReadOp, WriteOp, ClusterWriteOp, UpdateOp]
+OPS: list[type[Operation]] = [PickOp, WindowOp, WithinOp, StrideOp, SkewOp, ReadOp, WriteOp, SendOp, UpdateOp]

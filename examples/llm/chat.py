@@ -1,6 +1,7 @@
 """Text to tokens and back."""
 
 import json
+from copy import copy
 from typing import Any
 
 from checkpoint import Checkpoint, failing_as
@@ -52,6 +53,12 @@ class Chat:
                     self.stop_tokens.update(map(int, ends if isinstance(ends, list) else [ends]))
         self._unshown: list[int] = []
         self._shown: list[int] = []
+
+    def another(self) -> "Chat":
+        """One that shows a text of its own."""
+        chat = copy(self)
+        chat._shown, chat._unshown = [], []
+        return chat
 
     def encode(self, prompt: str, raw: bool = False) -> list[int]:
         """The prompt as a user's turn of a chat; or as it is, if `raw` or if the model has no template."""

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from config import Config
 
@@ -13,16 +14,14 @@ Reader = Callable[[str, tc.Array], None]
 """Fills an array with the tensor of that name."""
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(NamedTuple):
     attention_norm: tc.Array
     qkv: tc.Array
-    q_norm: tc.Array | None
-    k_norm: tc.Array | None
+    qk_norm: tc.Array | None
+    """A row for each query head, and then for each key head."""
     output: tc.Array
     mlp_norm: tc.Array
-    gate: tc.Array
-    up: tc.Array
+    gate_and_up: tc.Array
     down: tc.Array
 
 
@@ -52,15 +51,22 @@ def load_weights(config: Config, read: Reader) -> Weights:
         qkv = tc.empty(((config.heads + 2 * config.kv_heads) * width, hidden), bf16)
         for letter, part in zip("qkv", split_qkv(config, qkv), strict=True):
             read(f"{layer}.self_attn.{letter}_proj.weight", part)
+        gate_and_up = tc.empty((2, config.mlp, hidden), bf16)
+        for name, part in zip(("gate", "up"), gate_and_up, strict=True):
+            read(f"{layer}.mlp.{name}_proj.weight", part)
+        qk_norm = tc.empty((config.heads + config.kv_heads, width), bf16) if config.has_qk_norm else None
+        if qk_norm is not None:
+            for letter, rows in zip("qk", (qk_norm[: config.heads], qk_norm[config.heads :]), strict=True):
+                rows.copy_from(
+                    load(f"{layer}.self_attn.{letter}_norm", width).numpy()[None].repeat(len(rows), 0)
+                )
         return Layer(
             attention_norm=load(f"{layer}.input_layernorm", hidden),
             qkv=qkv,
-            q_norm=load(f"{layer}.self_attn.q_norm", width) if config.has_qk_norm else None,
-            k_norm=load(f"{layer}.self_attn.k_norm", width) if config.has_qk_norm else None,
+            qk_norm=qk_norm,
             output=load(f"{layer}.self_attn.o_proj", hidden, config.heads * width),
             mlp_norm=load(f"{layer}.post_attention_layernorm", hidden),
-            gate=load(f"{layer}.mlp.gate_proj", config.mlp, hidden),
-            up=load(f"{layer}.mlp.up_proj", config.mlp, hidden),
+            gate_and_up=gate_and_up.reshape(-1, hidden),
             down=load(f"{layer}.mlp.down_proj", hidden, config.mlp),
         )
 

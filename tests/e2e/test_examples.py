@@ -15,7 +15,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 NEEDS_TORCH = {"autograd"}
 # These may only fall.
 CHECKS = {"block_sums": 1, "compaction": 1, "spmv": 4}
-NAMES = sorted(path.stem for path in EXAMPLES.glob("*.py"))
+NAMES = sorted(path.stem for path in EXAMPLES.glob("*.py") if path.stem != "train")
 
 
 def load(name, **options):

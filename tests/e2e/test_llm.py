@@ -39,6 +39,23 @@ def test_logits_match_numpy(device, tmp_path, monkeypatch, settings, shards):
     assert relative_error(logits, expected).max() < 0.03
 
 
+def test_a_batch_gives_each_prompt_what_it_gets_alone(device, tmp_path, monkeypatch):
+    if device == "sim":
+        pytest.skip("the kernels are those of the library's tests")
+    monkeypatch.setattr(engine, "PREFILL_CHUNK", 12)
+    tensors = reference.random_tensors(QWEN3)
+    reference.save_checkpoint(tmp_path, QWEN3, tensors, shards=1)
+    prompts = [np.random.default_rng(n).integers(0, 50, n).tolist() for n in (3, 8, 15)]
+    running = engine.BatchEngine(parse_config(QWEN3), Checkpoint(str(tmp_path)).read, [5, 11, 19])
+    new = [[], [], []]
+    for number, token in running.generate_all(prompts):
+        new[number].append(token)
+    assert list(map(len, new)) == [2, 3, 4]
+    for prompt, tokens in zip(prompts, new, strict=True):
+        alone = reference.logits(QWEN3, tensors, prompt + tokens[:-1])[len(prompt) - 1 :]
+        assert (alone.max(1) - alone[np.arange(len(tokens)), tokens]).max() < 0.05
+
+
 def test_weight_bytes():
     for settings in (QWEN3, LLAMA):
         tensors = reference.random_tensors(settings).values()
@@ -89,6 +106,12 @@ def test_sampling_follows_the_seed(folder):
     texts = [generate(folder, "w7", "-n", 4, "-t", 50, "--seed", seed).stdout for seed in (1, 2, 1)]
     assert texts[0] == texts[2] != texts[1]
     assert len(set(texts[0].split())) > 1
+
+
+def test_several_prompts_print_what_each_prints_alone(folder):
+    options = "-n", 2, "-t", 2, "--top-k", 9, "--top-p", 0.9
+    alone = [generate(folder, prompt, *options).stdout for prompt in ("w7 w8", "w9")]
+    assert generate(folder, "w7 w8", "w9", *options).stdout == "\n".join(alone)
 
 
 def test_random_weights(folder, monkeypatch):

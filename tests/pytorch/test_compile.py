@@ -137,6 +137,28 @@ def test_functions_for_serving(where):
     assert_close(*results)
 
 
+def paged(w, caches, ids):
+    q, k, v = kernels.matmul_4bit(w[:2], *kernels.quantize_4bit(w, 16)).view(3, 2, 1, 8)
+    kernels.append_to_cache(*caches, k, v, ids * 4)
+    out, lse = kernels.paged_attention(q, *caches, ids[:, None], ids + 1, return_lse=True)
+    f8, ones = w.to(torch.float8_e4m3fn), torch.ones(24, 1, device=w.device)
+    logits = kernels.scaled_matmul(f8, f8.T, ones, ones[:1])[:2]
+    drawn = kernels.sample(logits, top_k=3, top_p=0.9)
+    return (
+        out,
+        lse,
+        caches,
+        drawn,
+        kernels.pack_4bit(ids[None]),
+        kernels.cross_entropy_with_gradient(logits, ids),
+    )
+
+
+def test_functions_with_several_results_or_none(where):
+    arguments = torch.randn(24, 32).half(), torch.randn(2, 2, 4, 1, 8).half(), torch.tensor([1, 0])
+    assert_close(*(each(*(x.to(where, copy=True) for x in arguments)) for each in (paged, whole(paged))))
+
+
 @pytest.mark.skipif(not shutil.which("g++"), reason="Inductor needs a C++ compiler")
 def test_a_model_trains_under_inductor(where):
     model = Model().to(where)

@@ -92,7 +92,9 @@ def wgmma(dtype, swizzle, transposed, from_registers=False):
         # With f8 operands the hardware keeps only 14 bits of a sum, which sim does not model.
         numbers = code.apply("and", code.own(128), 1023) if dtype is f8e5m2 else code.own(128)
         start = code.value(hardware.PendOp(code.cast(numbers, wide)))
-        pending = code.value(hardware.WgmmaOp(a, b, [start] if start else [], (dtype, dtype), [64], (2, 2, 2), transposed))
+        pending = code.value(
+            hardware.WgmmaOp(a, b, [start] if start else [], (dtype, dtype), [64], (2, 2, 2), transposed)
+        )
         code.write(code.out, code.value(hardware.WgmmaWaitOp(0, [pending])))
 
     return run(build, 128 * 128, wide, operands(32768, dtype), 128)

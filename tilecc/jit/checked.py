@@ -30,10 +30,10 @@ class Checked:
     def _at(cls, source: ArrayRecord, place: Place, subject: str) -> Self:
         """Checks an array for a launch there. `subject` names it in an error."""
         checked = object.__new__(cls)
-        checked._check(source, place, subject)
+        checked._check(source, place, subject, is_implicit=True)
         return checked
 
-    def _check(self, source: ArrayRecord, place: Place, subject: str) -> None:
+    def _check(self, source: ArrayRecord, place: Place, subject: str, is_implicit: bool) -> None:
         raise NotImplementedError
 
     def _with_record(self, record: ArrayRecord) -> Self:
@@ -101,8 +101,11 @@ def with_checks(
 ) -> tuple[Any, ...]:
     """Enqueues a check of each such array where the launch will run, and puts its copy in its place."""
     place, replaced = staging.place_with_stream(signature.name, records, device, stream), list(values)
+    copies: dict[tuple[int, Guarantee], Checked] = {}
     for at, parameter in unchecked(signature, values).items():
         assert parameter.guarantee is not None
         subject = f"`{parameter.name}` of `{signature.name}`"
-        replaced[at] = KINDS[parameter.guarantee]._at(describe(values[at], subject), place, subject)
+        if (key := (id(values[at]), parameter.guarantee)) not in copies:
+            copies[key] = KINDS[parameter.guarantee]._at(describe(values[at], subject), place, subject)
+        replaced[at] = copies[key]
     return tuple(replaced)

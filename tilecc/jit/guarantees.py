@@ -15,11 +15,13 @@ from tilecc.jit.kernel import Kernel
 from tilecc.runtime import staging, transfers
 from tilecc.runtime.arrays import Array
 from tilecc.runtime.coercion import as_element
+from tilecc.runtime.creation import asarray, empty_like
 from tilecc.runtime.interop import describe
 from tilecc.runtime.memory import fill_at_once
 from tilecc.runtime.records import ArrayRecord, Layout, Private
 from tilecc.runtime.staging import Place
 from tilecc.runtime.streams import is_capturing_here
+from tilecc.runtime.tracing import tracing
 from tilecc.runtime.work import open_recording
 
 _OFFSETS_PER_THREAD = 2
@@ -37,12 +39,12 @@ class Offsets(Checked, language.Offsets):  # type: ignore[override]
     guarantee = "offsets"
 
     def __init__(self, x: Any, *, device: str | None = None, stream: Any = None) -> None:
-        self._check(*_given(x, "tc.Offsets", device, stream))
+        self._check(*_given(x, "tc.Offsets", device, stream), is_implicit=False)
 
-    def _check(self, source: ArrayRecord, place: Place, subject: str) -> None:
+    def _check(self, source: ArrayRecord, place: Place, subject: str, is_implicit: bool) -> None:
         if len(shape := source.layout.shape) != 1:
             raise ContractError(f"{subject} must have rank 1, not shape {shape}")
-        check, threads = _Check(source, place, subject, valid=0), check_kernels.OFFSETS_THREADS
+        check, threads = _Check(source, place, subject, 0, is_implicit), check_kernels.OFFSETS_THREADS
         blocks = min(cdiv(max(shape[0], 1), threads * _OFFSETS_PER_THREAD), threads)
         check.kernel(check_kernels.check_offsets)[blocks](check.copy, check.vector(blocks, i32), check.source)
         self._tilecc_record = check.result
@@ -63,10 +65,16 @@ class Distinct(Checked, language.Distinct):  # type: ignore[override]
     ) -> None:
         if below is not None and not (hasattr(below, "__index__") and operator.index(below) >= 0):
             raise ContractError(f"`below` of tc.Distinct must be an int of 0 or more, not {below!r}")
-        self._check(*_given(x, "tc.Distinct", device, stream), below)
+        self._check(*_given(x, "tc.Distinct", device, stream), is_implicit=False, below=below)
 
-    def _check(self, source: ArrayRecord, place: Place, subject: str, below: int | None = None) -> None:
-        check, count, most = _Check(source, place, subject, valid=-1), source.layout.size, i64.limits[1]
+    def _check(
+        self, source: ArrayRecord, place: Place, subject: str, is_implicit: bool, below: int | None = None
+    ) -> None:
+        check, count, most = (
+            _Check(source, place, subject, -1, is_implicit),
+            source.layout.size,
+            i64.limits[1],
+        )
         if count:
             table = check.vector(next_power_of_2(max(2 * count, min(8 * count, _ROOMY_TABLE))))
             greatest = most if below is None else min(operator.index(below) - 1, most)
@@ -83,16 +91,26 @@ def _given(x: Any, maker: str, device: str | None, stream: Any) -> tuple[ArrayRe
 class _Check:
     """The arrays and kernels of one check. `valid` is a value that the whole copy may hold."""
 
-    def __init__(self, source: ArrayRecord, place: Place, subject: str, valid: int) -> None:
+    def __init__(
+        self, source: ArrayRecord, place: Place, subject: str, valid: int, is_implicit: bool
+    ) -> None:
         self._place, (shape, _, self._dtype) = place, source.layout
         if self._dtype not in INDEX_DTYPES:
             raise ContractError(f"{subject} must have dtype i32 or i64, not {self._dtype}")
-        self.source, self.copy = Array(source), self.vector(source.layout.size)
+        self.source = Array(source)
+        self._is_planned = (
+            is_implicit and tracing.get() is not None and place.gpu is not None and source.gpu is not None
+        )
+        """Its arrays are then a planned function's, which nobody else gets to see."""
+        self.copy = self.vector(source.layout.size)
         if source.gpu is None and (place.gpu is not None or source.framework != "tilecc"):
             # A launch on it would wait.
             self.source = self.vector(source.layout.size).reshape(shape)
             self.source.copy_from(Array(source))
         copy = describe(self.copy)
+        if self._is_planned:
+            self.result = replace(describe(self.copy.reshape(shape)), readonly=True)
+            return
         self.result = replace(describe(self.copy.reshape(shape)), owner=Private(copy.owner), readonly=True)
         # A graph checks only when it is replayed, and the copy may be used before.
         if place.gpu is not None and is_capturing_here(place.gpu, place.stream):
@@ -101,6 +119,8 @@ class _Check:
             transfers.filling(copy, as_element(valid, self._dtype)).run()
 
     def vector(self, length: int, dtype: DType | None = None) -> Array:
+        if self._is_planned:
+            return asarray(empty_like(self.source, length, dtype))
         layout = Layout.row_major((length,), dtype or self._dtype)
         return Array(transfers.allocate(layout, self._place.gpu, stream=self._place.stream))
 
@@ -110,4 +130,6 @@ class _Check:
             return kernel.options(device=device)
         wanted = kernel.signature.name, self._dtype, self.source.ndim
         built = filter(None, (PREBUILT.get((*wanted, target)) for target in gpu.targets))
-        return next(built, kernel).options(device=f"cuda:{gpu.ordinal}", stream=stream)
+        return next(built, kernel).options(
+            device=f"cuda:{gpu.ordinal}", stream=None if self._is_planned else stream
+        )

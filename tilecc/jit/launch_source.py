@@ -57,8 +57,7 @@ if is_clear := is_clear and {} and not (script.has_gradients and is_grad_enabled
     made, addresses = script.allocate(current, chosen)
 """
 _ENQUEUE = """\
-{sizes} = script.sizes
-on, adopted = packed.stream, packed.adopted
+on, {adopted} = packed.stream, packed.adopted
 if is_clear and {are_ready}:
 {attempt}"""
 _KERNEL = """\
@@ -151,7 +150,7 @@ class Source:
     def _enqueue(self, result: str) -> str:
         written = f"script.written_tensors({_tuple(self._each('{x}'))})"
         return _ENQUEUE.format(
-            sizes=_tuple(self._each("(itemsize{n}, reach{n})", TENSOR)),
+            adopted=_tuple(self._each("(storage{n}, start{n}, needed{n})")),
             are_ready=_all(self._each("is_ready", BORROWED) + self._each("is_ready", TENSOR)),
             attempt=indent(self._attempt("packed.enqueue", written, result), " " * 4),
         )
@@ -197,7 +196,7 @@ class Source:
     def define_repeat(self, namespace: dict[str, Any], conditions: Sequence[str]) -> None:
         """Adds `repeat`, which calls `enqueue` while the arguments stay as they are and these hold."""
         same = []
-        for n, text in enumerate([*_SETTINGS, "current_stream()", "entered()"]):
+        for n, text in enumerate(["current_stream()", "entered()"]):
             namespace[f"pinned{n}"] = eval(text, namespace)
             same.append(f"{text} == pinned{n}")
         source = _REPEAT.format(

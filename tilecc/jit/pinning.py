@@ -23,7 +23,7 @@ def pinned(script: Script, values: tuple[Any, ...], stream: Any, afresh: Repeat)
     packed = Packed()
     script.pack(packed, arrays, [each.pointer for each in records], scalars, script.current_stream(), chosen)
     tensors = {n: arrays[n] for n, reader in enumerate(readers) if reader is TENSOR}
-    if BORROWED in readers or not all(map(packed.adopt, tensors, tensors.values())):
+    if BORROWED in readers or not all(map(partial(script.adopt, packed), tensors, tensors.values())):
         return afresh
     namespace = shared_names(script)
     namespace.update(script=script, packed=packed, enqueue=packed.enqueue, on=packed.stream, afresh=afresh)

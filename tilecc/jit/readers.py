@@ -25,8 +25,8 @@ TENSOR = Reader(
     "{x}.data_ptr()",
     (),
     # A storage can shrink and get its old address again, so its size is asked for at every launch.
-    "{x}.storage_offset() * itemsize{n} + reach{n} <= {x}.untyped_storage().nbytes()"
-    " and (adopted[{n}]() is {x} or packed.adopt({n}, {x}))",
+    "((storage := storage{n}()) is not None and storage.data_ptr() == start{n}"
+    " and storage.nbytes() >= needed{n} or script.adopt(packed, {n}, {x}))",
 )
 OWN = Reader(
     "(record{n} := {x}._tilecc_record).pointer",

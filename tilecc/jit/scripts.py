@@ -42,16 +42,9 @@ class Packed:
         self.ready: list[Ready]
         self.handle: Launch
         self.torch_stream: Any
-        self.adopted: list[Callable[[], Any]]
-        """Weak references to the tensors that PyTorch's allocator has been told are used on its stream."""
-
-    def adopt(self, number: int, tensor: Any) -> bool:
-        """Has PyTorch's allocator keep the tensor's memory until the stream is done with it, if it can."""
-        if not tensor.untyped_storage().resizable():
-            return False
-        pytorch().record_stream((tensor,), self.torch_stream)
-        self.adopted[number] = weakref.ref(tensor)
-        return True
+        self.adopted: list[tuple[Callable[[], Any], int, int]]
+        """For each tensor that PyTorch's allocator has been told is used on its stream: a weak reference to
+        its storage, where that starts, and how many bytes of it the tensor needs."""
 
 
 class Script:
@@ -76,7 +69,8 @@ class Script:
         tensors = [values[n] for n in self._tensors]
         self.guard: Callable[..., bool] = pytorch().guard(*tensors) if tensors else lambda: True
         layouts = [describe(tensor).layout for tensor in tensors]
-        self.sizes = [(layout.dtype.itemsize, reach_of(layout)) for layout in layouts]
+        sizes = ((layout.dtype.itemsize, reach_of(layout)) for layout in layouts)
+        self._sizes = dict(zip(self._tensors, sizes, strict=True))
         """Of each tensor, in bytes: an element, and the storage that it needs past its offset."""
         self.has_gradients = BORROWED in readers or any(tensor.requires_grad for tensor in tensors)
         self.has_own_arrays = OWN in readers
@@ -105,13 +99,13 @@ class Script:
             )
             for step, operands in self.steps
         ]
-        packed.adopted = [_nothing] * len(arrays)
+        packed.adopted = [(_nothing, 0, 0)] * len(arrays)
         packed.torch_stream = pytorch().current_stream(gpu.ordinal, current) if self._tensors else None
         enqueue = self._in_turn(packed.ready)
         # A view adds its offset even to a null pointer.
         has_memory = all(
             addresses[n] not in (0, arrays[n].storage_offset() * itemsize)
-            for n, (itemsize, _) in zip(self._tensors, self.sizes, strict=True)
+            for n, (itemsize, _) in self._sizes.items()
         )
         if not has_memory or PER_THREAD_STREAM in (stream, current):
             packed.enqueue = _declined
@@ -122,6 +116,17 @@ class Script:
         elif isinstance(asked, BorrowedStream) and not self.has_own_arrays:
             packed.enqueue = partial(_beside, gpu, current, stream, enqueue)
         packed.stream = stream
+
+    def adopt(self, packed: Packed, number: int, tensor: Any) -> bool:
+        """Has PyTorch's allocator keep the tensor's memory until the stream is done with it, if it can."""
+        storage, (itemsize, reach) = tensor.untyped_storage(), self._sizes[number]
+        if (
+            needed := tensor.storage_offset() * itemsize + reach
+        ) > storage.nbytes() or not storage.resizable():
+            return False
+        pytorch().record_stream((tensor,), packed.torch_stream)
+        packed.adopted[number] = weakref.ref(storage), storage.data_ptr(), needed
+        return True
 
     def _in_turn(self, steps: Sequence[Ready]) -> Enqueue:
         if len(steps) == 1:

@@ -6,8 +6,6 @@ from typing import Any
 
 import tilecc as tc
 
-ROW_LIMIT = 16384
-"""The longest row that one block holds whole."""
 PIECE_ELEMENTS = 2048
 
 

@@ -8,7 +8,7 @@ from tilecc import Partition, Tensor, tile
 from tilecc.kernels.arguments import batches, broadcast, can_flatten, common_shape, expect, result
 from tilecc.kernels.dispatch import torch_operator
 
-T, B, M, N = tc.symbols("T B M N")
+S, T, B, M, N = tc.symbols("S T B M N")
 PIECE_BYTES = 4096
 
 
@@ -21,6 +21,11 @@ def over_elements(kernel: tc.Kernel, arrays: Sequence[tc.Array], *rest: Any) -> 
     width = min(tc.next_power_of_2(arrays[0].shape[-1]), size)
     for views in batches(1, *arrays):
         kernel.options(tile=(size // width, width))(*views, *rest)
+
+
+@tile.kernel
+def copy_pieces(out: Partition[S, ...], x: Tensor[T, ...]) -> None:
+    out.store(x.load_like(out).astype(out.dtype))
 
 
 @tile.kernel

@@ -1,85 +1,218 @@
-"""Attention that keeps a running softmax, and so never forms the matrix of scores."""
+"""Attention that keeps a running softmax, and so never forms the matrix of scores.
+
+A ragged batch is one long batch entry, whose rows `starts` cuts into sequences.
+"""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import tilecc as tc
-from tilecc import Const, Partition, Tensor, f32, tile
+from tilecc import Const, DisjointSlice, Offsets, Tensor, f32, tile
+from tilecc.kernels import key_spans, ragged
 from tilecc.kernels.arguments import expect, result
 from tilecc.kernels.dispatch import torch_operator
+from tilecc.kernels.scoring import Scoring, head_tile, log_sum_exp, no_keys, scoring_for
 
-T, B, H, G, M, N, D = tc.symbols("T B H G M N D")
-WIDEST_HEAD = 256
-
-
-def _scale_for(peak: Any, scale: Any) -> Any:
-    """A score's product is fused and its peak's is rounded, which leaves a factor common to the row. Past
-    2^27 that factor could overflow, so a power of two stands in for the scale and nothing is rounded. Scores
-    that large are at least 8 apart, so all but the greatest weigh next to nothing either way."""
-    power_of_two = tc.bitcast(tc.bitcast(scale, tc.u32) + 0x7FFFFF & 0x7F800000, f32)
-    return tc.where(abs(peak) < 2.0**27 / scale, scale, power_of_two)
+T, I, J, B, H, G, M, N, D, S = tc.symbols("T I J B H G M N D S")  # noqa: E741
 
 
-@tile.kernel(tile=(1, 1, 128, None))
+def place_of_block(x: Any, starts: Any, size: int) -> tuple[Any, Any, Any]:
+    """The sequence, the head and the tile of the rows of `x` that this block takes."""
+    tc.require(tile.grid_dim.y == x.shape[1] and tile.grid_dim.z == len(x))
+    if starts is None:
+        return tile.block_idx.z, tile.block_idx.y, tile.block_idx.x
+    tc.require(len(starts) > 1 and len(x) == 1)
+    sequence, index = ragged.locate(starts, x.shape[2], tile.block_idx.x, size)
+    return sequence, tile.block_idx.y, index
+
+
+def grid_for(x: tc.Array, starts: Any, size: int) -> tuple[int, int, int]:
+    tiles = tc.cdiv(x.shape[2], size) if starts is None else ragged.tile_count(starts, x.shape[2], size)
+    return tiles, x.shape[1], len(x)
+
+
+def rows_of(x: Any, starts: Any, sequence: Any, head: Any) -> Any:
+    return x[sequence, head] if starts is None else x[0, head, starts[sequence] : starts[sequence + 1]]
+
+
+@tile.kernel(grid_rank=3)
 def attend(
-    out: Partition[T, B, H, M, D],
+    out: DisjointSlice[T, B, H, M, D],
+    lse: DisjointSlice[f32, B, H, M] | None,
+    peaks: DisjointSlice[f32, B, H, M] | None,
+    log_totals: DisjointSlice[f32, B, H, M] | None,
     q: Tensor[T, B, H, M, D],
     k: Tensor[T, B, G, N, D],
     v: Tensor[T, B, G, N, D],
-    scale: float,
-    causal: Const[bool],
-    BN: Const[int] = 128,
+    starts: Offsets[I, S] | None,
+    key_starts: Offsets[J, S] | None,
+    scoring: Scoring,
+    BM: Const[int],
+    BN: Const[int],
+    width: Const[int],
 ) -> None:
     tc.require(k.shape[1] > 0)
-    batch, head, i, _ = out.index
-    _, _, BM, width = out.tile_shape
-    group, length = head * k.shape[1] // q.shape[1], k.shape[2]
+    sequence, head, i = place_of_block(q, starts, BM)
+    group, own = head * k.shape[1] // q.shape[1], rows_of(q, starts, sequence, head)
+    keys, values = (rows_of(x, key_starts, sequence, group) for x in (k, v))
+    if starts is not None and not 0 <= i * BM < len(own):
+        return
     # The last query sees the last key.
-    first_row = i * BM + length - q.shape[2]
-    visible = min(first_row + BM, length) if causal else length
-    last_seen = first_row + tile.arange(BM)[:, None] if causal else length - 1
-    to_base_2 = f32(scale * math.log2(math.e))
+    first, queries, softmax = (
+        i * BM + len(keys) - len(own),
+        own.load_tile((i, 0), (BM, width)),
+        no_keys(BM, width),
+    )
+    start, stop = scoring.keys_seen(first, BM, len(keys))
+    for j in range(start // BN, tc.cdiv(stop, BN)):
+        scores = scoring.capped(queries @ keys.load_tile((j, 0), (BN, width)).T)
+        is_seen = scoring.is_seen(
+            first + tile.arange(BM)[:, None], j * BN + tile.arange(BN)[None, :], len(keys)
+        )
+        scores = tc.where(is_seen, scores, -math.inf)
+        softmax = softmax.after(scores, scoring.to_base_2, values.load_tile((j, 0), (BN, width)))
+    rows_of(out, starts, sequence, head).store_tile((i, 0), softmax.mean().astype(out.dtype))
+    peak, log_total = softmax.peak, softmax.log_total(scoring.to_base_2)
+    for target, value in (
+        (lse, log_sum_exp(peak, log_total, scoring.to_base_2)),
+        (peaks, peak),
+        (log_totals, log_total),
+    ):
+        if target is not None:
+            rows_of(target, starts, sequence, head).store_tile((i,), value.reshape(BM))
 
-    queries = q.load_like(out).reshape(BM, width)
-    offset = tile.full((BM, 1), -math.inf, f32)
-    total = tile.zeros((BM, 1), f32)
-    acc = tile.zeros((BM, width), f32)
-    for j in range(tc.cdiv(visible, BN)):
-        keys = k.load_tile((batch, group, j, 0), (1, 1, BN, width)).reshape(BN, width)
-        scores = tc.where(j * BN + tile.arange(BN)[None, :] <= last_seen, queries @ keys.T, -math.inf)
-        peak = tile.max(scores, axis=1, keepdims=True)
-        factor = _scale_for(peak, to_base_2)
-        new_offset = tc.maximum(offset, peak * factor)
-        weights, decay = tc.exp2(scores * factor - new_offset), tc.exp2(offset - new_offset)
-        total = total * decay + tile.sum(weights, axis=1, keepdims=True)
-        values = v.load_tile((batch, group, j, 0), (1, 1, BN, width)).reshape(BN, width)
-        acc = tile.mma(weights.astype(v.dtype), values, acc * decay)
-        offset = new_offset
-    out.store((acc / total).astype(out.dtype))
+
+class Piece(NamedTuple):
+    queries: int
+    keys: int
+    warps: int | None = None
 
 
-@torch_operator
-def attention(
-    q: Any, k: Any, v: Any, causal: bool = False, scale: float | None = None, out: Any = None
+def _piece(dtype: tc.DType, rows: int, width: int, scoring: Scoring) -> Piece:
+    """Narrow heads spend most on the softmax, which three blocks on a multiprocessor overlap best."""
+    if dtype is f32:
+        queries, keys = 32, 32
+    else:
+        queries, keys = 64 if width <= 64 and not scoring.causal else 128, 128 if width <= 128 else 64
+    return Piece(min(queries, max(tc.next_power_of_2(max(rows, 1)), 16)), keys)
+
+
+def _attend(
+    results: tuple[Any, ...], arrays: tuple[Any, ...], scoring: Scoring, piece: Piece | None = None
+) -> None:
+    q, _, _, starts, _ = arrays
+    rows, keys, warps = piece or _piece(q.dtype, q.shape[2], q.shape[3], scoring)
+    kernel = attend.options(warps=warps)[grid_for(q, starts, rows)]
+    kernel(*results, *arrays, scoring, rows, keys, head_tile(q.shape[3]))
+
+
+def _extras(like: Any, shape: tuple[int, ...], return_lse: bool, saves: bool) -> list[Any]:
+    """The log-sum-exp, and the peaks and the totals that the backward pass takes."""
+    return [
+        tc.empty_like(like, shape, f32) if wanted else None for wanted in (return_lse or saves, saves, saves)
+    ]
+
+
+@tc.planned
+def saving_attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    causal: bool,
+    scale: Any,
+    out: Any,
+    window: Any,
+    softcap: Any,
+    return_lse: bool,
+    saves: bool = True,
 ) -> Any:
-    """`softmax(q @ k.T * scale) @ v` on (batch, heads, length, width); `scale` defaults to width ** -0.5.
-
-    `k` and `v` may have fewer heads, each shared by a group of query heads, and another length. With
-    `causal`, the queries are the last positions of the keys' sequence, and each sees the keys up to its own.
-    """
-    queries, keys = tc.asarray(q), tc.asarray(k)
+    queries, keys, values = map(tc.asarray, (q, k, v))
     expect(queries.ndim == keys.ndim == 4, "`q`, `k` and `v` have shape (batch, heads, length, width)")
-    (_, heads, rows, width), (_, groups, length, _) = queries.shape, keys.shape
-    expect(queries.dtype in (tc.f16, tc.bf16, f32), f"attention takes f16, bf16 or f32, not {queries.dtype}")
-    expect(groups and heads % groups == 0, f"{heads} query heads do not divide among {groups} key heads")
-    expect(0 < width <= WIDEST_HEAD, f"heads may be at most {WIDEST_HEAD} wide, not {width}")
+    (_, heads, rows, _), (_, groups, length, _) = queries.shape, keys.shape
+    scoring = scoring_for(queries, groups, heads, causal, scale, window, softcap)
     expect(
         length >= (rows if causal else min(rows, 1)),
         f"with {length} keys, some of {rows} queries would see none",
     )
-    expect(scale is None or float(scale) > 0, f"`scale` must be positive, not {scale}")
-    out = result(out, q, queries.shape, queries.dtype)
-    side = 32 if queries.dtype is f32 else 128 if width <= 128 else 64
-    kernel = attend.options(tile=(1, 1, min(side, max(tc.next_power_of_2(max(rows, 1)), 16)), None))
-    kernel(out, q, k, v, scale or width**-0.5, bool(causal), side)
-    return out
+    results = result(out, q, queries.shape, queries.dtype), *_extras(q, queries.shape[:3], return_lse, saves)
+    if key_spans.are_better(queries, keys, scoring):
+        key_spans.attend(results, queries, keys, values, scoring)
+    else:
+        _attend(results, (queries, keys, values, None, None), scoring)
+    return results if saves else results[:2] if return_lse else results[0]
+
+
+@torch_operator
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    causal: bool = False,
+    scale: float | None = None,
+    out: Any = None,
+    *,
+    window: int | None = None,
+    softcap: float | None = None,
+    return_lse: bool = False,
+) -> Any:
+    """`softmax(q @ k.T * scale) @ v` on (batch, heads, length, width); `scale` defaults to width ** -0.5.
+
+    `k` and `v` may have fewer heads, each shared by a group of query heads, and another length. The queries
+    are the last positions of the keys' sequence. With `causal`, each sees the keys up to its own, and with
+    `window` only those less than that far from it. `softcap` makes a score `s` into `softcap * tanh(s / softcap)`.
+    With `return_lse` it also gives the log of each softmax's denominator, as f32 of (batch, heads, length).
+    """
+    return saving_attention(q, k, v, causal, scale, out, window, softcap, return_lse, saves=False)
+
+
+def by_heads(x: Any) -> Any:
+    """A view of (rows, heads, ...) as one batch entry of (heads, rows, ...)."""
+    return x if x is None else tc.asarray(x).permute(1, 0, *range(2, x.ndim))[None]
+
+
+@tc.planned
+def saving_ragged_attention(
+    q: Any, k: Any, v: Any, starts: Any, causal: bool, scale: Any, out: Any, key_starts: Any, window: Any, softcap: Any,
+    return_lse: bool, saves: bool = True,
+) -> Any:  # fmt: skip
+    expect(q.ndim == k.ndim == v.ndim == 3, "`q`, `k` and `v` have shape (tokens, heads, width)")
+    scoring, count = (
+        scoring_for(q, k.shape[1], q.shape[1], causal, scale, window, softcap),
+        ragged.expect_starts("starts", starts),
+    )
+    if key_starts is None:
+        expect(len(q) == len(k), f"with {len(q)} queries and {len(k)} keys, it needs `key_starts`")
+    else:
+        expect(
+            ragged.expect_starts("key_starts", key_starts) == count,
+            "`key_starts` must be as long as `starts`",
+        )
+    results = result(out, q, q.shape, q.dtype), *_extras(q, q.shape[1::-1], return_lse, saves)
+    views = by_heads(results[0]), *(each if each is None else tc.asarray(each)[None] for each in results[1:])
+    _attend(views, (*map(by_heads, (q, k, v)), starts, starts if key_starts is None else key_starts), scoring)
+    return results if saves else results[:2] if return_lse else results[0]
+
+
+@torch_operator
+def ragged_attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    starts: Any,
+    causal: bool = False,
+    scale: float | None = None,
+    out: Any = None,
+    *,
+    key_starts: Any = None,
+    window: int | None = None,
+    softcap: float | None = None,
+    return_lse: bool = False,
+) -> Any:
+    """`attention` within each of several sequences, which are packed end to end as (tokens, heads, width).
+
+    Sequence `s` has the rows from `starts[s]` up to `starts[s + 1]`, and `key_starts` may give the keys other
+    ones. A query that sees no key gives zeros. The log-sum-exp has shape (heads, tokens).
+    """
+    return saving_ragged_attention(
+        q, k, v, starts, causal, scale, out, key_starts, window, softcap, return_lse, saves=False
+    )

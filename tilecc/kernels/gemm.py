@@ -16,13 +16,32 @@ from tilecc.kernels.arguments import (
     with_rows,
 )
 from tilecc.kernels.dispatch import torch_operator
+from tilecc.kernels.elementwise import copy_pieces, over_elements
+from tilecc.kernels.gemm_plans import Product, plan_product
 
-S, T, U, V, B, M, N, K = tc.symbols("S T U V B M N K")
+S, T, U, V, P, B, M, N, K = tc.symbols("S T U V P B M N K")
+ALIGNMENT = 16
+SPLIT_PIECE = 512
 
-PIECES = ((128, 256), (128, 128), (64, 128), (64, 64))
-"""Largest first: a larger piece loads less for each product, but makes fewer blocks."""
-ENOUGH_BLOCKS = 100
-DEPTH_BYTES = 128
+
+def _sums(a: Any, b: Any, index: Any, steps: Any, shape: Any, F: Any, precision: Any) -> Any:
+    (batch, i, j, first), (BM, BN, BK) = index, shape
+    sums = tile.zeros((BM, BN), F)
+    for k in range(steps):
+        left, right = (
+            a[batch].load_tile((i, first + k), (BM, BK)),
+            b[batch].load_tile((first + k, j), (BK, BN)),
+        )
+        sums = tile.mma(left, right, sums, precision=precision)
+    return sums
+
+
+def _finish(out: Any, sums: Any, bias: Any, activation: Any) -> None:
+    if bias is not None:
+        sums = sums + (
+            bias.load_tile(out.index[2:], out.tile_shape[2:]) if bias.ndim == 1 else bias.load_like(out)
+        )
+    out.store((sums if activation is None else activation(sums)).astype(out.dtype))
 
 
 @tile.kernel
@@ -30,30 +49,87 @@ def matmul_pieces(
     out: Partition[S, B, M, N],
     a: Tensor[T, B, M, K],
     b: Tensor[U, B, K, N],
-    bias: Tensor[V, N] | None,
+    bias: Tensor[V, ...] | None,
     activation: Const,
     F: Const,
     BK: Const[int],
+    precision: Const = None,
 ) -> None:
-    batch, i, j = out.index
-    _, BM, BN = out.tile_shape
-    acc = tile.zeros((BM, BN), F)
-    for k in range(tc.cdiv(a.shape[2], BK)):
-        left = a.load_tile((batch, i, k), (1, BM, BK)).reshape(BM, BK)
-        right = b.load_tile((batch, k, j), (1, BK, BN)).reshape(BK, BN)
-        acc = tile.mma(left, right, acc)
-    if bias is not None:
-        acc = acc + bias.load_tile((j,), (BN,))
-    out.store((acc if activation is None else activation(acc)).astype(out.dtype))
+    tc.require(bias is None or bias.shape[-1] == out.shape[2])
+    sums = _sums(a, b, (*out.index, 0), tc.cdiv(a.shape[2], BK), (*out.tile_shape[1:], BK), F, precision)
+    _finish(out, sums, bias, activation)
 
 
-def _piece(dtype: tc.DType, count: int, rows: int, columns: int) -> tuple[int, int]:
-    # Wider types run on FMAs, which need their registers for operands.
-    for height, width in PIECES if dtype.bits < 32 else ():
-        fills_the_gpu = count * tc.cdiv(rows, height) * tc.cdiv(columns, width) >= ENOUGH_BLOCKS
-        if fills_the_gpu and 2 * rows > height and 2 * columns > width:
-            return height, width
-    return PIECES[-1]
+@tile.kernel
+def matmul_splits(
+    parts: Partition[S, P, B, M, N],
+    a: Tensor[T, B, M, K],
+    b: Tensor[U, B, K, N],
+    steps: int,
+    BK: Const[int],
+    precision: Const,
+) -> None:
+    split, *index = parts.index
+    parts.store(
+        _sums(a, b, (*index, split * steps), steps, (*parts.tile_shape[2:], BK), parts.dtype, precision)
+    )
+
+
+@tile.kernel(stages=1)
+def add_splits(
+    out: Partition[S, B, M, N],
+    parts: Tensor[T, P, B, M, N],
+    bias: Tensor[V, ...] | None,
+    activation: Const,
+    count: Const[int],
+) -> None:
+    """In the order of the splits, so that every run gives the same bits."""
+    tc.require(bias is None or bias.shape[-1] == out.shape[2])
+    shape = 1, *out.tile_shape
+    sums = tile.zeros(shape, parts.dtype)
+    for first in range(0, len(parts), count):
+        sums += sum(parts.load_tile((first + k, *out.index), shape) for k in tc.unroll(range(count)))
+    _finish(out, sums[0], bias, activation)
+
+
+def finish_splits(out: tc.Array, parts: tc.Array, bias: Any = None, activation: Any = None) -> None:
+    width = min(tc.next_power_of_2(out.shape[2]), SPLIT_PIECE)
+    kernel = add_splits.options(tile=(1, SPLIT_PIECE // width, width))
+    kernel(out, parts, bias, activation, min(tc.next_power_of_2(len(parts)), 8))
+
+
+def _aligned(x: tc.Array, uses: int) -> tc.Array:
+    """Copy engines need aligned rows. An operand that many pieces read repays a copy that has them."""
+    is_transposed = x.strides[2] != 1 and x.strides[1] == 1
+    rows, vector = x.permute(0, 2, 1) if is_transposed else x, ALIGNMENT // x.dtype.itemsize
+    steps = [step for step, size in zip(rows.strides[:2], rows.shape, strict=False) if size > 1]
+    if uses < 4 or (rows.strides[2] == 1 and not any(step % vector for step in steps)) or 0 in steps:
+        return x
+    padded = tc.asarray(tc.empty_like(x, (*rows.shape[:2], tc.cdiv(rows.shape[2], vector) * vector)))
+    over_elements(copy_pieces, (copy := padded[:, :, : rows.shape[2]], rows))
+    return copy.permute(0, 2, 1) if is_transposed else copy
+
+
+FORCED: Any = None
+
+
+def _multiply(out: tc.Array, a: tc.Array, b: tc.Array, bias: Any, activation: Any, precision: Any) -> None:
+    F, depth = sum_dtype(a.dtype), a.shape[2]
+    plan = FORCED or plan_product(
+        tc.device_info(a), Product(*out.shape, depth, a.dtype.itemsize), bool(a.dtype.bits < 32 or precision)
+    )
+    a, b = _aligned(a, out.shape[2] // plan.columns), _aligned(b, out.shape[1] // plan.rows)
+    piece, options = (
+        (1, plan.rows, plan.columns),
+        {"warps": plan.warps, "stages": plan.stages, "cluster": plan.cluster},
+    )
+    if plan.splits == 1:
+        matmul_pieces.options(tile=piece, **options)(out, a, b, bias, activation, F, plan.depth, precision)
+        return
+    parts = tc.asarray(tc.empty_like(a, (plan.splits, *out.shape), F))
+    steps = tc.cdiv(depth, plan.depth * plan.splits)
+    matmul_splits.options(tile=(1, *piece), **options)(parts, a, b, steps, plan.depth, precision)
+    finish_splits(out, parts, bias, activation)
 
 
 def _operand_dtype(left: tc.DType, right: tc.DType) -> tc.DType:
@@ -72,12 +148,19 @@ def _activation(given: str | Activation | None) -> Activation | None:
 
 @torch_operator
 def matmul(
-    a: Any, b: Any, bias: Any = None, activation: str | Activation | None = None, out: Any = None
+    a: Any,
+    b: Any,
+    bias: Any = None,
+    activation: str | Activation | None = None,
+    out: Any = None,
+    *,
+    precision: str | None = None,
 ) -> Any:
     """`activation(a @ b + bias)`, with any leading batch axes broadcast together, and vectors as in NumPy.
 
     `activation` is "relu", "gelu", "gelu_tanh", "silu" or a function on tiles. The result has the operands'
-    dtype, but f8 gives f32 and narrow integers give i32; `out` may have any.
+    dtype, but f8 gives f32 and narrow integers give i32; `out` may have any. `bias` broadcasts to the result.
+    With `precision="tf32"`, f32 operands are rounded to 10 mantissa bits, and tensor cores multiply them.
     """
     first, second = with_rows("a", a), with_rows("b", b)
     left, right = first[None] if first.ndim == 1 else first, second[:, None] if second.ndim == 1 else second
@@ -88,12 +171,14 @@ def matmul(
     right = broadcast("b", right, batch + right.shape[-2:])
     shape = batch + (rows,) * (first.ndim > 1) + (columns,) * (second.ndim > 1)
     out = result(out, a, shape, dtype if dtype.is_float and not is_f8(dtype) else sum_dtype(dtype))
-    matrices = tc.asarray(out)
+    expect(precision in (None, "tf32"), f'`precision` is None or "tf32", not {precision!r}')
+    arrays = [tc.asarray(out)]
+    if bias is not None and (bias := tc.asarray(bias)).shape != (columns,):
+        arrays.append(broadcast("bias", bias, shape))
     if second.ndim == 1:
-        matrices = matrices[..., None]
+        arrays = [x[..., None] for x in arrays]
     if first.ndim == 1:
-        matrices = matrices[..., None, :]
-    for c, *operands in batches(2, matrices, left, right):
-        kernel = matmul_pieces.options(tile=(1, *_piece(dtype, *c.shape)))
-        kernel(c, *operands, bias, activation, sum_dtype(dtype), DEPTH_BYTES // dtype.itemsize)
+        arrays = [x[..., None, :] for x in arrays]
+    for c, *others in batches(2, arrays[0], left, right, *arrays[1:]):
+        _multiply(c, *(*others, bias)[:3], activation, precision if dtype is tc.f32 else None)
     return out

@@ -1,30 +1,22 @@
-"""Normalisations along the last axis. A row that fits a block is read once; a longer one, in parts, twice."""
+"""Normalisations along the last axis. A row that a cluster can hold is read once; a longer one, in parts, twice."""
 
 import math
 from typing import Any
 
 import tilecc as tc
 from tilecc import Const, Partition, Tensor, tile
-from tilecc.kernels.arguments import (
-    ROW_LIMIT,
-    batches,
-    expect,
-    result,
-    rows_per_piece,
-    with_rows,
-    working_dtype,
-)
+from tilecc.kernels.arguments import batches, expect, result, with_rows, working_dtype
 from tilecc.kernels.dispatch import torch_operator
+from tilecc.kernels.rows import PART, row_plan
 
 S, T, W, M, N = tc.symbols("S T W M N")
-PART = 4096
 
 
 @tile.kernel
-def softmax_rows(out: Partition[S, M, N], x: Tensor[T, M, N], F: Const) -> None:
-    rows = x.load_like(out, pad=-math.inf).astype(F)
+def softmax_rows(out: Partition[S, M, N], x: Tensor[T, M, N], F: Const, shape: Const[tuple]) -> None:
+    rows = x.load_tile((out.index[0], 0), shape, pad=-math.inf).astype(F)
     weights = tc.exp(rows - tile.max(rows, axis=1, keepdims=True))
-    out.store(weights / tile.sum(weights, axis=1, keepdims=True))
+    out.store_tile((0, 0), weights / tile.sum(weights, axis=1, keepdims=True))
 
 
 @tile.kernel(tile=(1, None))
@@ -50,14 +42,15 @@ def norm_rows(
     eps: float,
     centre: Const[bool],
     F: Const,
+    shape: Const[tuple],
 ) -> None:
-    rows, width = x.load_like(out).astype(F), out.tile_shape[1]
+    rows, width = x.load_tile((out.index[0], 0), shape).astype(F), shape[1]
     if centre:
         mean = tile.sum(rows, axis=1, keepdims=True) / x.shape[1]
         rows = tc.where(tile.arange(width) < x.shape[1], rows - mean, 0.0)
     rows = rows * tc.rsqrt(tile.sum(rows * rows, axis=1, keepdims=True) / x.shape[1] + eps)
     rows = rows * w.load_tile((0,), (width,))
-    out.store(rows if b is None else rows + b.load_tile((0,), (width,)))
+    out.store_tile((0, 0), rows if b is None else rows + b.load_tile((0,), (width,)))
 
 
 @tile.kernel(tile=(1, None))
@@ -88,10 +81,10 @@ def norm_long_rows(
 def _over_rows(short: tc.Kernel, long: tc.Kernel, x: Any, out: Any, *arguments: Any) -> Any:
     source = with_rows("x", x)
     expect(source.dtype.is_float, f"`x` must hold floats, not {source.dtype}")
-    out, width = result(out, x, source.shape, source.dtype), source.shape[-1]
-    kernel = short.options(tile=(rows_per_piece(width), None)) if width <= ROW_LIMIT else long
+    out, plan = result(out, x, source.shape, source.dtype), row_plan(source)
+    kernel, shape = (plan.apply(short, out=None), [plan[:2]]) if plan else (long, [])
     for views in batches(1, tc.asarray(out), source):
-        kernel(*views, *arguments, working_dtype(source.dtype))
+        kernel(*views, *arguments, working_dtype(source.dtype), *shape)
     return out
 
 

@@ -8,7 +8,7 @@ import torch
 
 from tilecc.core.errors import ContractError
 from tilecc.kernels.activations import SLOPES
-from tilecc.kernels.backward import elementwise, flash, gemm, normalization
+from tilecc.kernels.backward import elementwise, flash, gemm, grouped, losses, normalization
 from tilecc.runtime.pytorch import is_traced
 from tilecc.torch import calls
 from tilecc.torch.functions import refuse_second_derivative
@@ -16,44 +16,59 @@ from tilecc.torch.functions import refuse_second_derivative
 PASSES: dict[str, Callable[..., None]] = {
     "add": elementwise.add,
     "attention": flash.attention,
+    "cross_entropy": losses.cross_entropy,
     "cumsum": elementwise.cumsum,
     "embedding": elementwise.embedding,
+    "grouped_matmul": grouped.grouped_matmul,
     "layer_norm": normalization.layer_norm,
     "matmul": gemm.matmul,
+    "ragged_attention": flash.ragged_attention,
     "rms_norm": normalization.rms_norm,
     "rope": elementwise.rope,
     "softmax": normalization.softmax,
     "swiglu": elementwise.swiglu,
 }
-VIEWS: dict[str, Callable[[Any, Any], Any]] = {
-    "add": lambda d_out, shape: d_out if d_out.shape == shape else None,
-    "sum": lambda d_out, shape: d_out.expand(shape),
-    "transpose": lambda d_out, shape: d_out.mT,
-}
-"""Where an argument of this shape needs no kernel, its gradient as a view of the result's."""
+_LAID_OUT_ALIKE = ("a", "b", "q", "k", "v")
+"""Their gradients get their strides, so that of `weight.T` or of transposed heads needs no copy."""
+_FOR_BACKWARD_ONLY = ("peaks", "log_totals")
+
+
+def _as_view(function: str, name: str, shape: Any, known: dict[str, Any]) -> Any:
+    """An argument's gradient as a view of the result's, where it needs no kernel."""
+    d_out = known["d_out"]
+    if function == "add" or (name == "bias" and known["activation"] is None):
+        return d_out if d_out.shape == shape else None
+    return d_out.expand(shape) if function == "sum" else d_out.mT if function == "transpose" else None
 
 
 class Gradients:
-    """Of one function, whose op takes arguments of these names."""
+    """Of one function, whose op has arguments and results of these names."""
 
-    def __init__(self, name: str, names: tuple[str, ...]) -> None:
-        self._name, self._names = name, names
+    def __init__(self, name: str, names: tuple[str, ...], results: tuple[str, ...]) -> None:
+        self._name, self._names, self._results = name, names, results
         self._taken = tuple(inspect.signature(PASSES[name]).parameters) if name in PASSES else ()
 
     def save(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        values = dict(zip(self._names, inputs, strict=True), out=output)
+        results = dict(zip(self._results, output if len(self._results) > 1 else [output], strict=True))
+        values = dict(zip(self._names, inputs, strict=True), **results)
         tensors = {name: value for name, value in values.items() if isinstance(value, torch.Tensor)}
         ctx.kinds = {name: (tensor.shape, tensor.dtype) for name, tensor in tensors.items()}
         ctx.others = {name: value for name, value in values.items() if name not in tensors}
         ctx.saved_names = [name for name in tensors if name in self._taken]
         ctx.save_for_backward(*map(tensors.get, ctx.saved_names))
+        if _FOR_BACKWARD_ONLY[0] in results:
+            ctx.mark_non_differentiable(*map(results.get, _FOR_BACKWARD_ONLY))
+            ctx.set_materialize_grads(False)
 
-    def backward(self, ctx: Any, d_out: Any) -> tuple[Any, ...]:
+    def backward(self, ctx: Any, d_out: Any, *d_others: Any) -> tuple[Any, ...]:
         refuse_second_derivative(self._name)
-        known = dict(zip(ctx.saved_names, ctx.saved_tensors, strict=True), **ctx.others, d_out=d_out)
+        known = dict(zip(ctx.saved_names, ctx.saved_tensors, strict=True), **ctx.others)
+        known |= {f"d_{name}": each for name, each in zip(self._results[1:], d_others, strict=True)}
+        if d_out is None:
+            d_out = ctx.saved_tensors[0].new_zeros(ctx.kinds["out"][0], dtype=ctx.kinds["out"][1])
+        known["d_out"] = d_out
         wanted = [name for name, wants in zip(self._names, ctx.needs_input_grad, strict=False) if wants]
-        view = VIEWS.get(self._name)
-        gradients = {name: view(d_out, ctx.kinds[name][0]) if view else None for name in wanted}
+        gradients = {name: _as_view(self._name, name, ctx.kinds[name][0], known) for name in wanted}
         if empty := {name: self._room(name, ctx, known) for name in wanted if gradients[name] is None}:
             self._fill({f"d_{name}": tensor for name, tensor in empty.items()}, known)
         return tuple(map((gradients | empty).get, self._names))
@@ -65,9 +80,8 @@ class Gradients:
                 "with `tilecc.torch.function`"
             )
         shape, dtype = ctx.kinds[name]
-        # The gradient of `weight.T` is best laid out as it is.
-        is_matrix = len(shape) == 2 and name in known
-        return torch.empty_like(known[name]) if is_matrix else known["d_out"].new_empty(shape, dtype=dtype)
+        is_alike = name in _LAID_OUT_ALIKE and name in known
+        return torch.empty_like(known[name]) if is_alike else known["d_out"].new_empty(shape, dtype=dtype)
 
     def _fill(self, gradients: dict[str, Any], known: dict[str, Any]) -> None:
         if known.get("activation") not in (None, *SLOPES):

@@ -7,24 +7,33 @@ import torch
 
 from tilecc import kernels
 from tilecc.core.errors import ContractError
+from tilecc.kernels import flash, losses
 from tilecc.runtime.gradients import warn_if_cut, warn_once
 from tilecc.runtime.pytorch import is_traced
 from tilecc.torch import registry
 from tilecc.torch.binding import Parameters
 from tilecc.torch.gradients import Gradients
-from tilecc.torch.results import RESULTS
+from tilecc.torch.results import NAMES, RESULTS
 
 _SCALARS = {
-    "activation": "str",
+    **dict.fromkeys(("activation", "precision"), "str"),
+    **dict.fromkeys(("eps", "scale", "softcap", "temperature", "top_p"), "float"),
+    **dict.fromkeys(("group", "ignore_index", "seed", "top_k", "window"), "SymInt"),
     "causal": "bool",
-    "eps": "float",
-    "scale": "float",
-    "seed": "SymInt",
-    "temperature": "float",
 }
-_WRITTEN = ("key_cache", "value_cache")
+_OUTSIDE_THE_OP = ("out", "accumulate", "return_lse")
+_WRITTEN = dict.fromkeys(("append_to_cache", "decode_attention"), ("key_cache", "value_cache"))
+_SAVING = {
+    "attention": flash.saving_attention,
+    "cross_entropy": losses.saving_cross_entropy,
+    "ragged_attention": flash.saving_ragged_attention,
+}
+"""What an op calls in place of the function, to get what its backward pass takes too."""
 _CASTABLE = (torch.float32, torch.float16, torch.bfloat16)
-_LOWERED = {"attention": ("q", "k", "v"), "matmul": ("a", "b")}
+_LOWERED = {
+    **dict.fromkeys(("attention", "ragged_attention"), ("q", "k", "v")),
+    **dict.fromkeys(("matmul", "grouped_matmul"), ("a", "b")),
+}
 _PROMOTED = {"add": ("x", "y"), "swiglu": ("gate", "x")}
 """Under autocast, the operands that take its dtype, and those that take the wider of theirs."""
 
@@ -35,34 +44,53 @@ class _Operator:
     def __init__(self, name: str) -> None:
         self.name, self.function = name, getattr(kernels, name).__wrapped__
         self.parameters = Parameters(self.function)
-        self.names = tuple(each for each in self.parameters.names if each not in ("out", "accumulate"))
-        schema = f"(ScalarType? dtype, {', '.join(map(self._declare, self.names))}) -> Tensor"
-        written = [each for each in self.names if each in _WRITTEN]
-        op = torch.library.custom_op(f"tilecc::{name}", self._run, mutates_args=written, schema=schema)
+        self.names = tuple(each for each in self.parameters.names if each not in _OUTSIDE_THE_OP)
+        self.results, self._written = NAMES.get(name, ("out",)), _WRITTEN.get(name, ())
+        results = ", ".join(["Tensor"] * len(self.results))
+        schema = f"(ScalarType? dtype, {', '.join(map(self._declare, self.names))}) -> ({results})"
+        op = torch.library.custom_op(f"tilecc::{name}", self._run, mutates_args=self._written, schema=schema)
         op.register_fake(self._result)
-        if not written:
-            gradients = Gradients(name, ("dtype", *self.names))
+        if not self._written:
+            gradients = Gradients(name, ("dtype", *self.names), self.results)
             op.register_autograd(gradients.backward, setup_context=gradients.save)
 
     def _declare(self, name: str) -> str:
-        if name in _WRITTEN:
+        if name in self._written:
             return f"Tensor({name}!) {name}"
         default = f"={self.parameters.defaults[name]}" if name in self.parameters.defaults else ""
         return f"{_SCALARS.get(name, 'Tensor')}? {name}{default}"
 
     def _result(self, dtype: Any, *values: Any) -> Any:
         result = RESULTS[self.name](*values)
-        return result if dtype is None else result.new_empty(result.shape, dtype=dtype)
+        if dtype is None:
+            return result
+        first, *others = result if len(self.results) > 1 else [result]
+        return (
+            (first.new_empty(first.shape, dtype=dtype), *others)
+            if others
+            else first.new_empty(first.shape, dtype=dtype)
+        )
 
     def _run(self, dtype: Any, *values: Any) -> Any:
-        arguments = dict(zip(self.names, values, strict=False))
+        arguments = {**self.parameters.defaults, **dict(zip(self.names, values, strict=False))}
         if (arguments.get("activation") or "").startswith("activation:"):
             arguments["activation"] = registry.find(arguments["activation"])
-        return self.function(**arguments, out=dtype and self._result(dtype, *values))
+        if dtype is not None:
+            result = self._result(dtype, *values)
+            arguments["out"] = result[0] if len(self.results) > 1 else result
+        if "return_lse" in arguments:
+            arguments["return_lse"] = True
+        return _SAVING.get(self.name, self.function)(**arguments)
+
+    def shown(self, results: Any, arguments: dict[str, Any]) -> Any:
+        """Those of the op's results that the function gives."""
+        if len(self.results) < 2 or self.results[0] != "out":
+            return results
+        return results[:2] if arguments.get("return_lse") else results[0]
 
     def takes(self, arguments: dict[str, Any]) -> bool:
         """Not other libraries' arrays, nor a subclass such as DTensor, which the function refuses by name."""
-        arrays = [arguments[name] for name in (*self.names, "out") if name not in _SCALARS]
+        arrays = [arguments.get(name) for name in (*self.names, "out") if name not in _SCALARS]
         return all(each is None or _is_dispatchable(each) for each in arrays)
 
 
@@ -80,21 +108,23 @@ def call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if arguments is None or not operator.takes(arguments):
         return _call_outside_graph(name, args, kwargs)
     arguments = _autocast(name, arguments)
-    out, adds = arguments["out"], arguments.get("accumulate")
+    out, adds = arguments.get("out"), arguments.get("accumulate")
     if (adds and out is None) or (out is not None and not is_traced()):
         return _call_outside_graph(name, (), arguments)
     if callable(arguments.get("activation")):
         arguments["activation"] = _register_activation(arguments["activation"])
     op, values = getattr(torch.ops.tilecc, name), [arguments[each] for each in operator.names]
     if out is None:
-        return op(None, *values)
+        return operator.shown(op(None, *values), arguments)
     if torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in values):
         _warn_of_out(name)
     with torch.no_grad():
-        result = op(torch.float32 if adds else out.dtype, *values)
+        results = operator.shown(op(torch.float32 if adds else out.dtype, *values), arguments)
+        result = results[0] if arguments.get("return_lse") else results
         if result.shape != out.shape and not (name == "sum" and out.numel() == 1):
             raise ContractError(f"`out` has shape {out.shape}, but the result has {result.shape}")
-        return out.add_(result) if adds else out.copy_(result)
+        out = out.add_(result) if adds else out.copy_(result)
+        return (out, results[1]) if arguments.get("return_lse") else out
 
 
 _REMEDY = "leave out `out=` and pass only tensors, or call it under `torch.no_grad()`"
@@ -106,7 +136,12 @@ def _call_outside_graph(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
     with torch.no_grad():
         result = _OPERATORS[name].function(*args, **kwargs)
     if is_enabled:
-        warn_if_cut(f"kernels.{name}", (*args, *kwargs.values()), [result], _REMEDY)
+        warn_if_cut(
+            f"kernels.{name}",
+            (*args, *kwargs.values()),
+            result if isinstance(result, tuple) else [result],
+            _REMEDY,
+        )
     return result
 
 

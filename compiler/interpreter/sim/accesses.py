@@ -14,7 +14,6 @@ from tilecc.compiler.interpreter.grouping import grouped
 from tilecc.compiler.interpreter.program import Program, Rules
 from tilecc.compiler.interpreter.sim.clocks import Message, join, merge
 from tilecc.compiler.interpreter.sim.machine import Machine
-from tilecc.compiler.interpreter.sim.mbarriers import peers
 from tilecc.compiler.interpreter.sim.shadow import Effect
 from tilecc.compiler.interpreter.sim.spaces import Space
 from tilecc.core.elementwise import Values
@@ -157,24 +156,6 @@ def _write(op: memory.WriteOp, program: Program) -> None:
     program.perform(op, write, op.offsets, op.mask, op.value)
 
 
-def _cluster_write(op: memory.ClusterWriteOp, program: Program) -> None:
-    itemsize, count, width = dtype_of(op.value).itemsize, size_of(op.offsets), op.width.data
-    size = itemsize * width
-
-    def write(machine: Machine, lanes: Lanes, offsets: Values, mask: Values | None, value: Values) -> None:
-        region, groups = machine.regions[op.array], Groups(lanes, count, mask)
-        if not machine.has_met_cluster[groups.lanes].all():
-            raise machine.error("race", "a write goes to a block that may not have started")
-        for rank in range(machine.cluster_size):
-            via = peers(machine, groups.lanes, rank)
-            at = machine.access(Effect.WRITE, region, groups.lanes, groups.offsets(offsets, itemsize), size, via=via)
-            region.space.store(at, size, groups.take(value, width))
-            for block, agent in zip(machine.block[via].tolist(), machine.clocks.agents(groups.lanes).tolist(), strict=True):
-                machine.must_outlive(block, agent)
-
-    program.perform(op, write, op.offsets, op.mask, op.value)
-
-
 def _update(op: memory.UpdateOp, program: Program) -> None:
     dtype, count, kind = dtype_of(op.result).numpy, size_of(op.offsets), op.kind.data
     effect, size = Effect.ATOMIC_READ if kind == "load" else Effect.ATOMIC_WRITE, dtype.itemsize
@@ -252,7 +233,6 @@ RULES: Rules = {
     memory.StrideOp: _stride,
     memory.ReadOp: _read,
     memory.WriteOp: _write,
-    memory.ClusterWriteOp: _cluster_write,
     memory.UpdateOp: _update,
     hardware.SharedAddressOp: _shared_address,
     tc.FenceOp: _fence,

@@ -86,14 +86,17 @@ def named_barrier(op: Operation, program: Program, number: int, count: int, wait
 
 
 def cluster_barrier(op: Operation, program: Program, is_relaxed: bool) -> None:
-    """If it is relaxed, it orders no data: only the mbarrier initialisations that were fenced, and the blocks'
-    starts and exits. As on the hardware, threads that have exited are not waited for."""
+    """If it is relaxed, it orders no data: only the mbarrier initialisations that were fenced. As on the hardware, threads that have exited are not waited for."""
 
     def arrive(machine: Machine, lanes: Lanes) -> None:
         for cluster, members in grouped(machine.clocks.cluster[lanes.numbers]):
             barrier = machine.barriers.setdefault(("cluster", cluster), _Counted())
             own = lanes.numbers[members]
-            clock = fenced_initialisations(machine, own) if is_relaxed else machine.clocks.release(own, machine.now)
+            clock = (
+                fenced_initialisations(machine, own)
+                if is_relaxed
+                else machine.clocks.release(own, machine.now)
+            )
             barrier.arrive(own, clock)
 
     def wait(machine: Machine, lanes: Lanes) -> Values:
@@ -102,8 +105,6 @@ def cluster_barrier(op: Operation, program: Program, is_relaxed: bool) -> None:
             alive = machine.alive & (machine.clocks.cluster == cluster)
             if barrier and sum(map(len, barrier.arrived)) == alive.sum():
                 machine.barriers.pop(("cluster", cluster)).complete(machine)
-                machine.has_met_cluster |= alive
-                machine.outlived_threads(set(machine.block[alive].tolist()))
         return _take_released(machine, lanes)
 
     program.perform(op, arrive)

@@ -1,4 +1,4 @@
-"""Asynchronous copies: `cp.async` and TMA.
+"""Asynchronous copies: `cp.async`, `st.async` and TMA.
 
 The bytes move at once. The accesses belong to a stream, and are over only for threads that wait for it, so
 any use that could have seen the difference is reported as a race. A bulk add races with no atomic, so
@@ -13,7 +13,7 @@ from math import prod
 import numpy as np
 from xdsl.ir import SSAValue
 
-from tilecc.compiler.dialects import hardware
+from tilecc.compiler.dialects import hardware, memory
 from tilecc.compiler.dialects.types import dtype_of, size_of
 from tilecc.compiler.interpreter import atomics
 from tilecc.compiler.interpreter.batch import Lanes
@@ -202,6 +202,29 @@ def _tma_load(op: hardware.TmaLoadOp, program: Program) -> None:
     program.perform(op, load, op.barrier_offset, op.offset, *op.coordinates)
 
 
+def _send(op: memory.SendOp, program: Program) -> None:
+    itemsize, count, width = dtype_of(op.value).itemsize, size_of(op.offsets), op.width.data
+    size = itemsize * width
+
+    def send(machine: Machine, lanes: Lanes, offsets: Values, mask: Values | None, value: Values) -> None:
+        target, groups = machine.regions[op.array], Groups(lanes, count, mask)
+        places, values = groups.offsets(offsets, itemsize), groups.take(value, width)
+        for rank in range(machine.cluster_size):
+            via = mbarriers.peers(machine, groups.lanes, rank)
+            for barrier, members in mbarriers.find(
+                machine, op.barrier, groups.lanes, np.zeros_like(via), via
+            ):
+                senders, stream = groups.lanes[members], barrier.stream
+                addresses = machine.access(
+                    Effect.WRITE, target, senders, places[members], size, stream, via[members]
+                )
+                target.space.store(addresses, size, values[members])
+                machine.must_outlive(barrier.block, int(machine.clocks.agents(senders, stream)[0]))
+                barrier.signal(machine, moment(stream, machine.now), 0, -size * len(senders))
+
+    program.perform(op, send, op.offsets, op.mask, op.value)
+
+
 def _tma_store(op: hardware.TmaStoreOp, program: Program) -> None:
     array = _described(op.map).array
     dtype, itemsize = dtype_of(array).numpy, dtype_of(array).itemsize
@@ -235,6 +258,7 @@ def _tma_store(op: hardware.TmaStoreOp, program: Program) -> None:
 
 RULES: Rules = {
     hardware.CopyAsyncOp: _copy_async,
+    memory.SendOp: _send,
     hardware.TensorMapOp: ignore,
     hardware.TmaLoadOp: _tma_load,
     hardware.TmaStoreOp: _tma_store,

@@ -66,8 +66,6 @@ class Machine(Batch):
         """Named barriers, cluster barriers and mbarriers, by kind and place."""
         self.released = np.zeros(self.size, bool)
         """Lanes whose named or cluster barrier has completed."""
-        self.has_met_cluster = np.zeros(self.size, bool)
-        """Lanes that have passed a cluster barrier, and so know that its blocks have started."""
         self.fenced: dict[int, Values] = {}
         """Each lane's clock at its last fence."""
         self.observed: dict[tuple[int, int], tuple[Any, Values]] = {}
@@ -194,14 +192,6 @@ class Machine(Batch):
     def must_outlive(self, block: int, agent: int) -> None:
         """The block's memory must stay until what the agent has just begun is over."""
         self._obligations[block, agent] = self.now
-
-    def outlived_threads(self, blocks: set[int]) -> None:
-        """These blocks have outlived what every thread of their cluster has done itself."""
-        self._obligations = {
-            (block, agent): time
-            for (block, agent), time in self._obligations.items()
-            if block not in blocks or agent % (1 << COLUMN_BITS) >= self.clocks.threads
-        }
 
     def land_adds(self, lane: int, until: int) -> None:
         waiting = self.adds_in_flight.get(lane, [])

@@ -22,7 +22,9 @@ class Survey:
         self.has_collectives = any("collective" in op.attributes for op in self.allocations)
         self.has_copies = bool(self._all(hardware.CopyAsyncOp))
         self.has_async_reads = bool(self._all(hardware.WgmmaOp | hardware.TmaStoreOp))
-        self.is_synchronous = not (self.has_copies or self.has_async_reads or self._all(hardware.TmaLoadOp))
+        self.is_synchronous = not (
+            self.has_copies or self.has_async_reads or self._all(hardware.TmaLoadOp | memory.SendOp)
+        )
         self.has_fences = bool(self._all(tc.FenceOp))
         updates = self._all(memory.UpdateOp)
         self.has_messages = self.has_fences or any(op.order.data != "relaxed" for op in updates)

@@ -8,9 +8,10 @@ from tilecc.compiler.analysis.banks import is_rename, is_shuffle, plan_exchange
 from tilecc.compiler.dialects import memory, simt
 from tilecc.compiler.dialects.layout import LANE_BITS, Layout, combinations, log2
 from tilecc.compiler.dialects.types import dtype_of, stored_dtype
+from tilecc.compiler.passes.lower_tiles.sending import send
 from tilecc.compiler.passes.lower_tiles.shared_memory import Shared, read, write
 from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder
-from tilecc.core.dtypes import DType
+from tilecc.core.dtypes import DType, u32, unsigned_of
 
 
 def convert(builder: ThreadBuilder, held: Held, target: Layout) -> Held:
@@ -29,31 +30,55 @@ def convert(builder: ThreadBuilder, held: Held, target: Layout) -> Held:
 
 def spill(builder: ThreadBuilder, held: Held, size: int) -> SSAValue:
     """Copies a whole tile to shared memory, in row-major order, for any thread to `unspill`."""
-    dtype = stored_dtype(dtype_of(held.fragment))
+    dtype = _passed_as(builder, dtype_of(held.fragment))
     space = builder.scratch("tile", size * dtype.itemsize)
     addresses = {1 << bit: dtype.itemsize << bit for bit in range(log2(size))}
-    write(builder, Shared(space, addresses), Held(builder.cast(held.fragment, dtype), held.layout))
-    builder.barrier()
+    _publish(builder, Shared(space, addresses), Held(_as(builder, held.fragment, dtype), held.layout))
     return space
 
 
 def unspill(builder: ThreadBuilder, space: SSAValue, indices: SSAValue, dtype: DType) -> SSAValue:
-    return builder.cast(builder.value(memory.ReadOp(space, indices, stored_dtype(dtype))), dtype)
+    return _as(builder, builder.value(memory.ReadOp(space, indices, _passed_as(builder, dtype))), dtype)
+
+
+def _passed_as(builder: ThreadBuilder, dtype: DType) -> DType:
+    return u32 if builder.span > 1 and dtype.bits < 32 else stored_dtype(dtype)
+
+
+def _as(builder: ThreadBuilder, value: SSAValue, dtype: DType) -> SSAValue:
+    """To or from the dtype that it is passed as, with no bit lost."""
+    if dtype is dtype_of(value):
+        return value
+    if dtype_of(value).is_float:
+        value = builder.bitcast(value, unsigned_of(dtype_of(value).bits))
+    return (
+        builder.bitcast(builder.cast(value, unsigned_of(dtype.bits)), dtype)
+        if dtype.is_float
+        else builder.cast(value, dtype)
+    )
+
+
+def _publish(builder: ThreadBuilder, place: Shared, held: Held) -> None:
+    """Afterwards, any thread may read any element."""
+    if builder.span > 1:
+        send(builder, place, held)
+    else:
+        write(builder, place, held)
+        builder.barrier()
 
 
 def _through_memory(builder: ThreadBuilder, held: Held, target: Layout, flip: int = 0) -> SSAValue:
-    dtype = stored_dtype(dtype_of(held.fragment))
-    values = Held(builder.cast(held.fragment, dtype), held.layout)
+    dtype = _passed_as(builder, dtype_of(held.fragment))
+    values = Held(_as(builder, held.fragment, dtype), held.layout)
     plan = plan_exchange(held.layout, target, dtype.itemsize)
     writers, readers = held.layout.without(*plan.rounds), target.without(*plan.rounds)
     parts = []
     for fixed in combinations(plan.rounds):
         place = Shared(builder.scratch("exchange", plan.size), plan.addresses)
-        write(builder, place, Held(builder.registers(values, writers.registers, fixed), writers))
-        builder.barrier()
+        _publish(builder, place, Held(builder.registers(values, writers.registers, fixed), writers))
         parts.append(read(builder, place.at(flip), readers, dtype))
     joined = Held(builder.concatenate(parts), target.with_registers(readers.registers + plan.rounds))
-    return builder.cast(builder.registers(joined, target.registers), dtype_of(held.fragment))
+    return _as(builder, builder.registers(joined, target.registers), dtype_of(held.fragment))
 
 
 def is_upper(builder: ThreadBuilder, layout: Layout, base: int) -> SSAValue:

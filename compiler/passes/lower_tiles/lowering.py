@@ -10,7 +10,8 @@
 6. A combiner's sides swap only if no bit can change, and its terms regroup only if it is commutative.
 7. `cp.async` reads nothing outside its array, and each 16 bytes once.
 8. Mbarriers are set up before any use. A slot is waited for before it is filled and, unless a test found it
-   full, before it is read. A warp releases only what it holds. A cluster's blocks start and end together.
+   full, before it is read. A warp releases only what it holds. A cluster's blocks start together, and
+   none ends before the other has released its slots.
 9. One thread produces, the consumers' barriers leave it out, and registers pass only between whole groups.
 10. A fence orders ordinary writes to shared memory before TMA or `wgmma` reads them.
 11. TMA's coordinates fit an i32, and its boxes the hardware's limits. It stores no chunk that straddles a
@@ -87,8 +88,7 @@ class LowerTiles(TilePass):
         new = Block(arg_types=old.arg_types)
         for argument, copy in zip(old.args, new.args, strict=True):
             copy.name_hint = argument.name_hint
-        builder = ThreadBuilder(new, team, holds(kernel, hardware.WgmmaWaitOp))
-        builder.has_stmatrix &= kernel.span == 1  # It cannot reach another block.
+        builder = ThreadBuilder(new, team, holds(kernel, hardware.WgmmaWaitOp), kernel.span)
         _Lowering(kernel, builder).block(old, new)
         kernel.body.erase_block(old, safe_erase=False)
         kernel.body.add_block(new)
@@ -365,9 +365,9 @@ class _Lowering:
         for ring in self.rings.values():
             if isinstance(ring, TmaRing):
                 ring.test_next_slot()
-        return self.builder.insert(
-            hardware.WgmmaWaitOp(op.outstanding.data, self.many(op.values), buffers)
-        ).outputs
+        wait = self.builder.insert(hardware.WgmmaWaitOp(op.outstanding.data, self.many(op.values), buffers))
+        wait.pinned = op.pinned
+        return wait.outputs
 
     # Pipelines.
 

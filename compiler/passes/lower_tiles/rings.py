@@ -11,6 +11,7 @@ from tilecc.compiler.analysis.boxes import extent_divides
 from tilecc.compiler.analysis.copies import tma_copies
 from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, buffer_bytes, cycles
 from tilecc.compiler.dialects import hardware, memory, simt, staging
+from tilecc.compiler.dialects.hardware import MBARRIER_BYTES
 from tilecc.compiler.dialects.layout import WARP_SIZE, Shape, combinations, coordinate, renaming
 from tilecc.compiler.dialects.types import (
     array_of,
@@ -25,27 +26,10 @@ from tilecc.compiler.passes.lower_tiles.global_memory import Box
 from tilecc.compiler.passes.lower_tiles.products import Buffer
 from tilecc.compiler.passes.lower_tiles.shared_memory import thread_offsets
 from tilecc.compiler.passes.lower_tiles.tensor_maps import MappedBox
-from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder
+from tilecc.compiler.passes.lower_tiles.threads import Counter, Held, ThreadBuilder
 from tilecc.compiler.passes.tiles.parts import boxes, sizes
 from tilecc.core.dtypes import DType, bool_, i32
 from tilecc.core.limits import VECTOR_BYTES
-
-MBARRIER_BYTES = 8
-
-
-class _Counter:
-    """A register that keeps its value across loops and branches, with no need to pass it through them."""
-
-    def __init__(self, builder: ThreadBuilder, name: str, dtype: DType = i32) -> None:
-        self.builder, self.dtype = builder, dtype
-        self.cell = builder.value(simt.AllocOp(name, scratch_type("local", (1,), dtype), 4))
-        self.set(builder.constant(0, dtype))
-
-    def get(self) -> SSAValue:
-        return self.builder.value(memory.ReadOp(self.cell, self.builder.word(0), self.dtype))
-
-    def set(self, value: SSAValue) -> None:
-        self.builder.insert(memory.WriteOp(self.cell, self.builder.word(0), value))
 
 
 class _Cursor:
@@ -53,7 +37,7 @@ class _Cursor:
 
     def __init__(self, builder: ThreadBuilder, name: str, slots: int) -> None:
         self.builder, self.slots = builder, slots
-        self.slot, self.phase = _Counter(builder, f"{name}_slot"), _Counter(builder, f"{name}_phase")
+        self.slot, self.phase = Counter(builder, f"{name}_slot"), Counter(builder, f"{name}_phase")
 
     def take(self) -> tuple[SSAValue, SSAValue]:
         apply, slot, phase = self.builder.apply, self.slot.get(), self.phase.get()
@@ -136,9 +120,9 @@ class TmaRing(Ring):
         self.sharers, self.rounds = op.sharers.data, op.rounds_to_tf32 is not None
         self._parts = boxes(op.copied_shape, prefers_equal=False)
         self.barriers = builder.scratch("mbarriers", 2 * self.slots * MBARRIER_BYTES, MBARRIER_BYTES)
-        self.released, self.held = _Cursor(builder, "released", self.slots), _Counter(builder, "held")
-        self.together = _Counter(builder, "together")
-        self.is_next_full = _Counter(builder, "is_next_full", bool_)
+        self.released, self.held = _Cursor(builder, "released", self.slots), Counter(builder, "held")
+        self.together = Counter(builder, "together")
+        self.is_next_full = Counter(builder, "is_next_full", bool_)
         self._runs_ahead, self._is_test_due = cycles(op) and self.slots > 1, False
 
     def _mbarrier(self, slot: SSAValue, empty: bool) -> tuple[SSAValue, SSAValue]:
@@ -206,7 +190,9 @@ class TmaRing(Ring):
             for index in combinations(repeats):
                 at = box.coordinates(shifted(builder, origin, shape, index))
                 destination = self.buffer.memory, apply("add", start, corner + placement.plain(index))
-                builder.insert(hardware.TmaLoadOp(tensor_map, at, destination, full, 0b11 if is_shared else None))
+                builder.insert(
+                    hardware.TmaLoadOp(tensor_map, at, destination, full, 0b11 if is_shared else None)
+                )
 
         return load
 
@@ -218,6 +204,13 @@ class TmaRing(Ring):
         self.held.set(builder.apply("add", self.held.get(), 1))
         self._is_test_due = self._runs_ahead
         return self.start_of(slot)
+
+    def await_releases(self) -> None:
+        """A block may not end while the other's arrivals are on their way, which no relaxed barrier rules out."""
+        for _ in range(self.slots):
+            slot, phase = self.filled.take()
+            empty = self._mbarrier(slot, empty=True)
+            self.builder.insert(hardware.MbarrierOp("wait", empty, self.builder.apply("xor", phase, 1)))
 
     def test_next_slot(self) -> None:
         """For a warp with time to spare. Even a wait that passes takes a trip to shared memory, which is slow

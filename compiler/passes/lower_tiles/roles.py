@@ -9,6 +9,10 @@ from tilecc.compiler.dialects.layout import WARP_SIZE
 from tilecc.compiler.passes.lower_tiles.rings import TmaRing
 from tilecc.compiler.passes.lower_tiles.threads import ThreadBuilder
 
+import os
+
+OLD = os.environ.get("OLD_EXIT")
+
 
 def specialize(
     builder: ThreadBuilder, rings: Sequence[TmaRing], produce: Callable[[], None], consume: Callable[[], None]
@@ -18,10 +22,16 @@ def specialize(
             ring.initialise()
         builder.instruction("fence_mbarrier_init")
 
+    def produce_and_outlast() -> None:
+        produce()
+        for ring in rings:
+            if ring.sharers > 1 and not OLD:
+                ring.await_releases()
+
     def producer() -> None:
         if builder.roles.hands_over_registers:
             builder.instruction("shrink_registers", builder.roles.producer_registers)
-        builder.branch(builder.apply("eq", builder.thread, builder.warps * WARP_SIZE), produce)
+        builder.branch(builder.apply("eq", builder.thread, builder.warps * WARP_SIZE), produce_and_outlast)
 
     def consumer() -> None:
         if builder.roles.hands_over_registers:
@@ -32,8 +42,7 @@ def specialize(
     is_clustered = any(ring.sharers > 1 for ring in rings)
     builder.insert(hardware.InstructionOp("cluster_barrier") if is_clustered else simt.BarrierOp())
     builder.branch(builder.apply("ge", builder.warp, builder.warps), producer, consumer)
-    if is_clustered:
-        # A block may not end while the other can still arrive at its barriers.
+    if is_clustered and OLD:
         builder.instruction("cluster_barrier")
 
 

@@ -109,8 +109,13 @@ def write(builder: ThreadBuilder, place: Shared, held: Held) -> None:
         values = builder.registers(held, found.order.registers)
         builder.insert(hardware.StoreMatrixOp(place.buffer, offsets, values, found.count, found.transposed))
         return
+    builder.insert(memory.WriteOp(place.buffer, *in_vectors(builder, place, held), builder.is_writer(layout)))
+
+
+def in_vectors(builder: ThreadBuilder, place: Shared, held: Held) -> tuple[SSAValue, SSAValue, int]:
+    """The offsets, the values and the width of a thread's writes."""
+    layout, itemsize = held.layout, dtype_of(held.fragment).itemsize
     vector = vector_bases(layout, place.addresses, itemsize)
     order = layout.with_first(vector).registers
     offsets = thread_offsets(builder, place, layout.threads, order[len(vector) :], itemsize)
-    values = builder.registers(held, order)
-    builder.insert(memory.WriteOp(place.buffer, offsets, values, 1 << len(vector), builder.is_writer(layout)))
+    return offsets, builder.registers(held, order), 1 << len(vector)

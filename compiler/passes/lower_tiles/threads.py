@@ -7,11 +7,11 @@ from xdsl.ir import Block, SSAValue
 
 from tilecc.compiler.analysis.hazards import CONSUMER_BARRIER
 from tilecc.compiler.analysis.roles import Roles
-from tilecc.compiler.dialects import hardware, simt
+from tilecc.compiler.dialects import hardware, memory, simt
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.layout import LANE_BITS, WARP_SIZE, Layout, Shape, combinations, coordinate
 from tilecc.compiler.dialects.types import scratch_type, size_of
-from tilecc.core.dtypes import i32, u8
+from tilecc.core.dtypes import DType, i32, u8
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,9 @@ class Held:
 
 
 class ThreadBuilder(Builder):
-    def __init__(self, block: Block, roles: Roles, has_wgmma: bool) -> None:
+    def __init__(self, block: Block, roles: Roles, has_wgmma: bool, span: int = 1) -> None:
         super().__init__(block)
+        self.entry, self.span = block, span
         self.roles, self.warps, self.has_stmatrix = roles, roles.consumers, roles.target.has_stmatrix
         self._group = (CONSUMER_BARRIER, self.warps * WARP_SIZE) if roles.has_producer else None
         self.thread = self.cast(self.position("thread"), i32)
@@ -94,3 +95,18 @@ class ThreadBuilder(Builder):
 
     def filled(self, value: SSAValue, size: int) -> SSAValue:
         return self.pick(value, [0] * size) if size_of(value) < size else value
+
+
+class Counter:
+    """A register that keeps its value across loops and branches, with no need to pass it through them."""
+
+    def __init__(self, builder: ThreadBuilder, name: str, dtype: DType = i32) -> None:
+        self.builder, self.dtype = builder, dtype
+        self.cell = builder.value(simt.AllocOp(name, scratch_type("local", (1,), dtype), 4))
+        self.set(builder.constant(0, dtype))
+
+    def get(self) -> SSAValue:
+        return self.builder.value(memory.ReadOp(self.cell, self.builder.word(0), self.dtype))
+
+    def set(self, value: SSAValue) -> None:
+        self.builder.insert(memory.WriteOp(self.cell, self.builder.word(0), value))

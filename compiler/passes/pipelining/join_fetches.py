@@ -107,7 +107,10 @@ def _resized(shape: Shape, axis: int, size: int) -> Shape:
 def _buffer_for(run: list[_Part]) -> tuple[Shape, Shape, Placement]:
     """Its shape, how much of that is copied, and a placement that leaves no room for the rest."""
     fetch, axis, columns = run[0].fetch, run[0].axis, sum(part.columns for part in run)
-    shape, itemsize = _resized(shape_of(fetch.result), axis, next_power_of_2(columns)), dtype_of(fetch.array).itemsize
+    shape, itemsize = (
+        _resized(shape_of(fetch.result), axis, next_power_of_2(columns)),
+        dtype_of(fetch.array).itemsize,
+    )
     placement = swizzled(shape, fast := fast_axis(array_of(fetch.array), shape), itemsize)
     if axis == fast:
         columns += -columns % min(LINE_BYTES // itemsize, shape[axis])

@@ -194,7 +194,9 @@ class _Body:
             if isinstance(view := op.b.owner, staging.ViewOp) and view not in behind:
                 # Only a fetched buffer itself passes from step to step, so that it is released just once.
                 own = Builder.before(op).insert(view.clone())
-                view.result.replace_uses_with_if(own.result, lambda use: use.operation in tails and use.index == 1)
+                view.result.replace_uses_with_if(
+                    own.result, lambda use: use.operation in tails and use.index == 1
+                )
                 order.insert(order.index(op), own)
                 behind.append(own)
         return Arrangement(order, set(behind), busy_from=tails[-1])

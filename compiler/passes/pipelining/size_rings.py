@@ -56,8 +56,9 @@ def _resident_blocks(kernel: tc.KernelOp, room: int, per_stage: int) -> int:
     """A lone warp group leaves its multiprocessor idle at every wait, so other blocks beat deeper rings."""
     if kernel.warps > WARP_GROUP or not rings(kernel, "tma"):
         return 1
-    # A single product stays in flight, and holds a slot more.
-    slots = kernel.settings.stages or (2 if len(find(kernel, tile.MmaOp)) > 1 else 4)
+    # A single product, in however many parts, stays in flight, and holds a slot more.
+    operands = {op.a for op in find(kernel, tile.MmaOp)}
+    slots = kernel.settings.stages or (2 if len(operands) > 1 else 4)
     fitting = (
         blocks
         for blocks in range(MOST_BLOCKS, 1, -1)

@@ -58,7 +58,7 @@ class ChooseWarps(TilePass):
                 f"each thread would hold {share} elements of one tile; the limit is {THREAD_ELEMENT_LIMIT}"
             )
             raise reject("E0801", message, span_of(kernel), help="use more warps or a smaller tile")
-        kernel.update(warps=warps, span=span if span > 1 else None)
+        kernel.update(warps=warps, span=span if span > 1 or kernel.settings.span else None)
 
 
 def _span(kernel: tc.KernelOp) -> int:

@@ -1,6 +1,7 @@
 """Places a tile kernel's shared buffers by live range.
 
-1. Buffers that live at once do not overlap. A life lasts to the end of the loop or branch of its last use.
+1. Buffers that live at once do not overlap. A life lasts to the end of the loop or branch of its last use,
+   and that of a mbarrier for sends to the end of the kernel.
 2. Each buffer is aligned.
 3. Where one takes over memory that other threads may still be using, all the kernel's warps pass a barrier
    first. Within its own life, a buffer is ordered by the code that made it.
@@ -12,10 +13,10 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation
 
-from tilecc.compiler.analysis.dataflow import all_ops, holds, last_user
+from tilecc.compiler.analysis.dataflow import all_ops, find, holds, last_user
 from tilecc.compiler.analysis.footprint import shared_arrays
 from tilecc.compiler.analysis.hazards import CONSUMER_BARRIER, Hazards
-from tilecc.compiler.dialects import hardware, simt, tc
+from tilecc.compiler.dialects import hardware, memory, simt, tc
 from tilecc.compiler.dialects.attributes import Int
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.layout import WARP_SIZE
@@ -63,7 +64,9 @@ def _overlap(first: range, second: range) -> bool:
 
 def _lives(kernel: tc.KernelOp, sizes: dict[simt.AllocOp, int]) -> dict[simt.AllocOp, range]:
     times = {op: time for time, op in enumerate(all_ops(kernel))}
-    private = [op for op, size in sizes.items() if size <= PRIVATE_BYTES][:PRIVATE_COUNT]
+    sent_on = [send.barrier.owner for send in find(kernel, memory.SendOp)]
+    small = [op for op, size in sizes.items() if size <= PRIVATE_BYTES and op not in sent_on]
+    private = [*sent_on, *small[:PRIVATE_COUNT]]
 
     def life(op: simt.AllocOp) -> range:
         assert op.parent is not None

@@ -1,9 +1,8 @@
 """Spreads a piece's warps over the blocks of a cluster. Until here they were lowered as one large block.
 
 1. Threads are numbered through the cluster, and a cluster stands where a block did.
-2. Each block has all of every shared buffer, so a write goes to every block, and reads stay local.
-3. A barrier is the cluster's, and orders memory across it.
-4. No block is written to before it has started. None ends too soon, as a barrier follows every write.
+2. A barrier is the cluster's, and orders memory across it.
+3. Nothing is sent to a block before it has set up its mbarriers.
 """
 
 from xdsl.rewriter import Rewriter
@@ -11,7 +10,6 @@ from xdsl.rewriter import Rewriter
 from tilecc.compiler.analysis.dataflow import find
 from tilecc.compiler.dialects import hardware, memory, simt, tc
 from tilecc.compiler.dialects.builder import Builder
-from tilecc.compiler.dialects.types import array_of
 from tilecc.compiler.passes.base import TilePass
 
 
@@ -28,12 +26,11 @@ class SpanCluster(TilePass):
         for barrier in find(kernel, simt.BarrierOp):
             Builder.before(barrier).insert(hardware.InstructionOp("cluster_sync"))
             Rewriter.erase_op(barrier)
-        writes = [op for op in find(kernel, memory.WriteOp) if array_of(op.array).ownership == "shared"]
-        if first := writes and kernel.body.block.find_ancestor_op_in_block(writes[0]):
+        if sends := find(kernel, memory.SendOp):
+            # As late as it can be, so that the loads before it are under way.
+            first = kernel.body.block.find_ancestor_op_in_block(sends[0]) or sends[0]
+            Builder.before(first).insert(hardware.InstructionOp("fence_mbarrier_init"))
             Builder.before(first).insert(hardware.InstructionOp("cluster_barrier"))
-        for write in writes:
-            Builder.before(write).insert(memory.ClusterWriteOp.create(operands=write.operands, properties=write.properties))
-            Rewriter.erase_op(write)
 
 
 def _renumber(op: tc.PositionOp, blocks: int, threads: int) -> None:

@@ -6,18 +6,20 @@ import tilecc as tc
 from tilecc import Atomic, Const, Partition, Tensor, tile
 from tilecc.kernels import reductions, tokens
 from tilecc.kernels.arguments import PIECE_ELEMENTS, batches, working_dtype
-from tilecc.kernels.backward.sums import copy_pieces, scratch, sum_to
-from tilecc.kernels.elementwise import over_elements
+from tilecc.kernels.backward.sums import scratch, sum_to
+from tilecc.kernels.elementwise import copy_pieces, over_elements
 
 S, T, W, M, V, D = tc.symbols("S T W M V D")
 
 
+@tc.planned
 def add(d_x: Any, d_y: Any, d_out: Any) -> None:
     for gradient in (d_x, d_y):
         if gradient is not None:
             sum_to(gradient, d_out)
 
 
+@tc.planned
 def cumsum(d_x: Any, d_out: Any) -> None:
     reductions.cumsum(tc.asarray(d_out)[..., ::-1], out=tc.asarray(d_x)[..., ::-1])
 
@@ -37,22 +39,16 @@ def swiglu_gradients(
     d_x.store(incoming * opening * share)
 
 
+@tc.planned
 def swiglu(d_gate: Any, d_x: Any, d_out: Any, gate: Any, x: Any) -> None:
     gradients = (tc.empty_like(x) if each is None else each for each in (d_gate, d_x))
     arrays = [tc.asarray(each) for each in (*gradients, d_out, gate, x)]
     over_elements(swiglu_gradients, arrays, working_dtype(arrays[0].dtype))
 
 
-@tile.kernel
-def negate_pieces(out: Partition[T, ...], x: Tensor[T, ...]) -> None:
-    out.store(-x.load_like(out))
-
-
-def rope(d_x: Any, d_out: Any, cos: Any, sin: Any) -> None:
-    """The rotation back."""
-    negated = tc.asarray(tc.empty_like(sin))
-    over_elements(negate_pieces, (negated, tc.asarray(sin)))
-    tokens.rope(d_out, cos, negated, out=d_x)
+@tc.planned
+def rope(d_x: Any, d_out: Any, cos: Any, sin: Any, positions: Any) -> None:
+    tokens.rotate(d_x, d_out, cos, sin, positions, backwards=True)
 
 
 @tile.kernel(grid_rank=2)
@@ -63,6 +59,7 @@ def add_to_rows(sums: Atomic[S, V, D], rows: Tensor[T, M, D], ids: Tensor[W, M],
     sums.add((int(ids[token]), columns), values, mask=columns < sums.shape[1])
 
 
+@tc.planned
 def embedding(d_table: Any, d_out: Any, ids: Any) -> None:
     """The rows of a repeated id are added in no fixed order."""
     table = tc.asarray(d_table)

@@ -1,69 +1,42 @@
 """Gradients of attention. Scores are computed again tile by tile, and no block adds to another's result."""
 
-import math
 from typing import Any
 
 import tilecc as tc
-from tilecc import Const, Partition, Tensor, f32, tile
+from tilecc import Const, DisjointSlice, Offsets, Partition, Tensor, f32, tile
 from tilecc.kernels.backward.sums import dense
+from tilecc.kernels.flash import by_heads, grid_for, place_of_block, rows_of
+from tilecc.kernels.scoring import Scoring, head_tile, scoring_for
 
-T, B, H, G, M, N, D = tc.symbols("T B H G M N D")
-LOG2_E = math.log2(math.e)
-
-
-def _rows_of(x: Any, batch: Any, head: Any, index: Any, shape: Any) -> Any:
-    return x.load_tile((batch, head, index, 0), (1, 1, *shape)).reshape(shape)
+T, I, J, B, H, G, M, N, D, S = tc.symbols("T I J B H G M N D S")  # noqa: E741
 
 
-def _last_seen(q: Any, k: Any, rows: Any, causal: bool) -> Any:
-    return rows + k.shape[2] - q.shape[2] if causal else k.shape[2] - 1
-
-
-def _keys_seen(q: Any, k: Any, stop_row: Any, causal: bool) -> Any:
-    return min(_last_seen(q, k, stop_row - 1, causal) + 1, k.shape[2])
-
-
-def _weights(scores: Any, is_seen: Any, peak: Any, log_total: Any, to_base_2: Any) -> Any:
-    """The peak is kept apart from the total, which it would drown where scores are large."""
-    return tc.where(is_seen, tc.exp2(tc.minimum(scores - peak, 0.0) * to_base_2 - log_total), 0.0)
-
-
-@tile.kernel
-def attention_rows(
-    peaks: Partition[f32, B, H, M],
-    log_totals: Partition[f32, B, H, M],
+@tile.kernel(tile=(1, 1, 32))
+def expect_gradients(
     expectations: Partition[f32, B, H, M],
     d_out: Tensor[T, B, H, M, D],
     out: Tensor[T, B, H, M, D],
-    q: Tensor[T, B, H, M, D],
-    k: Tensor[T, B, G, N, D],
-    scale: float,
-    causal: Const[bool],
+    d_lse: Tensor[f32, B, H, M] | None,
     width: Const[int],
-    BN: Const[int],
 ) -> None:
-    """For each query: its softmax's peak and denominator, and the mean of its weights' gradients."""
-    tc.require(k.shape[1] > 0)
-    (batch, head, i), BM = peaks.index, peaks.tile_shape[2]
-    group, to_base_2 = head * k.shape[1] // q.shape[1], f32(scale * LOG2_E)
-    queries = _rows_of(q, batch, head, i, (BM, width))
-    last_seen = _last_seen(q, k, i * BM + tile.arange(BM)[:, None], causal)
-    peak, total = tile.full((BM, 1), -math.inf, f32), tile.zeros((BM, 1), f32)
-    for j in range(tc.cdiv(_keys_seen(q, k, (i + 1) * BM, causal), BN)):
-        scores = queries @ _rows_of(k, batch, group, j, (BN, width)).T
-        scores = tc.where(j * BN + tile.arange(BN)[None, :] <= last_seen, scores, -math.inf)
-        new_peak = tc.maximum(peak, tile.max(scores, axis=1, keepdims=True))
-        added = tile.sum(tc.exp2((scores - new_peak) * to_base_2), axis=1, keepdims=True)
-        peak, total = new_peak, total * tc.exp2((peak - new_peak) * to_base_2) + added
-    peaks.store(peak.reshape(BM))
-    log_totals.store(tc.log2(total).reshape(BM))
-    incoming, result = (_rows_of(x, batch, head, i, (BM, width)) for x in (d_out, out))
-    expectations.store(tile.sum(incoming.astype(f32) * result, axis=1))
+    """For each query, the mean of its weights' gradients."""
+    (batch, head, i), BM = expectations.index, expectations.tile_shape[2]
+    incoming, result = (x[batch, head].load_tile((i, 0), (BM, width)) for x in (d_out, out))
+    mean = tile.sum(incoming.astype(f32) * result, axis=1)
+    expectations.store(mean if d_lse is None else mean - d_lse.load_like(expectations))
 
 
-@tile.kernel
+def _weights(scoring: Scoring, scores: Any, is_seen: Any, peak: Any, log_total: Any) -> Any:
+    return tc.where(is_seen, tc.exp2(tc.minimum(scores - peak, 0.0) * scoring.to_base_2 - log_total), 0.0)
+
+
+def _through_cap(scoring: Scoring, d_scores: Any, scores: Any) -> Any:
+    return d_scores * (1 - scores * scores) if scoring.is_capped else d_scores
+
+
+@tile.kernel(grid_rank=3)
 def attention_queries(
-    d_q: Partition[T, B, H, M, D],
+    d_q: DisjointSlice[T, B, H, M, D],
     d_out: Tensor[T, B, H, M, D],
     q: Tensor[T, B, H, M, D],
     k: Tensor[T, B, G, N, D],
@@ -71,31 +44,42 @@ def attention_queries(
     peaks: Tensor[f32, B, H, M],
     log_totals: Tensor[f32, B, H, M],
     expectations: Tensor[f32, B, H, M],
-    scale: float,
-    causal: Const[bool],
+    starts: Offsets[I, S] | None,
+    key_starts: Offsets[J, S] | None,
+    scoring: Scoring,
+    BM: Const[int],
     BN: Const[int],
+    width: Const[int],
 ) -> None:
     tc.require(k.shape[1] > 0)
-    (batch, head, i, _), (_, _, BM, width) = d_q.index, d_q.tile_shape
-    group, to_base_2 = head * k.shape[1] // q.shape[1], f32(scale * LOG2_E)
-    queries, incoming = (_rows_of(x, batch, head, i, (BM, width)) for x in (q, d_out))
-    peak, log_total, expectation = (
-        x.load_tile((batch, head, i), (1, 1, BM)).reshape(BM, 1) for x in (peaks, log_totals, expectations)
+    sequence, head, i = place_of_block(q, starts, BM)
+    group, own = head * k.shape[1] // q.shape[1], rows_of(d_q, starts, sequence, head)
+    all_keys, all_values = (rows_of(x, key_starts, sequence, group) for x in (k, v))
+    if starts is not None and not 0 <= i * BM < len(own):
+        return
+    queries, incoming = (
+        rows_of(x, starts, sequence, head).load_tile((i, 0), (BM, width)) for x in (q, d_out)
     )
-    last_seen = _last_seen(q, k, i * BM + tile.arange(BM)[:, None], causal)
-    acc = tile.zeros((BM, width), f32)
-    for j in range(tc.cdiv(_keys_seen(q, k, (i + 1) * BM, causal), BN)):
-        keys, values = (_rows_of(x, batch, group, j, (BN, width)) for x in (k, v))
-        is_seen = j * BN + tile.arange(BN)[None, :] <= last_seen
-        weights = _weights(queries @ keys.T, is_seen, peak, log_total, to_base_2)
-        acc = tile.mma((weights * (incoming @ values.T - expectation)).astype(q.dtype), keys, acc)
-    d_q.store(acc * scale)
+    peak, log_total, expectation = (
+        rows_of(x, starts, sequence, head).load_tile((i,), (BM,))[:, None]
+        for x in (peaks, log_totals, expectations)
+    )
+    length, sums = len(all_keys), tile.zeros((BM, width), f32)
+    first = i * BM + length - len(own)
+    start, stop = scoring.keys_seen(first, BM, length)
+    for j in range(start // BN, tc.cdiv(stop, BN)):
+        keys, values = (x.load_tile((j, 0), (BN, width)) for x in (all_keys, all_values))
+        is_seen = scoring.is_seen(first + tile.arange(BM)[:, None], j * BN + tile.arange(BN)[None, :], length)
+        scores = scoring.capped(queries @ keys.T)
+        d_scores = _weights(scoring, scores, is_seen, peak, log_total) * (incoming @ values.T - expectation)
+        sums = tile.mma(_through_cap(scoring, d_scores, scores).astype(q.dtype), keys, sums)
+    own.store_tile((i, 0), (sums * scoring.scale).astype(q.dtype))
 
 
-@tile.kernel
+@tile.kernel(grid_rank=3)
 def attention_keys(
-    d_k: Partition[T, B, G, N, D],
-    d_v: Partition[T, B, G, N, D],
+    d_k: DisjointSlice[T, B, G, N, D],
+    d_v: DisjointSlice[T, B, G, N, D],
     d_out: Tensor[T, B, H, M, D],
     q: Tensor[T, B, H, M, D],
     k: Tensor[T, B, G, N, D],
@@ -103,48 +87,95 @@ def attention_keys(
     peaks: Tensor[f32, B, H, M],
     log_totals: Tensor[f32, B, H, M],
     expectations: Tensor[f32, B, H, M],
-    scale: float,
-    causal: Const[bool],
+    starts: Offsets[I, S] | None,
+    key_starts: Offsets[J, S] | None,
+    scoring: Scoring,
     BM: Const[int],
+    BN: Const[int],
+    width: Const[int],
 ) -> None:
     """Queries past the end load as zeros, and so add nothing."""
     tc.require(k.shape[1] > 0)
-    (batch, group, j, _), (_, _, BN, width) = d_k.index, d_k.tile_shape
-    heads, to_base_2 = q.shape[1] // k.shape[1], f32(scale * LOG2_E)
-    keys, values = (_rows_of(x, batch, group, j, (BN, width)) for x in (k, v))
-    places = j * BN + tile.arange(BN)[:, None]
-    first = max(j * BN - _last_seen(q, k, 0, causal), 0) // BM if causal else 0
-    key_acc, value_acc = tile.zeros((BN, width), f32), tile.zeros((BN, width), f32)
+    (sequence, group, j), heads = place_of_block(k, key_starts, BN), q.shape[1] // k.shape[1]
+    rows, length = (
+        len(rows_of(q, starts, sequence, group * heads)),
+        len(rows_of(k, key_starts, sequence, group)),
+    )
+    if key_starts is not None and not 0 <= j * BN < length:
+        return
+    keys, values = (rows_of(x, key_starts, sequence, group).load_tile((j, 0), (BN, width)) for x in (k, v))
+    start, stop = scoring.rows_seeing(j * BN, BN, rows, length)
+    key_sums, value_sums = tile.zeros((BN, width), f32), tile.zeros((BN, width), f32)
     for head in range(group * heads, (group + 1) * heads):
-        for i in range(first, tc.cdiv(q.shape[2], BM)):
-            queries, incoming = (_rows_of(x, batch, head, i, (BM, width)) for x in (q, d_out))
+        for i in range(start // BM, tc.cdiv(stop, BM)):
+            queries, incoming = (
+                rows_of(x, starts, sequence, head).load_tile((i, 0), (BM, width)) for x in (q, d_out)
+            )
             peak, log_total, expectation = (
-                x.load_tile((batch, head, i), (1, 1, BM)).reshape(1, BM)
+                rows_of(x, starts, sequence, head).load_tile((i,), (BM,))[None, :]
                 for x in (peaks, log_totals, expectations)
             )
-            is_seen = places <= _last_seen(q, k, i * BM + tile.arange(BM)[None, :], causal)
-            weights = _weights(keys @ queries.T, is_seen, peak, log_total, to_base_2)
-            value_acc = tile.mma(weights.astype(q.dtype), incoming, value_acc)
-            d_scores = weights * (values @ incoming.T - expectation)
-            key_acc = tile.mma(d_scores.astype(q.dtype), queries, key_acc)
-    d_k.store(key_acc * scale)
-    d_v.store(value_acc)
+            positions = i * BM + length - rows + tile.arange(BM)[None, :]
+            is_seen = scoring.is_seen(positions, j * BN + tile.arange(BN)[:, None], length)
+            scores = scoring.capped(keys @ queries.T)
+            weights = _weights(scoring, scores, is_seen, peak, log_total)
+            value_sums = tile.mma(weights.astype(q.dtype), incoming, value_sums)
+            d_scores = _through_cap(scoring, weights * (values @ incoming.T - expectation), scores)
+            key_sums = tile.mma(d_scores.astype(q.dtype), queries, key_sums)
+    for x, sums in ((d_k, key_sums * scoring.scale), (d_v, value_sums)):
+        rows_of(x, key_starts, sequence, group).store_tile((j, 0), sums.astype(q.dtype))
 
 
-def attention(
-    d_q: Any, d_k: Any, d_v: Any, d_out: Any, out: Any, q: Any, k: Any, v: Any, causal: bool, scale: Any
+PIECES: Any = None
+
+
+def _gradients(
+    gradients: Any, arrays: Any, statistics: Any, d_lse: Any, starts: Any, scoring: Scoring
 ) -> None:
-    queries = tc.asarray(q)
-    width, incoming = queries.shape[3], dense(tc.asarray(d_out))
-    own, step = (32, 16) if queries.dtype is f32 else (128, 64) if width <= 128 else (32, 32)
-    settings = scale or width**-0.5, bool(causal)
-    statistics = [tc.empty_like(q, queries.shape[:3], f32) for _ in range(3)]
-    attention_rows.options(tile=(1, 1, own))(
-        *statistics, incoming, out, q, k, *settings, tc.next_power_of_2(width), step
-    )
-    arguments = incoming, q, k, v, *statistics, *settings, step
+    (d_q, d_k, d_v), (d_out, out, q, k, v), width = gradients, arrays, head_tile(arrays[0].shape[3])
+    own, step = (32, 16) if q.dtype is f32 else (128, 64) if width <= 128 else (32, 32)
+    (a, b), (c, d) = PIECES or ((own, step), (step, own))
+    expectations = tc.empty_like(q, q.shape[:3], f32)
+    expect_gradients(expectations, d_out, out, d_lse, width)
+    arguments = d_out, q, k, v, *statistics, expectations, *starts, scoring
     if d_q is not None:
-        attention_queries.options(tile=(1, 1, own, None))(d_q, *arguments)
+        attention_queries[grid_for(q, starts[0], a)](d_q, *arguments, a, b, width)
     if d_k is not None or d_v is not None:
         gradients = (tc.empty_like(k) if each is None else each for each in (d_k, d_v))
-        attention_keys.options(tile=(1, 1, own, None))(*gradients, *arguments)
+        attention_keys[grid_for(k, starts[1], d)](*gradients, *arguments, c, d, width)
+
+
+@tc.planned
+def attention(
+    d_q: Any, d_k: Any, d_v: Any, d_out: Any, d_lse: Any, out: Any, peaks: Any, log_totals: Any, q: Any, k: Any, v: Any,
+    causal: bool, scale: Any, window: Any, softcap: Any,
+) -> None:  # fmt: skip
+    scoring = scoring_for(q, k.shape[1], q.shape[1], causal, scale, window, softcap)
+    _gradients(
+        (d_q, d_k, d_v),
+        (with_rows_dense(d_out), out, q, k, v),
+        (peaks, log_totals),
+        d_lse,
+        (None, None),
+        scoring,
+    )
+
+
+@tc.planned
+def ragged_attention(
+    d_q: Any, d_k: Any, d_v: Any, d_out: Any, d_lse: Any, out: Any, peaks: Any, log_totals: Any, q: Any, k: Any, v: Any,
+    starts: Any, key_starts: Any, causal: bool, scale: Any, window: Any, softcap: Any,
+) -> None:  # fmt: skip
+    scoring = scoring_for(q, k.shape[1], q.shape[1], causal, scale, window, softcap)
+    _gradients(
+        map(by_heads, (d_q, d_k, d_v)),
+        [*map(by_heads, (with_rows_dense(d_out), out, q, k, v))],
+        (peaks[None], log_totals[None]),
+        d_lse if d_lse is None else d_lse[None],
+        (starts, starts if key_starts is None else key_starts),
+        scoring,
+    )
+
+
+def with_rows_dense(x: tc.Array) -> tc.Array:
+    return x if x.strides[-1] == 1 and all(x.strides) else dense(x)

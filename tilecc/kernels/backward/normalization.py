@@ -6,7 +6,7 @@ import tilecc as tc
 from tilecc import Const, Partition, Tensor, tile
 from tilecc.kernels.arguments import batches, rows_per_piece, working_dtype
 from tilecc.kernels.backward.sums import SPAN_TILES, column_tile, dense, scratch, sum_to
-from tilecc.kernels.normalization import PART
+from tilecc.kernels.rows import PART
 
 S, T, W, M, N, P = tc.symbols("S T W M N P")
 
@@ -28,6 +28,7 @@ def softmax_gradient(
         d_x.store_tile((0, k), (d_out.load_tile((i, k), shape) - expected) * out.load_tile((i, k), shape))
 
 
+@tc.planned
 def softmax(d_x: Any, d_out: Any, out: Any) -> None:
     result = tc.asarray(out)
     rows, width = _row_tile(result.shape[-1])
@@ -105,10 +106,12 @@ def _norm(d_x: Any, d_w: Any, d_out: Any, x: Any, w: Any, eps: float, centre: bo
         sum_to(d_w, sums)
 
 
+@tc.planned
 def rms_norm(d_x: Any, d_w: Any, d_out: Any, x: Any, w: Any, eps: float) -> None:
     _norm(d_x, d_w, d_out, x, w, eps, centre=False)
 
 
+@tc.planned
 def layer_norm(d_x: Any, d_w: Any, d_b: Any, d_out: Any, x: Any, w: Any, eps: float) -> None:
     _norm(d_x, d_w, d_out, x, w, eps, centre=True)
     if d_b is not None:

@@ -7,17 +7,12 @@ from typing import Any
 import tilecc as tc
 from tilecc import Const, Partition, Tensor, tile
 from tilecc.kernels.arguments import PIECE_ELEMENTS, can_flatten, working_dtype
-from tilecc.kernels.elementwise import over_elements
+from tilecc.kernels.elementwise import copy_pieces, over_elements
 
 S, T, B, M, N, P = tc.symbols("S T B M N P")
 SPAN_TILES = 16
 """How many tiles of rows one block adds up."""
 WIDEST_TILE = 128
-
-
-@tile.kernel
-def copy_pieces(out: Partition[S, ...], x: Tensor[T, ...]) -> None:
-    out.store(x.load_like(out).astype(out.dtype))
 
 
 def dense(x: tc.Array) -> tc.Array:
