@@ -56,6 +56,7 @@ def product_rate():
     for event in events:
         kernels.matmul(a, b.T, out=c)
         event.record()
+    events[-1].synchronize()
     return 2 * 4096**3 / statistics.median(map(torch.cuda.Event.elapsed_time, events, events[1:])) * 1e3
 
 

@@ -26,7 +26,7 @@ def contenders():
     (_, ours), (model, theirs) = (trainer(SHAPE, ops, "cuda", RATE) for ops in (Ours, Theirs))
     for block in model.blocks:
         block.compile()
-    model.loss = torch.compile(model.loss)
+    Theirs.loss = staticmethod(torch.compile(Theirs.loss))
     return ours, theirs
 
 

@@ -47,8 +47,13 @@ class Ours:
         return kernels.ragged_attention(q, k, v, starts, causal=True)
 
     @staticmethod
-    def loss(logits, targets):
-        return kernels.cross_entropy(logits, targets).mean()
+    def backward_from(logits, targets):
+        """Gives the mean loss. The gradient overwrites the logits, the largest array of all."""
+        losses, gradient = kernels.cross_entropy_with_gradient(
+            logits.detach(), targets, scale=1 / len(targets), in_place=True
+        )
+        logits.backward(gradient)
+        return losses.mean()
 
 
 class Theirs:
@@ -85,6 +90,11 @@ class Theirs:
     @staticmethod
     def loss(logits, targets):
         return functional.cross_entropy(logits.float(), targets)
+
+    @classmethod
+    def backward_from(cls, logits, targets):
+        (loss := cls.loss(logits, targets)).backward()
+        return loss.detach()
 
 
 def matrix(outputs, inputs):
@@ -128,18 +138,15 @@ class Llama(nn.Module):
         angles = torch.outer(torch.arange(shape.length), 10000 ** (-torch.arange(half) / half))
         self.tables = angles.cos(), angles.sin()
 
-    def forward(self, tokens, targets):
-        """The mean loss, on (sequences, length)."""
+    def forward(self, tokens):
+        """The logits of all tokens, which are given as (sequences, length)."""
         count, length = tokens.shape
         positions, starts = (torch.arange(n, device=tokens.device) for n in (length, count + 1))
         places = *self.tables, positions.repeat(count), starts * length
         x = self.ops.embed(self.table, tokens.flatten())
         for block in self.blocks:
             x = block(x, *places)
-        return self.loss(x, targets.flatten())
-
-    def loss(self, x, targets):
-        return self.ops.loss(self.ops.linear(self.ops.norm(x, self.norm), self.table), targets)
+        return self.ops.linear(self.ops.norm(x, self.norm), self.table)
 
 
 def batches(count, length):
@@ -161,11 +168,10 @@ def trainer(shape, ops, device, rate):
     optimizer = torch.optim.AdamW(model.parameters(), rate, fused=True)
 
     def step(tokens, targets):
-        loss = model(tokens.to(device, non_blocking=True), targets.to(device, non_blocking=True))
-        loss.backward()
+        loss = ops.backward_from(model(tokens.to(device)), targets.to(device).flatten())
         optimizer.step()
         optimizer.zero_grad()
-        return loss.detach()
+        return loss
 
     return model, step
 

@@ -226,18 +226,13 @@ class Code:
         register = "r" if value.type == I32 else "l"
         return self.pure(value.type, f'call {value.type} asm "", "={register},0"({value}) {PURE}')
 
-    def run_time_zero(self) -> Value:
-        return self.binary(
-            "lshr", self.call(I32, "llvm.nvvm.read.ptx.sreg.dynamic_smem_size"), integer(I32, 31)
-        )
-
     def hidden(self, value: Value) -> Value:
         """The same float, mixed with a zero that is known only at run time. Given a constant, ptxas would
         fold an approximate instruction to other bits than the hardware gives."""
         if value.is_hidden:
             return value
-        bits = f"i{WIDTHS[value.type]}"
-        nothing = self.convert("zext", self.run_time_zero(), bits)
+        bits, size = f"i{WIDTHS[value.type]}", self.call(I32, "llvm.nvvm.read.ptx.sreg.dynamic_smem_size")
+        nothing = self.convert("zext", self.binary("lshr", size, integer(I32, 31)), bits)
         result = self.bitcast(self.binary("xor", self.bitcast(value, bits), nothing), value.type)
         result.is_hidden = True
         return result

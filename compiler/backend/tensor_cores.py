@@ -102,11 +102,5 @@ def _pend(e: Emitter, op: hardware.PendOp) -> Sequence[Element]:
 
 @emits(hardware.WgmmaWaitOp)
 def _wgmma_wait(e: Emitter, op: hardware.WgmmaWaitOp) -> None:
-    if op.pinned:
-        # ptxas schedules each basic block apart, and a loop that is never repeated ends one.
-        text = (
-            "{ .reg .pred again; pin: setp.ne.u32 again, $0, 0; @again nanosleep.u32 0; @again bra.uni pin; }"
-        )
-        e.code.assembly(text, [e.code.run_time_zero()], attributes=CONVERGENT)
     text = f"wgmma.wait_group.sync.aligned {op.outstanding.data};"
     e.define(op.outputs, e.code.assembly(text, (), e.registers(*op.values), CONVERGENT))

@@ -258,13 +258,11 @@ class WgmmaWaitOp(IRDLOperation):
     outstanding = prop_def(Int)
     values = var_operand_def(PendingType)
     buffers = var_operand_def(SHARED_ARRAY | Holding(BufferType, SCALAR) | Holding(RingType, SCALAR))
-    pinned = opt_prop_def(UnitAttr)
-    """The assembler may not move it above the arithmetic before it."""
     outputs = var_result_def(VALUE)
     irdl_options = SEGMENTS
     traits = WRITES
     assembly_format = (
-        f"$outstanding (`pinned` $pinned^)? {typed('values', 'for')} {typed('buffers', 'buffers')} "
+        f"$outstanding {typed('values', 'for')} {typed('buffers', 'buffers')} "
         "(`->` type($outputs)^)? attr-dict"
     )
 

@@ -1,8 +1,8 @@
 """The `tile` ops that lowering adds to move tiles between registers, shared memory and global memory."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 from math import prod
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, Region, SSAValue

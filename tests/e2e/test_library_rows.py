@@ -21,7 +21,7 @@ def test_long_rows(device, monkeypatch, length, arch):
     assert_allclose(kernels.rms_norm(x, w), rms_norm(x.astype(np.float64), w, 1e-6), rtol=1e-5)
 
 
-@pytest.mark.parametrize(("classes",), cases([(37,)], [(5000,), (50257,), (128256,), (300000,)]))
+@pytest.mark.parametrize(("classes",), cases([(1031,)], [(37,), (5000,), (50257,), (128256,), (300000,)]))
 def test_cross_entropy(device, classes):
     logits, targets = normal(2, 2, classes) * 4 + 1000, np.array([[0, classes - 1], [-100, 5]])
     logits[0, 0, 1], logits[1, 0] = -np.inf, np.nan
@@ -32,6 +32,8 @@ def test_cross_entropy(device, classes):
     assert_allclose(losses, expected, rtol=1e-5)
     assert_allclose(kernels.cross_entropy(logits, targets), expected, rtol=1e-5)
     assert_allclose(gradient, (shares - chosen) / 2, rtol=1e-4, atol=1e-7)
+    assert kernels.cross_entropy_with_gradient(logits, targets, scale=0.5, in_place=True)[1] is logits
+    assert_allclose(logits, gradient, rtol=1e-5, atol=1e-7)
 
 
 @pytest.mark.parametrize("target", [-1, 3])

@@ -56,6 +56,7 @@ class Launcher(ABC):
         self._path = LaunchPath()
         self._home: Self | None = None
         """If it is a copy on a stream: the kernel that it copies."""
+        self._last_on_stream: Self | None = None
         self._by_lengths: dict[Hashable, Launcher] = {}
         self.name_in_graphs = f"kernel {next(_numbers)}" if stream is None else ""
         """`torch.compile` can hand a string, but no kernel, to code that it does not trace."""
@@ -89,11 +90,14 @@ class Launcher(ABC):
 
     def _on_stream(self, stream: Any) -> Self:
         """Shares all that has been checked, so that choosing a stream for each call costs little."""
+        if (kernel := self._last_on_stream) is not None and kernel._stream is stream:
+            return kernel
         kernel = object.__new__(type(self))
         kernel.__dict__ = self.__dict__.copy()
         kernel._arity, kernel.signature, kernel._home = self._arity, self.signature, self._home or self
         kernel._stream, kernel.name_in_graphs = stream, ""
         kernel._foreign_handle = None if isinstance(stream, Stream) else stream_handle(stream)
+        kernel._last_on_stream, self._last_on_stream = None, kernel
         return kernel
 
     def _traced(self) -> Any:

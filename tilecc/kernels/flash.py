@@ -31,8 +31,12 @@ def grid_for(x: tc.Array, starts: Any, size: int) -> tuple[int, int, int]:
     return tiles, x.shape[1], len(x)
 
 
+def heads_of(x: Any, starts: Any, sequence: Any) -> Any:
+    return x[sequence] if starts is None else x[0, :, starts[sequence] : starts[sequence + 1]]
+
+
 def rows_of(x: Any, starts: Any, sequence: Any, head: Any) -> Any:
-    return x[sequence, head] if starts is None else x[0, head, starts[sequence] : starts[sequence + 1]]
+    return heads_of(x, starts, sequence)[head]
 
 
 @tile.kernel(grid_rank=3)
@@ -85,24 +89,21 @@ def attend(
 class Piece(NamedTuple):
     queries: int
     keys: int
-    warps: int | None = None
 
 
-def _piece(dtype: tc.DType, rows: int, width: int, scoring: Scoring) -> Piece:
+def _piece(dtype: tc.DType, rows: int, width: int) -> Piece:
     """Narrow heads spend most on the softmax, which three blocks on a multiprocessor overlap best."""
     if dtype is f32:
         queries, keys = 32, 32
     else:
-        queries, keys = 64 if width <= 64 and not scoring.causal else 128, 128 if width <= 128 else 64
+        queries, keys = 64 if width <= 64 else 128, 128 if width <= 128 else 64
     return Piece(min(queries, max(tc.next_power_of_2(max(rows, 1)), 16)), keys)
 
 
-def _attend(
-    results: tuple[Any, ...], arrays: tuple[Any, ...], scoring: Scoring, piece: Piece | None = None
-) -> None:
+def _attend(results: tuple[Any, ...], arrays: tuple[Any, ...], scoring: Scoring) -> None:
     q, _, _, starts, _ = arrays
-    rows, keys, warps = piece or _piece(q.dtype, q.shape[2], q.shape[3], scoring)
-    kernel = attend.options(warps=warps)[grid_for(q, starts, rows)]
+    rows, keys = _piece(q.dtype, q.shape[2], q.shape[3])
+    kernel = attend[grid_for(q, starts, rows)]
     kernel(*results, *arrays, scoring, rows, keys, head_tile(q.shape[3]))
 
 

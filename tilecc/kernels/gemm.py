@@ -16,7 +16,7 @@ from tilecc.kernels.arguments import (
     with_rows,
 )
 from tilecc.kernels.dispatch import torch_operator
-from tilecc.kernels.elementwise import copy_pieces, over_elements
+from tilecc.kernels.elementwise import copy_pieces, over_elements, transpose
 from tilecc.kernels.gemm_plans import Product, plan_product
 
 S, T, U, V, P, B, M, N, K = tc.symbols("S T U V P B M N K")
@@ -98,27 +98,35 @@ def finish_splits(out: tc.Array, parts: tc.Array, bias: Any = None, activation: 
     kernel(out, parts, bias, activation, min(tc.next_power_of_2(len(parts)), 8))
 
 
-def _aligned(x: tc.Array, uses: int) -> tc.Array:
-    """Copy engines need aligned rows. An operand that many pieces read repays a copy that has them."""
-    is_transposed = x.strides[2] != 1 and x.strides[1] == 1
-    rows, vector = x.permute(0, 2, 1) if is_transposed else x, ALIGNMENT // x.dtype.itemsize
+def _relaid(x: tc.Array, uses: int, fast: int | None) -> tc.Array:
+    """An operand that many pieces read repays a copy with aligned rows, along the `fast` axis if one is best."""
+    own = 1 if x.strides[2] != 1 and x.strides[1] == 1 else 2
+    axes, vector = (0, 2, 1) if (fast or own) == 1 else (0, 1, 2), ALIGNMENT // x.dtype.itemsize
+    rows = x.permute(axes)
     steps = [step for step, size in zip(rows.strides[:2], rows.shape, strict=False) if size > 1]
-    if uses < 4 or (rows.strides[2] == 1 and not any(step % vector for step in steps)) or 0 in steps:
+    if uses < 4 or 0 in steps or (rows.strides[2] == 1 and not any(step % vector for step in steps)):
         return x
     padded = tc.asarray(tc.empty_like(x, (*rows.shape[:2], tc.cdiv(rows.shape[2], vector) * vector)))
-    over_elements(copy_pieces, (copy := padded[:, :, : rows.shape[2]], rows))
-    return copy.permute(0, 2, 1) if is_transposed else copy
+    copy = padded[:, :, : rows.shape[2]]
+    if fast in (None, own):
+        over_elements(copy_pieces, (copy, rows))
+    else:
+        transpose(rows.permute(0, 2, 1), out=copy)
+    return copy.permute(axes)
 
 
-FORCED: Any = None
+def _fast_axes(dtype: tc.DType, precision: Any) -> tuple[int | None, int | None]:
+    """Tensor cores transpose only 16-bit operands. FMAs read `b` a row at a time."""
+    return (None, None) if dtype.bits == 16 else (2, 1) if dtype.bits == 8 or precision else (None, 2)
 
 
 def _multiply(out: tc.Array, a: tc.Array, b: tc.Array, bias: Any, activation: Any, precision: Any) -> None:
     F, depth = sum_dtype(a.dtype), a.shape[2]
-    plan = FORCED or plan_product(
+    plan = plan_product(
         tc.device_info(a), Product(*out.shape, depth, a.dtype.itemsize), bool(a.dtype.bits < 32 or precision)
     )
-    a, b = _aligned(a, out.shape[2] // plan.columns), _aligned(b, out.shape[1] // plan.rows)
+    uses = out.shape[2] // plan.columns, out.shape[1] // plan.rows
+    a, b = map(_relaid, (a, b), uses, _fast_axes(a.dtype, precision))
     piece, options = (
         (1, plan.rows, plan.columns),
         {"warps": plan.warps, "stages": plan.stages, "cluster": plan.cluster},

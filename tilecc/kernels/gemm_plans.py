@@ -2,7 +2,7 @@
 
 Blocks take pieces in waves, one on each multiprocessor. A step of k takes the longer of its arithmetic and of
 its operands' way from the cache, and the whole no less than its bytes take from memory. The costs, in cycles,
-are fitted to timings of a Hopper. The compiler derives the order of the pieces, and clusters, from the piece.
+are fitted to timings of a Hopper. The compiler derives the order of the pieces from their shape.
 """
 
 from collections.abc import Iterator
@@ -23,6 +23,8 @@ PIECE_CYCLES = 430
 SPLIT_CYCLES = 2500
 SPLIT_BYTES_PER_CYCLE = 9
 LEAST_SPLIT_STEPS = 4
+CLUSTER_BYTES = 8 << 20
+"""A product of fewer bytes is over before a cluster repays its slower start."""
 
 
 class Plan(NamedTuple):
@@ -42,6 +44,14 @@ class Product(NamedTuple):
     depth: int
     itemsize: int
 
+    @property
+    def moved_bytes(self) -> int:
+        return (
+            self.batches
+            * self.itemsize
+            * ((self.rows + self.columns) * self.depth + self.rows * self.columns)
+        )
+
     def pieces(self, plan: Plan) -> int:
         return int(self.batches * tc.cdiv(self.rows, plan.rows) * tc.cdiv(self.columns, plan.columns))
 
@@ -59,10 +69,9 @@ def _cycles(info: tc.DeviceInfo, product: Product, plan: Plan) -> float:
     storing = area * (4 if is_split else 2) / STORED_BYTES_PER_CYCLE
     waves = tc.cdiv(product.pieces(plan) * plan.splits, info.multiprocessors)
     on_chip = waves * (steps * plan.depth * itemsize * per_byte + storing + PIECE_CYCLES)
-    moved = batches * itemsize * ((rows + columns) * depth + rows * columns)
     partial_bytes = 4 * plan.splits * batches * rows * columns / info.multiprocessors
     adding = is_split * (SPLIT_CYCLES + partial_bytes / SPLIT_BYTES_PER_CYCLE)
-    return _longer(on_chip, moved * info.cycles_per_second / info.bytes_per_second) + adding
+    return _longer(on_chip, product.moved_bytes * info.cycles_per_second / info.bytes_per_second) + adding
 
 
 def _pieces(info: tc.DeviceInfo, product: Product) -> Iterator[Plan]:
@@ -72,11 +81,12 @@ def _pieces(info: tc.DeviceInfo, product: Product) -> Iterator[Plan]:
     if product.rows <= FEW_ROWS:
         yield Plan(max(tc.next_power_of_2(product.rows), 16), 64, lines * depth)
         return
-    yield from (Plan(64, columns, min(lines, 2) * depth) for columns in (32, 64))
+    yield from (Plan(64, columns, min(lines, 2) * depth) for columns in (32, 64, *[96] * info.has_wgmma))
     yield from (Plan(*piece, depth) for piece in ((64, 128), (128, 64), (128, 128), (128, 256)))
     if info.has_wgmma:
-        yield from (Plan(64, columns, depth) for columns in (96, 192, 256))
-        yield from (Plan(128, columns, depth, warps=8) for columns in (96, 144, 160, 192, 224))
+        yield from (Plan(64, columns, depth) for columns in (192, 256))
+        yield Plan(128, 96, depth, warps=4)
+        yield from (Plan(128, columns, depth, warps=8) for columns in (144, 160, 192, 224))
 
 
 def _with_splits(info: tc.DeviceInfo, product: Product, plan: Plan) -> Iterator[Plan]:
@@ -94,11 +104,17 @@ def plan_product(info: tc.DeviceInfo, product: Product, has_tensor_cores: bool) 
     if not has_tensor_cores:
         return _plan_for_fmas(info, product)
     plans = (split for plan in _pieces(info, product) for split in _with_splits(info, product, plan))
-    return min(plans, key=lambda plan: _cycles(info, product, plan))
+    best = min(plans, key=lambda plan: _cycles(info, product, plan))
+    return best._replace(cluster=1) if product.moved_bytes < CLUSTER_BYTES else best
 
 
 def _plan_for_fmas(info: tc.DeviceInfo, product: Product) -> Plan:
     """Arithmetic alone sets their pace, so the piece is the largest that fills the device."""
     large, small = (Plan(side, side, DEPTH_BYTES // product.itemsize) for side in (128, 64))
+    if (
+        product.itemsize == 4
+        and product.pieces(wide := Plan(128, 256, 16, warps=8)) >= 3 * info.multiprocessors
+    ):
+        return wide
     fills = product.pieces(large) >= info.multiprocessors and min(product.rows, product.columns) > 64
     return large if fills and product.itemsize <= 4 else list(_with_splits(info, product, small))[-1]

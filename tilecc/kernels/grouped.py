@@ -20,7 +20,7 @@ def rows_at(x: Any, order: Any, start: Any, stop: Any, repeats: int, index: Any,
     return x.gather((rows // repeats, index[1] * shape[1] + tile.arange(shape[1])[None, :]), pad=0)
 
 
-@tile.kernel(grid_rank=2)
+@tile.kernel(grid_rank=2, order=16)
 def grouped_pieces(
     out: DisjointSlice[S, R, N],
     a: Tensor[T, M, K],
@@ -67,9 +67,6 @@ def check_order(order: Tensor[J, R]) -> None:
     assert (rows >= 0) & (rows < len(order)), "`order` is no permutation of the rows"
 
 
-PIECE: Any = None
-
-
 def _piece(dtype: tc.DType, rows: int, columns: int, info: tc.DeviceInfo) -> tuple[int, int]:
     """`rows` is a group's mean."""
     if dtype.bits >= 32 or columns <= 64:
@@ -103,17 +100,9 @@ def grouped_matmul(
         f"`order` has {rows} entries, which is no multiple of the {len(a)} rows of `a`",
     )
     out = result(out, a, (rows, b.shape[2]), a.dtype)
-    BM, BN, BK, warps, stages, band = PIECE or (
-        *_piece(a.dtype, rows // len(b), b.shape[2], tc.device_info(a)),
-        DEPTH_BYTES // a.dtype.itemsize,
-        None,
-        None,
-        16,
-    )
-    kernel = grouped_pieces.options(warps=warps, stages=stages, order=band)[
-        tc.cdiv(b.shape[2], BN), ragged.tile_count(starts, rows, BM)
-    ]
+    BM, BN = _piece(a.dtype, rows // len(b), b.shape[2], tc.device_info(a))
+    BK, grid = DEPTH_BYTES // a.dtype.itemsize, (tc.cdiv(b.shape[2], BN), ragged.tile_count(starts, rows, BM))
     if order is not None:
         check_order[tc.cdiv(rows, PIECE_ELEMENTS)](order)
-    kernel(out, a, b, starts, order, scales, repeats, working_dtype(a.dtype), BM, BN, BK)
+    grouped_pieces[grid](out, a, b, starts, order, scales, repeats, working_dtype(a.dtype), BM, BN, BK)
     return out

@@ -134,7 +134,7 @@ def are_better(q: tc.Array, k: tc.Array, scoring: Scoring) -> bool:
         min(length, rows + scoring.window if scoring.is_windowed else length),
     )
     is_idle = 2 * blocks <= tc.device_info(q).multiprocessors and seen >= 4 * LEAST_SPAN
-    return bool(q.size) and (is_idle or rows <= MOST_ROWS // 2 and heads > groups)
+    return bool(q.size) and (is_idle or (rows <= MOST_ROWS // 2 and heads > groups))
 
 
 def _plan(q: tc.Array, longest: int) -> Plan:
@@ -150,14 +150,14 @@ def _plan(q: tc.Array, longest: int) -> Plan:
 
 def attend(
     results: tuple[Any, ...], q: tc.Array, k: tc.Array, v: tc.Array, scoring: Scoring, table: Any = None,
-    lengths: Any = None, plan: Plan | None = None,
+    lengths: Any = None,
 ) -> None:  # fmt: skip
     """`results` are as `flash.attend` takes them."""
     (batch, heads, rows, width), groups = q.shape, k.shape[1]
     shape, page = (batch, groups, heads // groups, rows), 1 if table is None else k.shape[2]
     longest = k.shape[2] * (1 if table is None else table.shape[1])
     queries = q.reshape(*shape, width)
-    plan = plan or _plan(queries, min(longest, rows + scoring.window) if scoring.is_windowed else longest)
+    plan = _plan(queries, min(longest, rows + scoring.window) if scoring.is_windowed else longest)
     out, *extras = (x if x is None else tc.asarray(x).reshape(*shape, *x.shape[3:]) for x in results)
     piece, is_whole = (1, 1, 1, plan.heads, plan.queries), plan.spans == 1 and extras[0] is None
     if is_whole:

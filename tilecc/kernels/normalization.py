@@ -4,19 +4,26 @@ import math
 from typing import Any
 
 import tilecc as tc
-from tilecc import Const, Partition, Tensor, tile
+from tilecc import Const, DisjointSlice, Partition, Tensor, tile
 from tilecc.kernels.arguments import batches, expect, result, with_rows, working_dtype
 from tilecc.kernels.dispatch import torch_operator
-from tilecc.kernels.rows import PART, row_plan
+from tilecc.kernels.rows import BLOCK_ELEMENTS, PART, Window, are_better_flat, row_plan, softmax_terms
 
 S, T, W, M, N = tc.symbols("S T W M N")
 
 
-@tile.kernel
-def softmax_rows(out: Partition[S, M, N], x: Tensor[T, M, N], F: Const, shape: Const[tuple]) -> None:
-    rows = x.load_tile((out.index[0], 0), shape, pad=-math.inf).astype(F)
-    weights = tc.exp(rows - tile.max(rows, axis=1, keepdims=True))
-    out.store_tile((0, 0), weights / tile.sum(weights, axis=1, keepdims=True))
+@tile.kernel(grid_rank=1)
+def softmax_rows(
+    out: DisjointSlice[S, M, N],
+    x: Tensor[T, M, N],
+    F: Const,
+    shape: Const[tuple],
+    length: int,
+    is_flat: Const[bool],
+) -> None:
+    window = Window(tile.block_idx.x, shape, length, is_flat)
+    weights, total, _ = softmax_terms(window.load(x, F, pad=-math.inf))
+    window.store(out, tuple(part * (1 / total) for part in weights))
 
 
 @tile.kernel(tile=(1, None))
@@ -78,29 +85,45 @@ def norm_long_rows(
         out.store_tile((0, k), part if b is None else part + b.load_tile((k,), (PART,)))
 
 
-def _over_rows(short: tc.Kernel, long: tc.Kernel, x: Any, out: Any, *arguments: Any) -> Any:
+def _floats(x: Any, out: Any) -> tuple[tc.Array, Any]:
     source = with_rows("x", x)
     expect(source.dtype.is_float, f"`x` must hold floats, not {source.dtype}")
-    out, plan = result(out, x, source.shape, source.dtype), row_plan(source)
-    kernel, shape = (plan.apply(short, out=None), [plan[:2]]) if plan else (long, [])
+    return source, result(out, x, source.shape, source.dtype)
+
+
+@torch_operator
+def softmax(x: Any, out: Any = None) -> Any:
+    """Softmax along the last axis."""
+    source, out = _floats(x, out)
+    F, length = working_dtype(source.dtype), source.shape[-1]
+    for z, rows in batches(1, tc.asarray(out), source):
+        is_flat = are_better_flat(rows, z)
+        if (plan := row_plan(rows)) is None:
+            softmax_long_rows(z, rows, F)
+            continue
+        views = (z.reshape(1, -1), rows.reshape(1, -1)) if is_flat else (z, rows)
+        kernel = plan.apply(softmax_rows)[tc.cdiv(len(rows), plan.rows)]
+        kernel(*views, F, plan[:2], length, is_flat)
+    return out
+
+
+def _norm(x: Any, out: Any, *arguments: Any) -> Any:
+    """Its weights, which come from the cache, are slow to wait for after a cluster's reduction."""
+    source, out = _floats(x, out)
+    plan = row_plan(source, in_one_block=2 * BLOCK_ELEMENTS)
+    kernel, shape = (plan.apply(norm_rows, (plan.rows, None)), [plan[:2]]) if plan else (norm_long_rows, [])
     for views in batches(1, tc.asarray(out), source):
         kernel(*views, *arguments, working_dtype(source.dtype), *shape)
     return out
 
 
 @torch_operator
-def softmax(x: Any, out: Any = None) -> Any:
-    """Softmax along the last axis."""
-    return _over_rows(softmax_rows, softmax_long_rows, x, out)
-
-
-@torch_operator
 def rms_norm(x: Any, w: Any, eps: float = 1e-6, out: Any = None) -> Any:
     """`x / sqrt(mean(x**2) + eps) * w` along the last axis."""
-    return _over_rows(norm_rows, norm_long_rows, x, out, w, None, eps, False)
+    return _norm(x, out, w, None, eps, False)
 
 
 @torch_operator
 def layer_norm(x: Any, w: Any, b: Any, eps: float = 1e-5, out: Any = None) -> Any:
     """`(x - mean(x)) / sqrt(var(x) + eps) * w + b` along the last axis. `b` may be None."""
-    return _over_rows(norm_rows, norm_long_rows, x, out, w, b, eps, True)
+    return _norm(x, out, w, b, eps, True)

@@ -20,6 +20,10 @@ def tile_count(starts: Any, length: int, size: int) -> int:
     return length // size + len(starts) - 1
 
 
+def first_tile(starts: Any, segment: Any, size: int) -> Any:
+    return starts.gather((segment,), pad=0) // size + segment
+
+
 def locate(starts: Any, length: Any, number: Any, size: int) -> tuple[Any, Any]:
     """In a kernel: the segment of a tile, and which of its tiles that is."""
     if number == 0:
@@ -29,12 +33,8 @@ def locate(starts: Any, length: Any, number: Any, size: int) -> tuple[Any, Any]:
         half = count // 2
         middle = segment + half
         segment, count = (
-            middle if _entry(starts, middle) // size + middle <= number else segment,
+            middle if first_tile(starts, middle, size) <= number else segment,
             count - half,
         )
     segment = max(min(segment, len(starts) - 2), 0)
-    return segment, number - (starts[segment] // size + segment)
-
-
-def _entry(starts: Any, index: Any) -> Any:
-    return starts.gather((index,), pad=0)
+    return segment, number - first_tile(starts, segment, size)

@@ -3,44 +3,116 @@
 from typing import Any, NamedTuple
 
 import tilecc as tc
+from tilecc import i32, tile
 from tilecc.kernels.arguments import PIECE_ELEMENTS
 
 BLOCK_ELEMENTS = 16384
-"""The most that leave room for a second block on the multiprocessor, to load while this one stores."""
-MOST_BLOCKS = 8
+"""The most that leave room for more blocks on the multiprocessor, to load while this one stores."""
+CLUSTER_BLOCK_ELEMENTS, MOST_BLOCKS = 8192, 8
 LONGEST = 1 << 18
+THREE_BLOCKS = 168
+"""Registers with which three blocks of four warps fit."""
 PART = 4096
 """What a row is cut into if it cannot be held."""
+VECTOR = 16
+"""So many elements of any dtype are whole vectors."""
 
 
 class RowPlan(NamedTuple):
     rows: int
     width: int
-    cluster: int = 1
+    cluster: int | None = None
     warps: int | None = None
     max_registers: int | None = None
 
-    def apply(self, kernel: tc.Kernel, **pieces: Any) -> tc.Kernel:
-        """Each of `pieces` is a partition's size along the row: None for all of it, or () if it has no such axis."""
-        tile = {name: (self.rows, *(() if size == () else (size,))) for name, size in pieces.items()}
+    def apply(self, kernel: tc.Kernel, tile: Any = None) -> tc.Kernel:
         return kernel.options(
             tile=tile, cluster=self.cluster, warps=self.warps, max_registers=self.max_registers
         )
 
 
-def held_width(length: int) -> int:
-    """At most seven equal parts, each a power of two, and large enough to give every thread a vector."""
-    whole = tc.next_power_of_2(max(length, 1))
+def row_plan(x: tc.Array, in_one_block: int = BLOCK_ELEMENTS) -> RowPlan | None:
+    """None if the rows are too long. A width is at most seven equal parts that each give every thread a vector."""
+    length = max(x.shape[-1], 1)
+    whole = tc.next_power_of_2(length)
     unit = max(whole // 8, min(whole, PIECE_ELEMENTS))
-    return int(tc.cdiv(max(length, 1), unit) * unit)
-
-
-def row_plan(x: tc.Array) -> RowPlan | None:
-    """None if the rows are too long."""
-    width = held_width(x.shape[-1])
-    if width <= BLOCK_ELEMENTS:
+    if (width := tc.cdiv(length, unit) * unit) <= BLOCK_ELEMENTS:
         return RowPlan(max(PIECE_ELEMENTS // width, 1), width)
-    if width > (LONGEST if x.dtype.bits <= 32 else LONGEST // 4) or not tc.device_info(x).has_clusters:
+    if x.dtype.bits > 32:
         return None
-    cluster = min(tc.next_power_of_2(tc.cdiv(width, BLOCK_ELEMENTS)), MOST_BLOCKS)
-    return RowPlan(1, width, cluster, 8 if width <= cluster * BLOCK_ELEMENTS else 16)
+    if width <= in_one_block:
+        return RowPlan(1, width, warps=16)
+    if width > LONGEST or not tc.device_info(x).has_clusters:
+        return None
+    # Few warps with large shares spend least on their reductions.
+    cluster = min(whole // CLUSTER_BLOCK_ELEMENTS, MOST_BLOCKS)
+    if width > LONGEST // 2:
+        return RowPlan(1, width, cluster, 8)
+    return RowPlan(1, width, cluster, 4, THREE_BLOCKS if width > LONGEST // 4 else None)
+
+
+def are_better_flat(*arrays: tc.Array) -> bool:
+    """Whether these are long, unaligned rows that lie end to end."""
+    length = arrays[0].shape[-1]
+    is_aligned = length * arrays[0].dtype.itemsize % VECTOR == 0
+    return not is_aligned and length > PIECE_ELEMENTS // 2 and all(x.is_contiguous for x in arrays)
+
+
+class Window(NamedTuple):
+    """In a kernel: a block's rows, as a tuple of tiles. In a flat array they are one row's whole vectors, and
+    what is left at its two ends."""
+
+    index: Any
+    shape: Any
+    length: Any
+    is_flat: bool
+
+    @property
+    def start(self) -> Any:
+        return self.index * self.length
+
+    def _vectors(self) -> tuple[Any, Any]:
+        return (self.start + VECTOR - 1) // VECTOR * VECTOR, (self.start + self.length) // VECTOR * VECTOR
+
+    def _ends(self) -> tuple[Any, Any]:
+        (first, last), at = self._vectors(), tile.arange(2 * VECTOR)[None, :]
+        places = self.start + tc.where(at < VECTOR, at, self.length - 2 * VECTOR + at)
+        return places, (places < first) | (places >= last)
+
+    def load(self, x: Any, F: Any, pad: Any) -> Any:
+        if not self.is_flat:
+            return (x.load_tile((self.index, 0), self.shape, pad=pad).astype(F),)
+        tc.require(2 * VECTOR <= self.length <= self.shape[1])
+        (first, last), (places, mask) = self._vectors(), self._ends()
+        body = x[:, first:last].load_tile((0, 0), self.shape, pad=pad)
+        return body.astype(F), x.gather((0, places), mask=mask, pad=pad).astype(F)
+
+    def store(self, x: Any, tiles: Any) -> None:
+        if not self.is_flat:
+            x.store_tile((self.index, 0), tiles[0])
+            return
+        (first, last), (places, mask) = self._vectors(), self._ends()
+        x.scatter((0, places), tiles[1], mask=mask)
+        x[:, first:last].store_tile((0, 0), tiles[0])
+
+    def are_at(self, column: Any) -> Any:
+        """For each tile, which of its elements lie in this column."""
+        skipped = self._vectors()[0] - self.start if self.is_flat else 0
+        body = is_at(column - skipped, self.shape[1])
+        return (body, self._ends()[0] == self.start + column) if self.is_flat else (body,)
+
+    def element(self, x: Any, column: Any) -> Any:
+        return x.gather((0, self.start + column) if self.is_flat else (self.index, column), pad=0)
+
+
+def is_at(place: Any, width: int) -> Any:
+    return tile.arange(width).astype(i32) == i32(max(min(place, width), -1))
+
+
+def softmax_terms(tiles: Any) -> tuple[Any, Any, Any]:
+    """The weights of a window's tiles, and each row's total and peak."""
+    peak = tile.max(tiles[0], axis=1, keepdims=True)
+    if len(tiles) > 1:
+        peak = tc.maximum(peak, tile.max(tiles[1]))
+    weights = tuple(tc.exp(each - peak) for each in tiles)
+    return weights, sum(tile.sum(each, axis=1, keepdims=True) for each in weights), peak

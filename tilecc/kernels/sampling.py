@@ -129,6 +129,6 @@ def sample(
             tc.empty_like(logits, peaks.shape, u32),
         )
         limits = min(top_k or rows.shape[1], rows.shape[1]), top_p or 1.0
-        plan.apply(find_floors, floors=())(floors, rows, peaks, temperature, *limits, dtype, plan.width)
+        plan.apply(find_floors, 1)(floors, rows, peaks, temperature, *limits, dtype, plan.width)
     add_gumbel_noise(*views[0], floors, step, temperature, seed, dtype)
     return first_maximum(noisy, out, skip_nan=False)

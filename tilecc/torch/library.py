@@ -21,7 +21,7 @@ _SCALARS = {
     **dict.fromkeys(("group", "ignore_index", "seed", "top_k", "window"), "SymInt"),
     "causal": "bool",
 }
-_OUTSIDE_THE_OP = ("out", "accumulate", "return_lse")
+_OUTSIDE_THE_OP = ("out", "accumulate", "in_place", "return_lse")
 _WRITTEN = dict.fromkeys(("append_to_cache", "decode_attention"), ("key_cache", "value_cache"))
 _SAVING = {
     "attention": flash.saving_attention,
@@ -109,11 +109,15 @@ def call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return _call_outside_graph(name, args, kwargs)
     arguments = _autocast(name, arguments)
     out, adds = arguments.get("out"), arguments.get("accumulate")
-    if (adds and out is None) or (out is not None and not is_traced()):
+    if (adds and out is None) or ((out is not None or arguments.get("in_place")) and not is_traced()):
         return _call_outside_graph(name, (), arguments)
     if callable(arguments.get("activation")):
         arguments["activation"] = _register_activation(arguments["activation"])
     op, values = getattr(torch.ops.tilecc, name), [arguments[each] for each in operator.names]
+    if arguments.get("in_place"):
+        with torch.no_grad():
+            losses, gradient = op(None, *values)
+            return losses, arguments["logits"].copy_(gradient)
     if out is None:
         return operator.shown(op(None, *values), arguments)
     if torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in values):

@@ -365,9 +365,8 @@ class _Lowering:
         for ring in self.rings.values():
             if isinstance(ring, TmaRing):
                 ring.test_next_slot()
-        wait = self.builder.insert(hardware.WgmmaWaitOp(op.outstanding.data, self.many(op.values), buffers))
-        wait.pinned = op.pinned
-        return wait.outputs
+        wait = hardware.WgmmaWaitOp(op.outstanding.data, self.many(op.values), buffers)
+        return self.builder.insert(wait).outputs
 
     # Pipelines.
 

@@ -10,7 +10,7 @@ from tilecc.compiler.analysis.banks import vector_bases
 from tilecc.compiler.analysis.boxes import extent_divides
 from tilecc.compiler.analysis.copies import tma_copies
 from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, buffer_bytes, cycles
-from tilecc.compiler.dialects import hardware, memory, simt, staging
+from tilecc.compiler.dialects import hardware, simt, staging
 from tilecc.compiler.dialects.hardware import MBARRIER_BYTES
 from tilecc.compiler.dialects.layout import WARP_SIZE, Shape, combinations, coordinate, renaming
 from tilecc.compiler.dialects.types import (
@@ -18,7 +18,6 @@ from tilecc.compiler.dialects.types import (
     dtype_of,
     layout_of,
     placement_of,
-    scratch_type,
     shape_of,
     size_of,
 )
@@ -28,7 +27,7 @@ from tilecc.compiler.passes.lower_tiles.shared_memory import thread_offsets
 from tilecc.compiler.passes.lower_tiles.tensor_maps import MappedBox
 from tilecc.compiler.passes.lower_tiles.threads import Counter, Held, ThreadBuilder
 from tilecc.compiler.passes.tiles.parts import boxes, sizes
-from tilecc.core.dtypes import DType, bool_, i32
+from tilecc.core.dtypes import bool_, i32
 from tilecc.core.limits import VECTOR_BYTES
 
 

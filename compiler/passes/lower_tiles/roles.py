@@ -9,10 +9,6 @@ from tilecc.compiler.dialects.layout import WARP_SIZE
 from tilecc.compiler.passes.lower_tiles.rings import TmaRing
 from tilecc.compiler.passes.lower_tiles.threads import ThreadBuilder
 
-import os
-
-OLD = os.environ.get("OLD_EXIT")
-
 
 def specialize(
     builder: ThreadBuilder, rings: Sequence[TmaRing], produce: Callable[[], None], consume: Callable[[], None]
@@ -25,7 +21,7 @@ def specialize(
     def produce_and_outlast() -> None:
         produce()
         for ring in rings:
-            if ring.sharers > 1 and not OLD:
+            if ring.sharers > 1:
                 ring.await_releases()
 
     def producer() -> None:
@@ -42,8 +38,6 @@ def specialize(
     is_clustered = any(ring.sharers > 1 for ring in rings)
     builder.insert(hardware.InstructionOp("cluster_barrier") if is_clustered else simt.BarrierOp())
     builder.branch(builder.apply("ge", builder.warp, builder.warps), producer, consumer)
-    if is_clustered and OLD:
-        builder.instruction("cluster_barrier")
 
 
 def turn(builder: ThreadBuilder, kind: str, only: int | None = None) -> None:

@@ -14,7 +14,6 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby, takewhile
 
-from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
@@ -146,19 +145,8 @@ def _wait(
 ) -> None:
     wait = hardware.WgmmaWaitOp(outstanding, values, buffers, [_retyped(value, TileType) for value in values])
     builder.insert(wait)
-    wait.pinned = UnitAttr() if _follows_a_reduction(wait) else None
     for value, finished in zip(values, wait.outputs, strict=True):
         value.replace_uses_with_if(finished, lambda use: use.operation is not wait)
-
-
-def _follows_a_reduction(wait: Operation) -> bool:
-    """Which the product should overlap. ptxas would move the wait above it, to fill its shuffles' latency."""
-    import os
-
-    since = takewhile(
-        lambda op: not is_wgmma(op) and not isinstance(op, hardware.WgmmaWaitOp), _preceding(wait)
-    )
-    return any(isinstance(op, tile.ReduceOp) for op in since) and not os.environ.get("NOPIN")
 
 
 def _bring_together(block: Block) -> None:

@@ -8,25 +8,44 @@
 3. It is spared too between relaxed updates of one commutative kind whose results are unused.
 4. A fence, or an atomic that is not relaxed, counts as a write to every writable array.
 5. Every path counts: either arm of a branch, a loop's next iteration or none at all, a break and a continue.
+6. It is spared between boxes that lie apart along an axis, at constant offsets from a value that no loop
+   changes. The parts of a tile lie so.
 """
 
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
 from tilecc.compiler.analysis.accesses import effect_of
 from tilecc.compiler.analysis.boxes import BoxOp, box_of, is_realigned
+from tilecc.compiler.analysis.dataflow import in_loop
 from tilecc.compiler.analysis.facts.fixpoint import Facts
 from tilecc.compiler.analysis.hazards import Hazards
 from tilecc.compiler.dialects import simt, staging, tc, tile
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.choices import choice_of
+from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.dialects.types import array_of, is_tile, layout_of, shape_of
 from tilecc.compiler.passes.base import TilePass
 
 _COMMUTATIVE = ("add", "min", "max", "and", "or", "xor")
+MAX_OFFSET = 1 << 32
+"""So that offsets cannot add up to a wrap-around."""
+
+
+class _Span(NamedTuple):
+    """Along one axis of a box, counted from `base`."""
+
+    base: SSAValue
+    start: int
+    stop: int
+
+    def is_apart_from(self, other: "_Span") -> bool:
+        is_fixed = isinstance(self.base.owner, Operation) and not in_loop(self.base.owner)
+        return self.base is other.base and is_fixed and (self.stop <= other.start or other.stop <= self.start)
 
 
 @dataclass(frozen=True)
@@ -36,6 +55,7 @@ class _Access:
     writes: bool
     owners: Hashable = None
     """Two accesses that agree in this touch any one element from the same thread."""
+    spans: tuple[_Span, ...] = ()
 
 
 class OrderAccesses(TilePass):
@@ -59,6 +79,16 @@ def _owners(op: tc.AccessOp, facts: Facts) -> Hashable:
     return "first thread" if is_scalar and not isinstance(op, tc.LoadOp) else None
 
 
+def _span(index: SSAValue, size: int) -> _Span:
+    offset = 0
+    while isinstance(op := index.owner, tc.ApplyOp) and op.function.name == "add":
+        step = constant_of(op.inputs[1])
+        if step is None or abs(step) > MAX_OFFSET:
+            break
+        index, offset = op.inputs[0], offset + int(step)
+    return _Span(index, offset, offset + size)
+
+
 def _accesses(op: Operation, facts: Facts) -> list[_Access]:
     if isinstance(op, tc.FenceOp):
         return [_Access(None, True)]
@@ -72,7 +102,8 @@ def _accesses(op: Operation, facts: Facts) -> list[_Access]:
         if op.kind.data in _COMMUTATIVE and not op.result.uses:
             # Nothing can tell in which order updates of one kind were made.
             return [_Access(op.array, True, op.kind.data)]
-    return [_Access(op.array, effect_of(op) in ("write", "atomic write"), _owners(op, facts))]
+    spans = tuple(map(_span, op.indices, shape_of(box_of(op)))) if isinstance(op, BoxOp) else ()
+    return [_Access(op.array, effect_of(op) in ("write", "atomic write"), _owners(op, facts), spans)]
 
 
 def _memory(array: SSAValue | None) -> SSAValue | None:
@@ -82,4 +113,5 @@ def _memory(array: SSAValue | None) -> SSAValue | None:
 def _conflict(earlier: _Access, later: _Access) -> bool:
     related = _memory(earlier.array) is _memory(later.array) or None in (earlier.array, later.array)
     same_threads = earlier.owners is not None and earlier.owners == later.owners
-    return related and (earlier.writes or later.writes) and not same_threads
+    apart = earlier.array is later.array and any(map(_Span.is_apart_from, earlier.spans, later.spans))
+    return related and (earlier.writes or later.writes) and not same_threads and not apart

@@ -1,33 +1,61 @@
 """Gradients of attention. Scores are computed again tile by tile, and no block adds to another's result."""
 
+import math
 from typing import Any
 
 import tilecc as tc
-from tilecc import Const, DisjointSlice, Offsets, Partition, Tensor, f32, tile
+from tilecc import Const, DisjointSlice, Offsets, Tensor, f32, tile
+from tilecc.kernels import ragged
 from tilecc.kernels.backward.sums import dense
-from tilecc.kernels.flash import by_heads, grid_for, place_of_block, rows_of
-from tilecc.kernels.scoring import Scoring, head_tile, scoring_for
+from tilecc.kernels.flash import by_heads, grid_for, heads_of, place_of_block, rows_of
+from tilecc.kernels.scoring import LOWEST, Scoring, head_tile, scoring_for
 
-T, I, J, B, H, G, M, N, D, S = tc.symbols("T I J B H G M N D S")  # noqa: E741
+T, I, J, B, H, G, M, N, D, S, P = tc.symbols("T I J B H G M N D S P")  # noqa: E741
+ALIGNED_ROWS = 64
 
 
-@tile.kernel(tile=(1, 1, 32))
-def expect_gradients(
-    expectations: Partition[f32, B, H, M],
+@tile.kernel(grid_rank=3)
+def gather_statistics(
+    statistics: DisjointSlice[f32, B, H, 3, P],
     d_out: Tensor[T, B, H, M, D],
     out: Tensor[T, B, H, M, D],
+    peaks: Tensor[f32, B, H, M],
+    log_totals: Tensor[f32, B, H, M],
     d_lse: Tensor[f32, B, H, M] | None,
+    starts: Offsets[I, S] | None,
     width: Const[int],
 ) -> None:
-    """For each query, the mean of its weights' gradients."""
-    (batch, head, i), BM = expectations.index, expectations.tile_shape[2]
-    incoming, result = (x[batch, head].load_tile((i, 0), (BM, width)) for x in (d_out, out))
+    """For each query: its peak, its total, and the mean of its weights' gradients. Each sequence's start a
+    new tile here, so that a copy engine can fetch them."""
+    sequence, head, i = place_of_block(out, starts, ALIGNED_ROWS)
+    incoming, result = (
+        rows_of(x, starts, sequence, head).load_tile((i, 0), (ALIGNED_ROWS, width)) for x in (d_out, out)
+    )
+
+    def own(x: Any) -> Any:
+        return rows_of(x, starts, sequence, head).load_tile((i,), (ALIGNED_ROWS,))
+
     mean = tile.sum(incoming.astype(f32) * result, axis=1)
-    expectations.store(mean if d_lse is None else mean - d_lse.load_like(expectations))
+    # A query may have seen no key.
+    finite = tuple(tc.maximum(own(x), LOWEST) for x in (peaks, log_totals))
+    for at, values in enumerate((*finite, mean if d_lse is None else mean - own(d_lse))):
+        statistics[tile.block_idx.z, head, at].store_tile((tile.block_idx.x,), values)
+
+
+def _statistics_origin(starts: Any, sequence: Any) -> tuple[Any, Any]:
+    if starts is None:
+        return sequence, 0
+    return 0, ragged.first_tile(starts, sequence, ALIGNED_ROWS) * ALIGNED_ROWS
+
+
+def _statistics(x: Any, origin: Any, head: Any, index: Any, rows: int) -> Any:
+    box = x.load_at((origin[0], head, 0, origin[1] + index * rows), (1, 1, 4, rows)).reshape(4, rows)
+    return box[0], box[1], box[2]
 
 
 def _weights(scoring: Scoring, scores: Any, is_seen: Any, peak: Any, log_total: Any) -> Any:
-    return tc.where(is_seen, tc.exp2(tc.minimum(scores - peak, 0.0) * scoring.to_base_2 - log_total), 0.0)
+    gaps = tc.where(is_seen, scores, -math.inf) - peak
+    return tc.exp2(tc.minimum(gaps, 0.0) * scoring.to_base_2 - log_total)
 
 
 def _through_cap(scoring: Scoring, d_scores: Any, scores: Any) -> Any:
@@ -41,9 +69,7 @@ def attention_queries(
     q: Tensor[T, B, H, M, D],
     k: Tensor[T, B, G, N, D],
     v: Tensor[T, B, G, N, D],
-    peaks: Tensor[f32, B, H, M],
-    log_totals: Tensor[f32, B, H, M],
-    expectations: Tensor[f32, B, H, M],
+    statistics: Tensor[f32, B, H, 3, P],
     starts: Offsets[I, S] | None,
     key_starts: Offsets[J, S] | None,
     scoring: Scoring,
@@ -60,10 +86,8 @@ def attention_queries(
     queries, incoming = (
         rows_of(x, starts, sequence, head).load_tile((i, 0), (BM, width)) for x in (q, d_out)
     )
-    peak, log_total, expectation = (
-        rows_of(x, starts, sequence, head).load_tile((i,), (BM,))[:, None]
-        for x in (peaks, log_totals, expectations)
-    )
+    origin = _statistics_origin(starts, sequence)
+    peak, log_total, expectation = (x[:, None] for x in _statistics(statistics, origin, head, i, BM))
     length, sums = len(all_keys), tile.zeros((BM, width), f32)
     first = i * BM + length - len(own)
     start, stop = scoring.keys_seen(first, BM, length)
@@ -84,9 +108,7 @@ def attention_keys(
     q: Tensor[T, B, H, M, D],
     k: Tensor[T, B, G, N, D],
     v: Tensor[T, B, G, N, D],
-    peaks: Tensor[f32, B, H, M],
-    log_totals: Tensor[f32, B, H, M],
-    expectations: Tensor[f32, B, H, M],
+    statistics: Tensor[f32, B, H, 3, P],
     starts: Offsets[I, S] | None,
     key_starts: Offsets[J, S] | None,
     scoring: Scoring,
@@ -97,10 +119,9 @@ def attention_keys(
     """Queries past the end load as zeros, and so add nothing."""
     tc.require(k.shape[1] > 0)
     (sequence, group, j), heads = place_of_block(k, key_starts, BN), q.shape[1] // k.shape[1]
-    rows, length = (
-        len(rows_of(q, starts, sequence, group * heads)),
-        len(rows_of(k, key_starts, sequence, group)),
-    )
+    all_queries, all_incoming = (heads_of(x, starts, sequence) for x in (q, d_out))
+    rows, length = all_queries.shape[1], len(rows_of(k, key_starts, sequence, group))
+    origin = _statistics_origin(starts, sequence)
     if key_starts is not None and not 0 <= j * BN < length:
         return
     keys, values = (rows_of(x, key_starts, sequence, group).load_tile((j, 0), (BN, width)) for x in (k, v))
@@ -108,13 +129,8 @@ def attention_keys(
     key_sums, value_sums = tile.zeros((BN, width), f32), tile.zeros((BN, width), f32)
     for head in range(group * heads, (group + 1) * heads):
         for i in range(start // BM, tc.cdiv(stop, BM)):
-            queries, incoming = (
-                rows_of(x, starts, sequence, head).load_tile((i, 0), (BM, width)) for x in (q, d_out)
-            )
-            peak, log_total, expectation = (
-                rows_of(x, starts, sequence, head).load_tile((i,), (BM,))[None, :]
-                for x in (peaks, log_totals, expectations)
-            )
+            queries, incoming = (x[head].load_tile((i, 0), (BM, width)) for x in (all_queries, all_incoming))
+            peak, log_total, expectation = (x[None, :] for x in _statistics(statistics, origin, head, i, BM))
             positions = i * BM + length - rows + tile.arange(BM)[None, :]
             is_seen = scoring.is_seen(positions, j * BN + tile.arange(BN)[:, None], length)
             scores = scoring.capped(keys @ queries.T)
@@ -126,23 +142,19 @@ def attention_keys(
         rows_of(x, key_starts, sequence, group).store_tile((j, 0), sums.astype(q.dtype))
 
 
-PIECES: Any = None
-
-
-def _gradients(
-    gradients: Any, arrays: Any, statistics: Any, d_lse: Any, starts: Any, scoring: Scoring
-) -> None:
+def _gradients(gradients: Any, arrays: Any, saved: Any, d_lse: Any, starts: Any, scoring: Scoring) -> None:
     (d_q, d_k, d_v), (d_out, out, q, k, v), width = gradients, arrays, head_tile(arrays[0].shape[3])
-    own, step = (32, 16) if q.dtype is f32 else (128, 64) if width <= 128 else (32, 32)
-    (a, b), (c, d) = PIECES or ((own, step), (step, own))
-    expectations = tc.empty_like(q, q.shape[:3], f32)
-    expect_gradients(expectations, d_out, out, d_lse, width)
-    arguments = d_out, q, k, v, *statistics, expectations, *starts, scoring
+    own, step = (32, 16) if q.dtype is f32 else (64, 64) if width <= 128 else (32, 32)
+    rows = 2 * own if own == 64 and width > 64 else own
+    grid = grid_for(q, starts[0], ALIGNED_ROWS)
+    statistics = tc.empty_like(q, (*q.shape[:2], 3, grid[0] * ALIGNED_ROWS), f32)
+    gather_statistics[grid](statistics, d_out, out, *saved, d_lse, starts[0], width)
+    arguments = d_out, q, k, v, statistics, *starts, scoring
     if d_q is not None:
-        attention_queries[grid_for(q, starts[0], a)](d_q, *arguments, a, b, width)
+        attention_queries[grid_for(q, starts[0], rows)](d_q, *arguments, rows, step, width)
     if d_k is not None or d_v is not None:
         gradients = (tc.empty_like(k) if each is None else each for each in (d_k, d_v))
-        attention_keys[grid_for(k, starts[1], d)](*gradients, *arguments, c, d, width)
+        attention_keys[grid_for(k, starts[1], own)](*gradients, *arguments, step, own, width)
 
 
 @tc.planned
