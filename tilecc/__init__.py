@@ -77,11 +77,12 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AliasError", "Array", "Atomic", "Bundle", "BundleError", "CompileError", "CompiledKernel", "Const",
-    "ContractError", "DType", "DeviceError", "DeviceInfo", "DisjointSlice", "Distinct", "Error", "GradientWarning", "Graph",
-    "Kernel", "KernelError", "Launch", "LaunchError", "Offsets", "OutOfMemoryError", "Partition",
-    "SafetyError", "Stream", "Tensor", "array", "asarray", "autotune", "bf16", "bool_", "current_device", "device_info",
-    "empty", "empty_like", "f8e4m3", "f8e5m2", "f16", "f32", "f64", "full", "graph", "i4", "i8", "i16", "i32",
-    "i64", "load", "memory_info", "ones", "partition", "planned", "simt", "symbols", "synchronize", "tile",
-    "u4", "u8", "u16", "u32", "u64", "zeros", "zeros_like",
+    "ContractError", "DType", "DeviceError", "DeviceInfo", "DisjointSlice", "Distinct", "Error",
+    "GradientWarning", "Graph", "Kernel", "KernelError", "Launch", "LaunchError", "Offsets",
+    "OutOfMemoryError", "Partition", "SafetyError", "Stream", "Tensor", "array", "asarray", "autotune",
+    "bf16", "bool_", "current_device", "device_info", "empty", "empty_like", "f8e4m3", "f8e5m2", "f16", "f32",
+    "f64", "full", "graph", "i4", "i8", "i16", "i32", "i64", "load", "memory_info", "ones", "partition",
+    "planned", "simt", "symbols", "synchronize", "tile", "u4", "u8", "u16", "u32", "u64", "zeros",
+    "zeros_like",
 ]  # fmt: skip
 __all__ += _common.__all__

@@ -131,8 +131,9 @@ def _send(e: Emitter, op: memory.SendOp) -> None:
     source = registers(3, group.width) if group.width > 1 else "$3"
     for index, (place, mask) in enumerate(_places(e, op, group.dtype)):
         sends = "".join(
-            f"\n\tmapa.shared::cluster.u32 to, $0, {rank}; mapa.shared::cluster.u32 counted, $1, {rank}; @$2 st.async."
-            f"weak.shared::cluster.mbarrier::complete_tx::bytes.{group.ptx} [to+{place.displacement}], {source}, [counted];"
+            f"\n\tmapa.shared::cluster.u32 to, $0, {rank}; mapa.shared::cluster.u32 counted, $1, {rank}; "
+            f"@$2 st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.{group.ptx} "
+            f"[to+{place.displacement}], {source}, [counted];"
             for rank in range(e.kernel.settings.cluster)
         )
         words = pack(e.code, elements[index * group.width : (index + 1) * group.width], group.dtype)

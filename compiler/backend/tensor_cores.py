@@ -72,7 +72,8 @@ def _wgmma(e: Emitter, op: hardware.WgmmaOp) -> None:
     a_dtype, b_dtype = DTYPES[op.a_dtype.data], DTYPES[op.b_dtype.data]
     in_registers = dtype_of(op.a) is not u64
     a, b = _words(e, e.registers(op.a)) if in_registers else e.registers(op.a), e.registers(op.b)
-    outputs = e.registers(*op.accumulators) or [type for sums in op.sums for type in register_types(sums)]
+    fresh = [type for sums in op.sums for type in register_types(sums)]
+    outputs = e.registers(*op.accumulators) if op.accumulators else fresh
     ends = list(accumulate(map(size_of, op.sums), initial=0))
     first_a, first_b = len(outputs), len(outputs) + len(a)
     opcode = (

@@ -176,7 +176,8 @@ class WgmmaOp(IRDLOperation):
 
     `b` holds u64 descriptors, arranged [n][k]. `a` holds descriptors or else elements, arranged [m][k]; the
     accumulator is arranged [m][n]. Without an accumulator, the first step of k overwrites the result.
-    `transposed` [a, b] marks the MN-major operands. Several accumulators share out each instruction's columns.
+    `transposed` [a, b] marks the MN-major operands. Several accumulators share out each instruction's
+    columns.
     """
 
     name = "simt.wgmma"

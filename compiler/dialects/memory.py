@@ -231,7 +231,10 @@ class SendOp(FlatAccessOp):
     value = operand_def(REGISTERS)
     barrier = operand_def(ArrayType)
     traits = WRITES
-    assembly_format = f"{_GROUPS} `width` $width `=` $value `:` type($value) {_MASK} `on` $barrier `:` type($barrier) attr-dict"
+    assembly_format = (
+        f"{_GROUPS} `width` $width `=` $value `:` type($value) {_MASK} "
+        "`on` $barrier `:` type($barrier) attr-dict"
+    )
 
     def __init__(
         self,

@@ -62,7 +62,7 @@ def check_memory(config: Config, context: int) -> None:
 
 
 class BatchEngine:
-    """Holds a text for each of `contexts`, of at most so many tokens. Its newest is `token`, at `position`."""
+    """Holds a text of at most each of `contexts` tokens. Its newest is `token`, at `position`."""
 
     def __init__(
         self,
@@ -99,7 +99,7 @@ class BatchEngine:
         )
 
     def _prefill(self, first: int, parts: Sequence[Sequence[int]], done: int) -> None:
-        """Reads parts of the texts from number `first` on. Only a lone part may follow `done` tokens of its text."""
+        """Reads parts of the texts from number `first` on. Only a lone part may follow `done` tokens."""
         positions = [done + np.arange(len(part)) for part in parts]
         slots = [PAGE * page + at for page, at in zip(self.firsts[first:], positions, strict=False)]
         tokens, positions, slots = tc.array([np.concatenate(each) for each in (parts, positions, slots)], i64)

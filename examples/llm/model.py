@@ -1,4 +1,4 @@
-"""The transformer, twice: over a batch of tokens through a paged cache, and over one token with fused kernels."""
+"""The transformer, twice: over many tokens through a paged cache, and over one with fused kernels."""
 
 from math import prod
 from typing import Any, NamedTuple

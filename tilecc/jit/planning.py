@@ -62,7 +62,8 @@ def split_arguments(keywords: Sequence[str], values: Sequence[Any]) -> tuple[tup
 class Planned:
     """In place of a grid, it has the names of the arguments that are given by keyword, which come last."""
 
-    _stream = _foreign_handle = None
+    _stream = None
+    _foreign_handle: int | None = None
 
     def __init__(self, function: Any) -> None:
         self.function, self.name = function, function.__name__

@@ -160,8 +160,9 @@ def attention(
 
     `k` and `v` may have fewer heads, each shared by a group of query heads, and another length. The queries
     are the last positions of the keys' sequence. With `causal`, each sees the keys up to its own, and with
-    `window` only those less than that far from it. `softcap` makes a score `s` into `softcap * tanh(s / softcap)`.
-    With `return_lse` it also gives the log of each softmax's denominator, as f32 of (batch, heads, length).
+    `window` only those less than that far from it. `softcap` makes a score `s` into `softcap * tanh(s /
+    softcap)`. With `return_lse` it also gives the log of each softmax's denominator, as f32 of (batch, heads,
+    length).
     """
     return saving_attention(q, k, v, causal, scale, out, window, softcap, return_lse, saves=False)
 
@@ -173,9 +174,19 @@ def by_heads(x: Any) -> Any:
 
 @tc.planned
 def saving_ragged_attention(
-    q: Any, k: Any, v: Any, starts: Any, causal: bool, scale: Any, out: Any, key_starts: Any, window: Any, softcap: Any,
-    return_lse: bool, saves: bool = True,
-) -> Any:  # fmt: skip
+    q: Any,
+    k: Any,
+    v: Any,
+    starts: Any,
+    causal: bool,
+    scale: Any,
+    out: Any,
+    key_starts: Any,
+    window: Any,
+    softcap: Any,
+    return_lse: bool,
+    saves: bool = True,
+) -> Any:
     expect(q.ndim == k.ndim == v.ndim == 3, "`q`, `k` and `v` have shape (tokens, heads, width)")
     scoring, count = (
         scoring_for(q, k.shape[1], q.shape[1], causal, scale, window, softcap),

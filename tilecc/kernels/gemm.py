@@ -86,7 +86,7 @@ def add_splits(
     """In the order of the splits, so that every run gives the same bits."""
     tc.require(bias is None or bias.shape[-1] == out.shape[2])
     shape = 1, *out.tile_shape
-    sums = tile.zeros(shape, parts.dtype)
+    sums: Any = tile.zeros(shape, parts.dtype)
     for first in range(0, len(parts), count):
         sums += sum(parts.load_tile((first + k, *out.index), shape) for k in tc.unroll(range(count)))
     _finish(out, sums[0], bias, activation)
@@ -99,7 +99,7 @@ def finish_splits(out: tc.Array, parts: tc.Array, bias: Any = None, activation: 
 
 
 def _relaid(x: tc.Array, uses: int, fast: int | None) -> tc.Array:
-    """An operand that many pieces read repays a copy with aligned rows, along the `fast` axis if one is best."""
+    """An operand that many pieces read repays a copy with aligned rows, along any `fast` axis."""
     own = 1 if x.strides[2] != 1 and x.strides[1] == 1 else 2
     axes, vector = (0, 2, 1) if (fast or own) == 1 else (0, 1, 2), ALIGNMENT // x.dtype.itemsize
     rows = x.permute(axes)
@@ -121,11 +121,10 @@ def _fast_axes(dtype: tc.DType, precision: Any) -> tuple[int | None, int | None]
 
 
 def _multiply(out: tc.Array, a: tc.Array, b: tc.Array, bias: Any, activation: Any, precision: Any) -> None:
-    F, depth = sum_dtype(a.dtype), a.shape[2]
-    plan = plan_product(
-        tc.device_info(a), Product(*out.shape, depth, a.dtype.itemsize), bool(a.dtype.bits < 32 or precision)
-    )
-    uses = out.shape[2] // plan.columns, out.shape[1] // plan.rows
+    F, (count, rows, columns), depth = sum_dtype(a.dtype), out.shape, a.shape[2]
+    product = Product(count, rows, columns, depth, a.dtype.itemsize)
+    plan = plan_product(tc.device_info(a), product, bool(a.dtype.bits < 32 or precision))
+    uses = columns // plan.columns, rows // plan.rows
     a, b = map(_relaid, (a, b), uses, _fast_axes(a.dtype, precision))
     piece, options = (
         (1, plan.rows, plan.columns),
@@ -187,6 +186,8 @@ def matmul(
         arrays = [x[..., None] for x in arrays]
     if first.ndim == 1:
         arrays = [x[..., None, :] for x in arrays]
-    for c, *others in batches(2, arrays[0], left, right, *arrays[1:]):
-        _multiply(c, *(*others, bias)[:3], activation, precision if dtype is tc.f32 else None)
+    for c, x, y, *own_bias in batches(2, arrays[0], left, right, *arrays[1:]):
+        _multiply(
+            c, x, y, own_bias[0] if own_bias else bias, activation, precision if dtype is tc.f32 else None
+        )
     return out

@@ -79,10 +79,10 @@ def _piece(dtype: tc.DType, rows: int, columns: int, info: tc.DeviceInfo) -> tup
 def grouped_matmul(
     a: Any, b: Any, starts: Any, order: Any = None, scales: Any = None, out: Any = None
 ) -> Any:
-    """Row `r` is `a[r] @ b[g] * scales[r]` for its group `g`, which has the rows from `starts[g]` to `starts[g + 1]`.
+    """Row `r` is `a[r] @ b[g] * scales[r]`, where its group `g` has the rows `starts[g]:starts[g + 1]`.
 
-    With `order`, a permutation of the result's rows, group `g` has those in `order[starts[g]:starts[g + 1]]`. If
-    it is `n` times as long as `a`, row `r` takes `a[r // n]`, as when each token goes to `n` experts.
+    With `order`, a permutation of the result's rows, group `g` has those in `order[starts[g]:starts[g + 1]]`.
+    If it is `n` times as long as `a`, row `r` takes `a[r // n]`, as when each token goes to `n` experts.
     """
     expect(
         a.ndim == 2 and b.ndim == 3 and a.shape[1] == b.shape[1],

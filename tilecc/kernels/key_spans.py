@@ -1,4 +1,4 @@
-"""Attention for few queries. A block takes the heads that share a key head together, over a span of the keys."""
+"""Attention for few queries. A block takes all heads that share a key head, over a span of the keys."""
 
 import math
 from typing import Any, NamedTuple
@@ -158,7 +158,8 @@ def attend(
     longest = k.shape[2] * (1 if table is None else table.shape[1])
     queries = q.reshape(*shape, width)
     plan = _plan(queries, min(longest, rows + scoring.window) if scoring.is_windowed else longest)
-    out, *extras = (x if x is None else tc.asarray(x).reshape(*shape, *x.shape[3:]) for x in results)
+    out = tc.asarray(results[0]).reshape(*shape, width)
+    extras = [x if x is None else tc.asarray(x).reshape(shape) for x in results[1:]]
     piece, is_whole = (1, 1, 1, plan.heads, plan.queries), plan.spans == 1 and extras[0] is None
     if is_whole:
         parts = [out[:, None], None, None]

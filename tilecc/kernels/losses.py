@@ -7,7 +7,7 @@ import tilecc as tc
 from tilecc import Const, DisjointSlice, Partition, Tensor, tile
 from tilecc.kernels.arguments import batches, expect, result, with_rows, working_dtype
 from tilecc.kernels.dispatch import torch_operator
-from tilecc.kernels.rows import PART, Window, are_better_flat, is_at, row_plan, softmax_terms
+from tilecc.kernels.rows import PART, Window, by_windows, is_at, row_plan, softmax_terms
 
 S, T, U, W, M, N, R = tc.symbols("S T U W M N R")
 
@@ -149,14 +149,15 @@ def saving_cross_entropy(logits: Any, targets: Any, ignore_index: int, out: Any)
 def cross_entropy_with_gradient(
     logits: Any, targets: Any, ignore_index: int = -100, scale: float = 1.0, *, in_place: bool = False
 ) -> Any:
-    """The losses of `cross_entropy`, and the gradient of `scale` times their sum, from one read of the logits.
+    """The losses of `cross_entropy`, and the gradient of `scale` times their sum, from one read.
 
     With `in_place`, the gradient takes the place of the logits.
     """
     source, losses = _checked(logits, targets, None)
     gradient, classes = logits if in_place else tc.empty_like(logits), source.shape[-1]
-    for z, rows, chosen, own in batches(1, tc.asarray(gradient), source, targets, tc.asarray(losses)):
-        is_flat = are_better_flat(rows, z)
+    for is_flat, (z, rows, chosen, own) in by_windows(
+        tc.asarray(gradient), source, targets, tc.asarray(losses)
+    ):
         if (plan := row_plan(rows)) is None:
             saved = _in_parts(rows, chosen, ignore_index, own, saves=True)[1:]
             write_gradient(z, None if in_place else rows, None, saved, chosen, ignore_index, scale)

@@ -1,4 +1,4 @@
-"""Normalisations along the last axis. A row that a cluster can hold is read once; a longer one, in parts, twice."""
+"""Normalisations along the last axis. A row that a cluster can hold is read once, a longer one twice."""
 
 import math
 from typing import Any
@@ -7,7 +7,7 @@ import tilecc as tc
 from tilecc import Const, DisjointSlice, Partition, Tensor, tile
 from tilecc.kernels.arguments import batches, expect, result, with_rows, working_dtype
 from tilecc.kernels.dispatch import torch_operator
-from tilecc.kernels.rows import BLOCK_ELEMENTS, PART, Window, are_better_flat, row_plan, softmax_terms
+from tilecc.kernels.rows import BLOCK_ELEMENTS, PART, Window, by_windows, row_plan, softmax_terms
 
 S, T, W, M, N = tc.symbols("S T W M N")
 
@@ -96,8 +96,7 @@ def softmax(x: Any, out: Any = None) -> Any:
     """Softmax along the last axis."""
     source, out = _floats(x, out)
     F, length = working_dtype(source.dtype), source.shape[-1]
-    for z, rows in batches(1, tc.asarray(out), source):
-        is_flat = are_better_flat(rows, z)
+    for is_flat, (z, rows) in by_windows(tc.asarray(out), source):
         if (plan := row_plan(rows)) is None:
             softmax_long_rows(z, rows, F)
             continue

@@ -66,8 +66,9 @@ def paged_attention(
 ) -> Any:
     """Causal `attention` of each sequence's last tokens, whose keys and values the caches hold already.
 
-    `q` has shape (batch, heads, width), or (batch, heads, tokens, width). Sequence `s` has `lengths[s]` tokens,
-    in the pages that `table[s]` lists. One with none gives zeros, and a page outside the caches a `KernelError`.
+    `q` has shape (batch, heads, width), or (batch, heads, tokens, width). Sequence `s` has `lengths[s]`
+    tokens, in the pages that `table[s]` lists. One with none gives zeros, and a page outside the caches a
+    `KernelError`.
     """
     _expect_caches(key_cache, value_cache)
     expect(q.ndim in (3, 4), "`q` has shape (batch, heads, width), or (batch, heads, tokens, width)")
@@ -78,8 +79,8 @@ def paged_attention(
         result(out, q, q.shape, q.dtype),
         tc.empty_like(q, q.shape[:-1], tc.f32) if return_lse else None,
     )
-    queries, *results = (x if x is None or q.ndim == 4 else tc.asarray(x)[:, :, None] for x in (q, out, lse))
+    views: list[Any] = [x if x is None or q.ndim == 4 else tc.asarray(x)[:, :, None] for x in (q, out, lse)]
     if q.size:
-        caches = (x.permute(0, 2, 1, 3) for x in (key_cache, value_cache))
-        key_spans.attend((*results, None, None), queries, *caches, scoring, table, lengths)
+        keys, values = (x.permute(0, 2, 1, 3) for x in (key_cache, value_cache))
+        key_spans.attend((*views[1:], None, None), views[0], keys, values, scoring, table, lengths)
     return (out, lse) if return_lse else out

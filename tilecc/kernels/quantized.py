@@ -1,7 +1,7 @@
 """Products with 4-bit weights.
 
-Each run of 64 inputs is packed into 8 words, in the order in which tensor cores hand them to threads. A thread
-then reads whole words, and takes two neighbours out of one with a single mask.
+Each run of 64 inputs is packed into 8 words, in the order in which tensor cores hand them to threads. A
+thread then reads whole words, and takes two neighbours out of one with a single mask.
 """
 
 from typing import Any
@@ -78,7 +78,7 @@ def _expect_group(group: Any, depth: int) -> None:
 
 @torch_operator
 def quantize_4bit(w: Any, group: int = 128) -> Any:
-    """The packed weights and the scales for `matmul_4bit`, from `w` of shape (outputs, inputs), to the nearest."""
+    """The packed weights and the scales for `matmul_4bit`, nearest to `w` of shape (outputs, inputs)."""
     expect(w.ndim == 2 and w.dtype.is_float, "`w` holds floats, of shape (outputs, inputs)")
     _expect_group(group, w.shape[1])
     scales = tc.empty_like(w, (w.shape[1] // group, len(w)))
@@ -131,8 +131,8 @@ def _plan(info: tc.DeviceInfo, rows: int, columns: int, depth: int) -> Plan:
 def matmul_4bit(a: Any, packed: Any, scales: Any, zeros: Any = None, out: Any = None) -> Any:
     """`a @ w.T`, where `w[n, k]` is `(code - zeros[g, n]) * scales[g, n]`, computed in the dtype of `a`.
 
-    `packed` comes from `pack_4bit` or `quantize_4bit`. Each `g` is a group of inputs: all of them, or a power of
-    two from 16, as the shape of `scales` tells. Without `zeros`, the code 8 stands for zero.
+    `packed` comes from `pack_4bit` or `quantize_4bit`. Each `g` is a group of inputs: all of them, or a power
+    of two from 16, as the shape of `scales` tells. Without `zeros`, the code 8 stands for zero.
     """
     expect(
         a.ndim and a.dtype in (tc.f16, tc.bf16),

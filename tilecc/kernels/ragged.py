@@ -1,6 +1,7 @@
 """Shares the tiles of ragged segments among blocks, with no knowledge of their lengths on the host.
 
-Segment `s` has the tiles from number `starts[s] // size + s` on. That leaves each enough, and at most one spare.
+Segment `s` has the tiles from number `starts[s] // size + s` on. That leaves each enough, and at most one
+spare.
 """
 
 from typing import Any

@@ -1,14 +1,15 @@
 """Chooses how blocks take the rows of a matrix, so that a row is read once and held in registers."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import tilecc as tc
 from tilecc import i32, tile
-from tilecc.kernels.arguments import PIECE_ELEMENTS
+from tilecc.kernels.arguments import PIECE_ELEMENTS, batches
 
 BLOCK_ELEMENTS = 16384
 """The most that leave room for more blocks on the multiprocessor, to load while this one stores."""
-CLUSTER_BLOCK_ELEMENTS, MOST_BLOCKS = 8192, 8
+LEAST_BLOCKS, MOST_BLOCKS = 4, 8
 LONGEST = 1 << 18
 THREE_BLOCKS = 168
 """Registers with which three blocks of four warps fit."""
@@ -32,7 +33,7 @@ class RowPlan(NamedTuple):
 
 
 def row_plan(x: tc.Array, in_one_block: int = BLOCK_ELEMENTS) -> RowPlan | None:
-    """None if the rows are too long. A width is at most seven equal parts that each give every thread a vector."""
+    """None if the rows are too long. A width is up to seven parts, that each give a thread a vector."""
     length = max(x.shape[-1], 1)
     whole = tc.next_power_of_2(length)
     unit = max(whole // 8, min(whole, PIECE_ELEMENTS))
@@ -45,17 +46,25 @@ def row_plan(x: tc.Array, in_one_block: int = BLOCK_ELEMENTS) -> RowPlan | None:
     if width > LONGEST or not tc.device_info(x).has_clusters:
         return None
     # Few warps with large shares spend least on their reductions.
-    cluster = min(whole // CLUSTER_BLOCK_ELEMENTS, MOST_BLOCKS)
+    cluster = min(max(whole // BLOCK_ELEMENTS, LEAST_BLOCKS), MOST_BLOCKS)
     if width > LONGEST // 2:
         return RowPlan(1, width, cluster, 8)
-    return RowPlan(1, width, cluster, 4, THREE_BLOCKS if width > LONGEST // 4 else None)
+    return RowPlan(1, width, cluster, 4, THREE_BLOCKS if width > 2 * BLOCK_ELEMENTS else None)
 
 
-def are_better_flat(*arrays: tc.Array) -> bool:
-    """Whether these are long, unaligned rows that lie end to end."""
-    length = arrays[0].shape[-1]
-    is_aligned = length * arrays[0].dtype.itemsize % VECTOR == 0
-    return not is_aligned and length > PIECE_ELEMENTS // 2 and all(x.is_contiguous for x in arrays)
+def by_windows(*arrays: Any) -> Iterator[tuple[bool, list[tc.Array]]]:
+    """Cuts arrays with the same rows into groups, and says of each whether its matrices are better flat.
+
+    Long, unaligned rows are, if they lie end to end and together are whole vectors.
+    """
+    for views in batches(1, *arrays):
+        matrices, (rows, length) = [x for x in views if x.ndim == 2], views[0].shape
+        is_odd = length * views[0].dtype.itemsize % VECTOR and length > PIECE_ELEMENTS // 2
+        cut = rows // VECTOR * VECTOR if is_odd and all(x.is_contiguous for x in matrices) else 0
+        if cut:
+            yield True, [x[:cut] for x in views]
+        if cut < rows:
+            yield False, [x[cut:] for x in views]
 
 
 class Window(NamedTuple):

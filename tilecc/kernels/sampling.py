@@ -104,7 +104,8 @@ def sample(
     """An i64 index drawn from `softmax(logits / temperature)` along the last axis; at 0, the likeliest.
 
     A logit of -inf or NaN is never drawn, unless its row has no other. `top_k` keeps only so many of the
-    likeliest, and `top_p` the fewest of those that have this share of their probability. Ties are kept together.
+    likeliest, and `top_p` the fewest of those that have this share of their probability. Ties are kept
+    together.
 
     The draw depends on `seed` and on `step[0]`, which is read on the device: a graph that changes it draws
     afresh at each replay. If `step` has an entry for each row, a row draws as it would alone.

@@ -38,8 +38,8 @@ def multiply_scaled(
 def scaled_matmul(a: Any, b: Any, a_scales: Any, b_scales: Any, out: Any = None) -> Any:
     """`a @ b` for f8 matrices, each block of which is first multiplied by its f32 scale. It gives bf16.
 
-    A block of `a` is 128 elements of a row, so `a_scales` has shape (rows, k / 128), rounded up. One of `b` is
-    128 by 128, or 128 elements of a column, as the shape of `b_scales` tells.
+    A block of `a` is 128 elements of a row, so `a_scales` has shape (rows, k / 128), rounded up. One of `b`
+    is 128 by 128, or 128 elements of a column, as the shape of `b_scales` tells.
     """
     expect(a.ndim == b.ndim == 2 and a.shape[1] == len(b), f"cannot multiply shapes {a.shape} and {b.shape}")
     expect(is_f8(a.dtype) and is_f8(b.dtype), f"`a` and `b` must hold f8, not {a.dtype} and {b.dtype}")

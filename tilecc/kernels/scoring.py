@@ -1,4 +1,4 @@
-"""What attention kernels share: which keys a query sees, how they score, and a softmax that runs over them."""
+"""What attention kernels share: which keys a query sees, how they score, and a running softmax."""
 
 import math
 from typing import Any, NamedTuple

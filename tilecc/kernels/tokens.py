@@ -69,7 +69,8 @@ def rope(x: Any, cos: Any, sin: Any, out: Any = None, *, positions: Any = None) 
     """Rotary position embedding of (..., length, width), pairing element i with element i + width / 2.
 
     `cos` and `sin` have shape (length, width / 2), or (length, width) with their halves repeated. With
-    `positions`, `x` is (..., heads, width), and each token's heads take the row of the tables at its position.
+    `positions`, `x` is (..., heads, width), and each token's heads take the row of the tables at its
+    position.
     """
     expect(x.ndim >= 2 and x.shape[-1] % 2 == 0, "`x` has shape (..., length, an even width)")
     length, half = x.shape[-2] if positions is None or not cos.ndim else len(cos), x.shape[-1] // 2

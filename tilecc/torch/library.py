@@ -23,7 +23,7 @@ _SCALARS = {
 }
 _OUTSIDE_THE_OP = ("out", "accumulate", "in_place", "return_lse")
 _WRITTEN = dict.fromkeys(("append_to_cache", "decode_attention"), ("key_cache", "value_cache"))
-_SAVING = {
+_SAVING: dict[str, Any] = {
     "attention": flash.saving_attention,
     "cross_entropy": losses.saving_cross_entropy,
     "ragged_attention": flash.saving_ragged_attention,

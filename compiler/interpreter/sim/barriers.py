@@ -86,7 +86,8 @@ def named_barrier(op: Operation, program: Program, number: int, count: int, wait
 
 
 def cluster_barrier(op: Operation, program: Program, is_relaxed: bool) -> None:
-    """If it is relaxed, it orders no data: only the mbarrier initialisations that were fenced. As on the hardware, threads that have exited are not waited for."""
+    """If it is relaxed, it orders no data: only the mbarrier initialisations that were fenced. As on the
+    hardware, threads that have exited are not waited for."""
 
     def arrive(machine: Machine, lanes: Lanes) -> None:
         for cluster, members in grouped(machine.clocks.cluster[lanes.numbers]):

@@ -205,7 +205,7 @@ class TmaRing(Ring):
         return self.start_of(slot)
 
     def await_releases(self) -> None:
-        """A block may not end while the other's arrivals are on their way, which no relaxed barrier rules out."""
+        """A block may not end while the other's arrivals are in flight, as they may be past a barrier."""
         for _ in range(self.slots):
             slot, phase = self.filled.take()
             empty = self._mbarrier(slot, empty=True)

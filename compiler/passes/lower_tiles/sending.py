@@ -1,6 +1,8 @@
 """Hands a tile to every block of a cluster. A barrier that ordered ordinary stores across the cluster would
 wait for all of the multiprocessor's stores, so each block counts the bytes that arrive instead."""
 
+from xdsl.ir import Operation
+
 from tilecc.compiler.dialects import hardware, memory
 from tilecc.compiler.dialects.hardware import MBARRIER_BYTES
 from tilecc.compiler.dialects.layout import WARP_SIZE
@@ -10,8 +12,9 @@ from tilecc.compiler.passes.lower_tiles.threads import Counter, Held, ThreadBuil
 
 
 def send(builder: ThreadBuilder, place: Shared, held: Held) -> None:
-    layout, entry = held.layout, builder.entry
-    with builder.inside(entry, builder.warp.owner.next_op):
+    layout, numbering = held.layout, builder.warp.owner
+    assert isinstance(numbering, Operation)
+    with builder.inside(builder.entry, numbering.next_op):
         barrier = builder.scratch("arrivals", MBARRIER_BYTES, MBARRIER_BYTES), builder.word(0)
         is_first = builder.has_bits(builder.warps * WARP_SIZE // builder.span - 1)
         builder.insert(hardware.MbarrierOp("init", barrier, builder.word(1), is_first))

@@ -88,7 +88,8 @@ def attention_queries(
     )
     origin = _statistics_origin(starts, sequence)
     peak, log_total, expectation = (x[:, None] for x in _statistics(statistics, origin, head, i, BM))
-    length, sums = len(all_keys), tile.zeros((BM, width), f32)
+    length = len(all_keys)
+    sums: Any = tile.zeros((BM, width), f32)
     first = i * BM + length - len(own)
     start, stop = scoring.keys_seen(first, BM, length)
     for j in range(start // BN, tc.cdiv(stop, BN)):
@@ -138,7 +139,8 @@ def attention_keys(
             value_sums = tile.mma(weights.astype(q.dtype), incoming, value_sums)
             d_scores = _through_cap(scoring, weights * (values @ incoming.T - expectation), scores)
             key_sums = tile.mma(d_scores.astype(q.dtype), queries, key_sums)
-    for x, sums in ((d_k, key_sums * scoring.scale), (d_v, value_sums)):
+    key_sums *= scoring.scale
+    for x, sums in ((d_k, key_sums), (d_v, value_sums)):
         rows_of(x, key_starts, sequence, group).store_tile((j, 0), sums.astype(q.dtype))
 
 
@@ -159,9 +161,22 @@ def _gradients(gradients: Any, arrays: Any, saved: Any, d_lse: Any, starts: Any,
 
 @tc.planned
 def attention(
-    d_q: Any, d_k: Any, d_v: Any, d_out: Any, d_lse: Any, out: Any, peaks: Any, log_totals: Any, q: Any, k: Any, v: Any,
-    causal: bool, scale: Any, window: Any, softcap: Any,
-) -> None:  # fmt: skip
+    d_q: Any,
+    d_k: Any,
+    d_v: Any,
+    d_out: Any,
+    d_lse: Any,
+    out: Any,
+    peaks: Any,
+    log_totals: Any,
+    q: Any,
+    k: Any,
+    v: Any,
+    causal: bool,
+    scale: Any,
+    window: Any,
+    softcap: Any,
+) -> None:
     scoring = scoring_for(q, k.shape[1], q.shape[1], causal, scale, window, softcap)
     _gradients(
         (d_q, d_k, d_v),
@@ -175,9 +190,24 @@ def attention(
 
 @tc.planned
 def ragged_attention(
-    d_q: Any, d_k: Any, d_v: Any, d_out: Any, d_lse: Any, out: Any, peaks: Any, log_totals: Any, q: Any, k: Any, v: Any,
-    starts: Any, key_starts: Any, causal: bool, scale: Any, window: Any, softcap: Any,
-) -> None:  # fmt: skip
+    d_q: Any,
+    d_k: Any,
+    d_v: Any,
+    d_out: Any,
+    d_lse: Any,
+    out: Any,
+    peaks: Any,
+    log_totals: Any,
+    q: Any,
+    k: Any,
+    v: Any,
+    starts: Any,
+    key_starts: Any,
+    causal: bool,
+    scale: Any,
+    window: Any,
+    softcap: Any,
+) -> None:
     scoring = scoring_for(q, k.shape[1], q.shape[1], causal, scale, window, softcap)
     _gradients(
         map(by_heads, (d_q, d_k, d_v)),
