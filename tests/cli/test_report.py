@@ -96,6 +96,7 @@ def test_options_override_the_decorator_and_the_config(tilecc, write):
     write(COPY.replace("@tile", '@tc.autotune([{"warps": 1}])\n@tile'))
     text = tilecc("compile k.py --report --warps 2 --max-registers 56").stdout
     assert re.search(r"threads +64 a block.*\n +warps +2 as given\n +max_registers +56\n", text)
+    assert "clusters of 4" in tilecc("compile k.py --report --cluster 4").stdout
 
     def shared_bytes(stages):
         text = tilecc(

@@ -111,3 +111,12 @@ def test_a_bad_slot_is_reported_and_spoils_no_other(slots):
     with pytest.raises(tc.KernelError):
         kernels.append_to_cache(*caches, new, new, np.int32(slots))
     assert_array_equal(np.delete(caches.reshape(2, 8, 16), 3, axis=1), 0)
+
+
+def test_a_repeated_call_checks_its_slots_again(device):
+    caches, tokens = tc.zeros((2, 2, 4, 1, 16), tc.f16), tc.ones((3, 1, 16), tc.f16)
+    for slots in ([0, 1, 2], [5, 6, 7]):
+        kernels.append_to_cache(*caches, tokens, tokens, tc.array(slots))
+    with pytest.raises(tc.KernelError):
+        kernels.append_to_cache(*caches, tokens, tokens, tc.array([3, 4, 3]))
+        tc.synchronize()

@@ -141,3 +141,17 @@ def test_bad_arguments(call, message):
 def test_a_code_past_15_is_reported():
     with pytest.raises(tc.KernelError, match="outside 0 to 15"):
         kernels.pack_4bit(np.full((1, 4), 16))
+
+
+@pytest.mark.gpu
+def test_paired_blocks_outlast_each_others_arrivals(monkeypatch):
+    """With one step of k, a block reaches its end just as its partner releases the slots that they share."""
+    monkeypatch.setenv("TILECC_DEVICE", "cuda")
+    a, out = tc.ones((256, 512, 64), tc.f16), tc.empty((256, 512, 512), tc.f16)
+    kernels.matmul(a, a.permute(0, 2, 1), out=out)
+    with tc.graph() as graph:
+        for _ in range(5):
+            kernels.matmul(a, a.permute(0, 2, 1), out=out)
+    for _ in range(300):
+        graph.replay()
+    assert (out[-1].numpy() == 64).all()

@@ -77,3 +77,15 @@ def test_a_row_with_its_own_step_draws_as_it_would_alone():
     logits, steps = normal(3, 50), np.array([4, 9, 4])
     alone = [kernels.sample(logits[at : at + 1], 3.0, step=steps[at : at + 1]).item() for at in range(3)]
     assert kernels.sample(logits, 3.0, step=steps).tolist() == alone
+
+
+@pytest.mark.parametrize(("length",), cases([(1031,)], [(4097,), (50257,)]))
+def test_unaligned_rows_that_lie_end_to_end(device, length):
+    """Sixteen rows start at every offset from a vector, and the seventeenth is left over."""
+    logits, targets = normal(17, length) * 4, np.arange(-8, 9) % length
+    targets[3], shares = -100, softmax(logits.astype(np.float64))
+    assert_allclose(kernels.softmax(logits), shares, rtol=2e-5)
+    counts, chosen = targets >= 0, np.arange(length) == targets[:, None]
+    losses, _ = kernels.cross_entropy_with_gradient(logits, targets, in_place=True)
+    assert_allclose(losses, -np.log(shares[np.arange(17), targets]) * counts, rtol=1e-5)
+    assert_allclose(logits, (shares - chosen) * counts[:, None], rtol=1e-4, atol=1e-7)

@@ -50,3 +50,35 @@ tc.kernel many_live_tiles <tile, parameters = [a]> {
   tc.print [#tc.word a, #tc.word b] %b : !tile.tile<2048xf32>
   tc.return
 }
+
+// RULE 1: span not in SPANS => False
+// RUN: sed 's/span = 4/span = 3/' %s | not tilecc opt - -p choose-warps 2>&1 | filecheck %s --check-prefix SPAN
+// SPAN: error[E0801]: `cluster` must be one of (1, 2, 4, 8), not 3
+// CHECK-LABEL: kernel block_count
+// CHECK-SAME:  span = 4
+tc.kernel block_count <tile, span = 4> {
+  tc.return
+}
+
+// CHECK-LABEL: kernel spans_by_default
+// CHECK-SAME:  span = 8
+tc.kernel spans_by_default <tile> {
+  %t = tc.constant 0.0 : !tile.tile<131072xf32>
+  tc.return
+}
+
+// RULE 3: (not kernel.target.has_clusters or => (
+// CHECK-LABEL: kernel no_clusters
+// CHECK-SAME:  span = 1
+tc.kernel no_clusters <tile, arch = sm_80, span = 2> {
+  tc.return
+}
+
+// RULE 3: or holds(kernel, tile.MmaOp)) => )
+// CHECK-LABEL: kernel product_stays
+// CHECK-SAME:  span = 1
+tc.kernel product_stays <tile, parameters = [a, c], span = 2> {
+^bb0(%a: !T, %c: !Acc):
+  %d = tile.mma %a, %a, %c : (!T, !T, !Acc) -> !Acc
+  tc.return
+}

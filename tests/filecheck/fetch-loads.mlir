@@ -499,3 +499,17 @@ tc.kernel columns_of_a_large_array <tile, parameters = [x, counts, a, c, n, s, u
   %d = tile.mma %a, %b, %c on wgmma : (!T, !T, !Acc) -> !Acc
   tc.return
 }
+
+// RULE 1: kernel.span > 1 => False
+// CHECK-LABEL: kernel in_a_cluster
+// CHECK-NOT:   tile.fetch
+tc.kernel in_a_cluster <tile, parameters = [x, n], warps = 4, stages = 3, span = 2> {
+^bb0(%x: !x, %n: si64):
+  tc.for %n to %n step %n : si64, si64, si64 {
+  ^bb1(%k: si64):
+    %b = tile.load %x[%k, %n : si64, si64] in !x -> !T {width = #tc.int 8}
+    tc.print [#tc.word a, #tc.word b] %b : !T
+    tc.yield
+  }
+  tc.return
+}

@@ -246,7 +246,7 @@ tc.kernel between_lanes <tile, parameters = [v]> {
   tc.return
 }
 
-// RULE 4 in exchange: writers)) builder.barrier() => writers))
+// RULE 4 in exchange: held) builder.barrier() => held)
 // CHECK-LABEL: kernel registers_to_lanes
 // CHECK-NOT:   simt.shuffle
 // CHECK:       simt.{{write|store_matrix}}
@@ -272,7 +272,7 @@ tc.kernel between_warps <tile, parameters = [v], warps = 2> {
 }
 
 // RULE 4: if result_layout(op, held.layout) is None: => if False:
-// RULE 4 in exchange: held.layout)) builder.barrier() => held.layout))
+// RULE 4 in exchange: held) builder.barrier() => held)
 // CHECK-LABEL: kernel slice_of_one_warp
 // CHECK-NOT:   simt.shuffle
 // CHECK:       simt.{{write|store_matrix}}
@@ -499,7 +499,7 @@ tc.kernel copies_asynchronously <tile, parameters = [x, n]> {
 // RULE 8 in rings: builder.branch(builder.apply("gt", held, keep), arrive) => arrive()
 // RULE 8 in rings: builder.insert(simt.WarpBarrierOp()) => pass
 // RULE 8 in rings: , builder.apply("lt", lane, self.sharers)) => )
-// RULE 9 in roles: builder.branch(builder.apply("eq", builder.thread, builder.warps * WARP_SIZE), produce) => produce()
+// RULE 9 in roles: builder.branch(builder.apply("eq", builder.thread, builder.warps * WARP_SIZE), produce_and_outlast) => produce()
 // RULE 9 in roles: and self.consumers == 2 * WARP_GROUP =>
 // RULE 11 in tensor_maps: for at in clamped => for at in indices
 // CHECK-LABEL: kernel pipeline
@@ -544,9 +544,9 @@ tc.kernel pipeline <tile, parameters = [x, n], warps = 4> {
 
 // RULE 8 in rings: builder.warps * self.sharers => builder.warps
 // RULE 8 in roles: hardware.InstructionOp("cluster_barrier") if is_clustered else =>
-// RULE 8 in roles: if is_clustered: => if False:
+// RULE 8 in roles: ring.await_releases() => pass
 // RULE 8 in rings: "arrive_remote" if self.sharers > 1 else =>
-// RULE 8 in rings: builder.branch(together, load_half, lambda: load(origin, start, copies.repeats)) => load_half()
+// RULE 8 in rings: builder.branch(together, lambda: issue(True), lambda: issue(False)) => issue(True)
 // CHECK-LABEL: kernel cluster
 // CHECK:       simt.mbarrier init
 // CHECK-COUNT-2: tc.constant 8
@@ -558,9 +558,10 @@ tc.kernel pipeline <tile, parameters = [x, n], warps = 4> {
 // CHECK:       simt.tma_load {{.*}} multicast 3
 // CHECK:       } else {
 // CHECK-COUNT-2: simt.tma_load
+// CHECK:       simt.mbarrier wait
+// CHECK:       } else {
+// CHECK:       simt.mbarrier wait
 // CHECK:       simt.mbarrier arrive_remote
-// CHECK:       cluster_barrier
-// CHECK-NEXT:  tc.return
 tc.kernel cluster <tile, parameters = [x, n, flag], warps = 4> {
 ^bb0(%x: !x, %n: si64, %flag: i1):
   %ring = tile.allocate_ring tma slots 1 sharers 2 : !Box
@@ -848,7 +849,7 @@ tc.kernel matrices_of_other_sizes <tile, parameters = [v, d, byte]> {
   tc.return
 }
 
-// RULE 8 in rings: self.set(builder.constant(0, dtype)) => pass
+// RULE 8 in threads: self.set(builder.constant(0, dtype)) => pass
 // RULE 8 in rings: self.slot.set(apply("select", wraps, 0, apply("add", slot, 1))) => pass
 // RULE 8 in rings: self.phase.set(apply("xor", phase, self.builder.cast(wraps, i32))) => pass
 // RULE 8 in shared_memory: if place.start is not None: => if False:
@@ -1086,5 +1087,24 @@ tc.kernel tests_ahead <tile, parameters = [x, n], warps = 4> {
     }
     tc.yield
   }
+  tc.return
+}
+
+// RULE 14 in exchange: if builder.span > 1: => if False:
+// RULE 14 in sending: builder.insert(hardware.MbarrierOp("wait", barrier, phase.get())) => pass
+// RULE 14 in sending: phase.set(builder.apply("xor", phase.get(), 1)) => pass
+// RULE 14 in sending: layout.registers + layout.threads => layout.registers
+// CHECK-LABEL: kernel across_blocks
+// CHECK:       simt.mbarrier init
+// CHECK:       %[[BYTES:.*]] = tc.constant 256
+// CHECK-NEXT:  simt.mbarrier arrive_expect {{.*}}, %[[BYTES]]
+// CHECK:       simt.send
+// CHECK:       simt.mbarrier wait
+// CHECK:       tc.apply xor
+// CHECK:       simt.write
+// CHECK:       simt.read %{{.*}}shared
+tc.kernel across_blocks <tile, parameters = [], warps = 1, span = 2> {
+  %t = tc.constant 1.0 : !tile.tile<64xf32, registers = [], lanes = [[1], [2], [4], [8], [16]], warps = [[32]]>
+  %moved = tile.convert %t : (!tile.tile<64xf32, registers = [], lanes = [[1], [2], [4], [8], [16]], warps = [[32]]>) -> !tile.tile<64xf32, registers = [], lanes = [[32], [2], [4], [8], [16]], warps = [[1]]>
   tc.return
 }

@@ -311,3 +311,88 @@ tc.kernel copies_of_a_choice <tile, parameters = [y, z, t, i, j], warps = 1> {
   %u = tile.load %second[%j : si64] in !z -> !Reversed
   tc.return
 }
+
+// CHECK-LABEL: kernel parts
+// CHECK-NOT:   simt.barrier
+tc.kernel parts <tile, parameters = [z, t, n]> {
+^bb0(%z: !z, %t: !T, %n: si64):
+  %i = tc.apply mul %n, %n : si64, si64 -> si64
+  %offset = tc.constant 32 : si64
+  %at = tc.apply add %i, %offset : si64, si64 -> si64
+  tile.store %z[%i : si64] = %t : !T in !z
+  tile.store %z[%at : si64] = %t : !T in !z
+  tc.return
+}
+
+// RULE 6: self.stop <= other.start => self.start <= other.start
+// CHECK-LABEL: kernel overlapping_parts
+// CHECK:       simt.barrier
+tc.kernel overlapping_parts <tile, parameters = [z, t, n]> {
+^bb0(%z: !z, %t: !T, %n: si64):
+  %i = tc.apply mul %n, %n : si64, si64 -> si64
+  %offset = tc.constant 31 : si64
+  %at = tc.apply add %i, %offset : si64, si64 -> si64
+  tile.store %z[%i : si64] = %t : !T in !z
+  tile.store %z[%at : si64] = %t : !T in !z
+  tc.return
+}
+
+// RULE 6: other.stop <= self.start => other.start <= self.start
+// CHECK-LABEL: kernel overlapping_before
+// CHECK:       simt.barrier
+tc.kernel overlapping_before <tile, parameters = [z, t, n]> {
+^bb0(%z: !z, %t: !T, %n: si64):
+  %i = tc.apply mul %n, %n : si64, si64 -> si64
+  %offset = tc.constant -31 : si64
+  %at = tc.apply add %i, %offset : si64, si64 -> si64
+  tile.store %z[%i : si64] = %t : !T in !z
+  tile.store %z[%at : si64] = %t : !T in !z
+  tc.return
+}
+
+// RULE 6: self.base is other.base and =>
+// CHECK-LABEL: kernel other_base
+// CHECK:       simt.barrier
+tc.kernel other_base <tile, parameters = [z, t, n]> {
+^bb0(%z: !z, %t: !T, %n: si64):
+  %i = tc.apply mul %n, %n : si64, si64 -> si64
+  %offset = tc.constant 32 : si64
+  %at = tc.apply add %n, %offset : si64, si64 -> si64
+  tile.store %z[%i : si64] = %t : !T in !z
+  tile.store %z[%at : si64] = %t : !T in !z
+  tc.return
+}
+
+// RULE 6: or abs(step) > MAX_OFFSET =>
+// CHECK-LABEL: kernel wraps_around
+// CHECK:       simt.barrier
+tc.kernel wraps_around <tile, parameters = [z, t, n]> {
+^bb0(%z: !z, %t: !T, %n: si64):
+  %i = tc.apply mul %n, %n : si64, si64 -> si64
+  %offset = tc.constant 9223372036854775807 : si64
+  %at = tc.apply add %i, %offset : si64, si64 -> si64
+  %far = tc.apply add %at, %offset : si64, si64 -> si64
+  tile.store %z[%i : si64] = %t : !T in !z
+  tile.store %z[%far : si64] = %t : !T in !z
+  tc.return
+}
+
+// The next iteration's first box may be this one's second.
+// RULE 6: and not in_loop(self.base.owner) =>
+// CHECK-LABEL: kernel moving_base
+// CHECK:       tile.load
+// CHECK-NEXT:  simt.barrier
+tc.kernel moving_base <tile, parameters = [z, n]> {
+^bb0(%z: !z, %n: si64):
+  %offset = tc.constant 32 : si64
+  tc.for %n to %n step %n : si64, si64, si64 {
+  ^bb1(%k: si64):
+    %i = tc.apply mul %k, %n : si64, si64 -> si64
+    %at = tc.apply add %i, %offset : si64, si64 -> si64
+    simt.barrier
+    %t = tile.load %z[%i : si64] in !z -> !T
+    tile.store %z[%at : si64] = %t : !T in !z
+    tc.yield
+  }
+  tc.return
+}

@@ -84,3 +84,16 @@ tc.kernel with_producer <tile, parameters = [map, at], warps = 8> {
   %second = simt.alloc second align 16 : !S
   tc.return
 }
+
+// Another block may already send on it again.
+// RULE 1: private = [*sent_on, => private = [
+// CHECK-LABEL: kernel arrivals
+// CHECK:       simt.alloc arrivals align 8 at [[AT:[0-9]+]]
+// CHECK-NOT:   at [[AT]] :
+tc.kernel arrivals <tile, parameters = [at], warps = 4> {
+^bb0(%at: si32):
+  %arrivals = simt.alloc arrivals align 8 : !S
+  simt.send %arrivals[%at : si32] width 1 = %at : si32 in !S on %arrivals : !S
+  %later = simt.alloc later align 16 : !tc.array<shared, ui8, [2048]>
+  tc.return
+}

@@ -6,7 +6,7 @@
 !T = !tile.tile<64x64xf16>
 !Acc = !tile.tile<64x64xf32>
 
-// RULE 2: _wait(inner, len(flight), [], []) => pass
+// RULE 2: _wait(inner, _instructions(flight), [], []) => pass
 // RULE 2: keep=1 => keep=0
 // RULE 2: outer.insert(staging.ReleaseOp(ring)) => pass
 // RULE 2: lasting + copied => copied
@@ -34,7 +34,7 @@ tc.kernel in_flight <tile, parameters = [x, a, c, n, stop]> {
 }
 
 // RULE 1: p.result in used or =>
-// RULE 1: and constant_of(op.accumulator) != 0 => and False
+// RULE 1: and constant_of(product.accumulator) != 0 => and False
 // CHECK-LABEL: kernel result_used
 // CHECK:       %[[C:.*]] = simt.pend %c
 // CHECK-NEXT:  %first = tile.mma %a, %a, %[[C]]
@@ -563,5 +563,35 @@ tc.kernel fence_in_a_lull <tile, parameters = [x, a, c, n]> {
     tc.print [#tc.word a, #tc.word b] %second : !Acc
     tc.yield
   }
+  tc.return
+}
+
+// RULE 5: count += len(with_joined(flight[count - 1])) - 1 => pass
+// CHECK-LABEL: kernel joined
+// CHECK:       %left = tile.mma
+// CHECK-NEXT:  %right = tile.mma
+// CHECK:       simt.wgmma_wait 1 for %left, %right
+tc.kernel joined <tile, parameters = [a, b, c, e]> {
+^bb0(%a: !Buffer, %b: !tile.buffer<64x128xf16, offsets = []>, %c: !Acc, %e: !Acc):
+  %left = tile.mma %a, %b, %c on wgmma from 0 : (!Buffer, !tile.buffer<64x128xf16, offsets = []>, !Acc) -> !Acc
+  %scaled = tc.apply exp2 %e : !Acc -> !Acc
+  %right = tile.mma %a, %b, %scaled on wgmma from 64 : (!Buffer, !tile.buffer<64x128xf16, offsets = []>, !Acc) -> !Acc
+  %last = tile.mma %a, %a, %e on wgmma : (!Buffer, !Buffer, !Acc) -> !Acc
+  tc.print [#tc.word a, #tc.word b] %left : !Acc
+  tc.return
+}
+
+// RULE 5: or earlier.results[0] in used_in(each) =>
+// CHECK-LABEL: kernel used_between
+// CHECK:       %left = tile.mma
+// CHECK-NEXT:  simt.wgmma_wait 0
+// CHECK-NEXT:  exp2
+tc.kernel used_between <tile, parameters = [a, b, c, e]> {
+^bb0(%a: !Buffer, %b: !tile.buffer<64x128xf16, offsets = []>, %c: !Acc, %e: !Acc):
+  %left = tile.mma %a, %b, %c on wgmma from 0 : (!Buffer, !tile.buffer<64x128xf16, offsets = []>, !Acc) -> !Acc
+  %scaled = tc.apply exp2 %left : !Acc -> !Acc
+  %right = tile.mma %a, %b, %scaled on wgmma from 64 : (!Buffer, !tile.buffer<64x128xf16, offsets = []>, !Acc) -> !Acc
+  %last = tile.mma %a, %a, %e on wgmma : (!Buffer, !Buffer, !Acc) -> !Acc
+  tc.print [#tc.word a, #tc.word b] %left : !Acc
   tc.return
 }

@@ -155,7 +155,7 @@ tc.kernel one_may_return <tile, parameters = [c, x, n], grid_rank = 2> {
   tc.return
 }
 
-// RULE 3: and bytes_of(ring.result) >= 2 * BUFFER_ALIGNMENT =>
+// RULE 3: and ring.slot_bytes >= 2 * BUFFER_ALIGNMENT =>
 // CHECK-LABEL: kernel small_ring
 // CHECK:       %rows = {{.*}} sharers 1
 // CHECK-NEXT:  %columns = {{.*}} sharers 2

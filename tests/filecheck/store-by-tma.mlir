@@ -438,3 +438,14 @@ tc.kernel one_value <tile, parameters = [sums, v], warps = 4> {
   %old = tc.atomic add relaxed %sums[%rows, %columns : !I, !I] with %v : f32 in !sums -> !T {width = #tc.int 4}
   tc.return
 }
+
+// RULE 7: or kernel.span > 1 =>
+// CHECK-LABEL: kernel in_a_cluster
+// CHECK-NOT:   tile.bulk_store
+tc.kernel in_a_cluster <tile, parameters = [c, t, n], warps = 2, span = 2> {
+^bb0(%c: !c, %t: !T, %n: si64):
+  %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
+  %moved = tile.convert %t : (!T) -> !T
+  tile.store %c[%n, %n : si64, si64] = %moved : !T in !c {width = #tc.int 4}
+  tc.return
+}

@@ -25,6 +25,7 @@ NAME = r"[^\W\d]\w*(?:\.\w+|\[\d+\])*"
 _OPTION_HELP = {
     "warps": "How many warps share a block's tiles.",
     "stages": "How many iterations' loads a loop keeps in flight.",
+    "cluster": "How many blocks a piece spans.",
     "max-registers": "Each thread's budget of registers.",
 }
 

@@ -19,6 +19,7 @@
 12. Warp groups that take turns start with a pass and end with a take, so that no barrier is left waiting.
 13. A box in unaligned rows is read by the vectors that cover its runs only from a `Tensor`, and where they
     lie in the row. It is written by vectors only within what neighbouring lanes hold under one mask.
+14. Across a cluster, elements are sent to every block, which reads them once it has counted all their bytes.
 """
 
 from collections.abc import Sequence

@@ -7,7 +7,8 @@ Parts of 128 and 64 columns would each read the first operand, and a narrow one 
    narrower than 16.
 3. Nothing reads a part but a `wgmma`, as its second operand, and all those have one first operand.
 4. Each warp takes all of a part's columns.
-5. Every fetch into their rings is joined alike.
+
+Unless every fetch into their rings is joined alike, none is, as the old rings would stay beside the new.
 """
 
 from collections import defaultdict

@@ -139,8 +139,7 @@ def attention_keys(
             value_sums = tile.mma(weights.astype(q.dtype), incoming, value_sums)
             d_scores = _through_cap(scoring, weights * (values @ incoming.T - expectation), scores)
             key_sums = tile.mma(d_scores.astype(q.dtype), queries, key_sums)
-    key_sums *= scoring.scale
-    for x, sums in ((d_k, key_sums), (d_v, value_sums)):
+    for x, sums in ((d_k, key_sums * f32(scoring.scale)), (d_v, value_sums)):
         rows_of(x, key_starts, sequence, group).store_tile((j, 0), sums.astype(q.dtype))
 
 
