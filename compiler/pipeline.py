@@ -122,7 +122,10 @@ SIMT_LOWERING: tuple[KernelPass, ...] = (
 def lowerings(stages: int | None) -> Iterator[tuple[KernelPass, ...]]:
     """The whole lowering, and then ones that spend less shared memory. Stages asked for must fit."""
     for fetched in ("all", "operands") if stages else ("all", "operands", "none"):
-        tiles = (
-            replace(step, fetched=fetched) if isinstance(step, FetchLoads) else step for step in TILE_LOWERING
-        )
-        yield *tiles, *SIMT_LOWERING
+        yield *(_leaner(step, fetched) for step in TILE_LOWERING), *SIMT_LOWERING
+
+
+def _leaner(step: KernelPass, fetched: str) -> KernelPass:
+    if isinstance(step, ChooseWarps):
+        return replace(step, spans_unasked=fetched == "all")
+    return replace(step, fetched=fetched) if isinstance(step, FetchLoads) else step

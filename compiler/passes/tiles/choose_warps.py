@@ -7,6 +7,7 @@ A tile that is too large for one block is spread over the warps of a cluster.
 3. A piece spans blocks only if the target has clusters and the kernel has no product.
 """
 
+from dataclasses import dataclass
 from math import prod
 
 from xdsl.ir import SSAValue
@@ -44,11 +45,17 @@ ALL_REGISTERS_WARPS = 8
 """These can use a multiprocessor's whole register file, so more would hold no more."""
 
 
+@dataclass(frozen=True)
 class ChooseWarps(TilePass):
     name = "choose-warps"
+    spans_unasked: bool = True
+    """Each block of a cluster gets a whole copy of what is exchanged, in words, which may not fit."""
 
     def run(self, kernel: tc.KernelOp) -> None:
         span = _span(kernel)
+        if span > 1 and not (kernel.settings.span or self.spans_unasked):
+            note_slow_path(kernel, "each piece stays in one block", "a cluster would need more shared memory")
+            span = 1
         chosen = SPANNING_WARPS if span > 1 else max(_for_throughput(kernel), _for_registers(kernel))
         warps = kernel.settings.warps or chosen
         if warps not in WARP_COUNTS:
