@@ -6,6 +6,8 @@ Operands stay below 16 and depths below 65, so that every sum is exact, in tf32 
 from fuzz.programs import Writer
 
 PIECES = [(64, 32), (64, 64), (128, 32), (128, 32), (16, 64), (32, 32), (8, 64)]
+PLAIN_PIECES = [*PIECES[:4] * 2, (64, 48), (64, 96), (128, 80), (96, 64)]
+"""The last are split, and one `wgmma` may compute their parts."""
 DEPTH = 32
 BOXES = 4
 """In each array, one under another."""
@@ -24,7 +26,7 @@ class LoopWriter(Writer):
     def start(self):
         self.is_plain = self.chance(2)
         """It keeps mostly to what `wgmma` and TMA take, or few loops would be rotated."""
-        self.rows, self.columns = self.piece = self.choose(PIECES[:4] if self.is_plain else PIECES)
+        self.rows, self.columns = self.piece = self.choose(PLAIN_PIECES if self.is_plain else PIECES)
         self.warps = self.choose([None, 8, 8, 4] if self.is_plain else [None, None, None, 4, 4, 8, 2, 16, 1])
         self.grid = self.choose([1, 1, 2]), 1
         shape = self.grid[0] * self.rows - self.choose([0, 3]), self.columns

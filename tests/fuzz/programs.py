@@ -199,7 +199,11 @@ class Writer:
 
     def program(self, track, options, grid, is_inexact=False):
         arrays, body = tuple(self.arrays), "".join(self.lines)
-        return Program(track, options, grid, arrays, self.number(0, 5), body, tuple(self.scalars), is_inexact)
+        scalar = self.number(0, 5)
+        # A piece with a product stays in one block.
+        if track == "tile" and " @ " not in body and "tile.mma(" not in body and self.chance(4):
+            options = options | {"cluster": self.choose([2, 4, 8])}
+        return Program(track, options, grid, arrays, scalar, body, tuple(self.scalars), is_inexact)
 
     def within(self, value, bound):
         """The value, folded into a small range if it is a float that may pass `bound`."""

@@ -7,6 +7,8 @@ from fuzz.programs import INTEGERS, NUMBERS, Value
 from fuzz.tile_programs import MOSTLY_ALIGNED, SIZES, TileWriter, _with
 
 ANY_SIZES = [3, 24, 16, 96, 1, 12, 5, 64, 40, 128, 2, 22]
+WIDTHS = [96, 48, 144, 160, 192, 224, 80, 112, 176, 208, 240, 104, 320]
+"""Of products whose parts one `wgmma` may compute."""
 MOST_SORTED = 1024
 
 
@@ -147,8 +149,14 @@ def shape_programs(draw):
     sizes = [48, 96, 64, 80] if writer.products_wanted else ANY_SIZES
     rows = writer.choose(sizes)
     piece, dtype = (rows, writer.size((rows,), sizes)), writer.choose(NUMBERS)
+    if is_wide := writer.products_wanted and writer.chance(2):
+        piece = (writer.choose([64, 128]), writer.choose(WIDTHS))[:: writer.choose([1, 1, -1])]
     shape = tuple(writer.extent(size) for size in piece)
     z = writer.array("Partition", dtype, shape, MOSTLY_ALIGNED[6:])
     writer.write(f"i, j = {z}.index")
-    writer.store(z, piece, dtype, writer.choose([1, 2, 2, 3]))
+    if is_wide:
+        product = writer.choose([writer.product_loop, writer.product_loop, writer.product])
+        writer.write(f"{z}.store({writer.bind(product(piece, dtype, -1), piece, dtype)})")
+    else:
+        writer.store(z, piece, dtype, writer.choose([1, 2, 2, 3]))
     return writer.finish(piece, tuple(-(-extent // size) for extent, size in zip(shape, piece, strict=True)))

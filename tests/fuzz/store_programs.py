@@ -1,6 +1,7 @@
 """Writes tile kernels that store and add products in loops, read them back, and release them to other blocks.
 
 That is where bulk stores must keep program order. The kernels take their tiles in every order.
+Some have loads for products, so that a piece may span a cluster.
 """
 
 from dataclasses import dataclass
@@ -38,7 +39,9 @@ class StoreWriter(Writer):
         self.own_sums = self.target("Atomic", ["f32", "bf16", "f16", "i32", "i64", "f64"], self.grid)
         self.sums = self.target("Atomic", ["f32", "f16", "i32"], ())
         self.flags = self.array("Atomic", "i32", (1,), ["dense"])
+        self.multiplies = not self.chance(4)
         self.write(f"i, j = {self.out}.index")
+        self.write("base = n * 3 + i")
         self.write(f"acc = tile.zeros({self.piece}, f32)")
 
     def target(self, ownership, dtypes, planes):
@@ -51,6 +54,8 @@ class StoreWriter(Writer):
 
     def product(self):
         (rows, columns), k = self.piece, self.step()
+        if not self.multiplies:
+            return f"f32({self.a}.load_at((i, {k}), {self.piece}))"
         return f"{self.a}.load_tile((i, {k}), {rows, DEPTH}) @ {self.b}.load_tile(({k}, j), {DEPTH, columns})"
 
     def small(self, array):
@@ -106,6 +111,21 @@ class StoreWriter(Writer):
     def read_back(self, depth):
         self.write(f"acc += {self.stored(', '.join(['i', 'j', *self.origin()]))}")
 
+    def neighbours(self, depth):
+        """Boxes at constant offsets from one value, which lie apart, touch or overlap."""
+        k, sizes = self.step(), [16, 8, 32, 24]
+        bases = ["base", "base", "base", "j * 16", f"{k} * 8", f"base + {k} * 16", f"base - {k} * 8"]
+        corner = [self.choose(bases) for _ in self.piece]
+        for _ in range(self.number(2, 4)):
+            shape = self.choose(sizes), self.choose(sizes)
+            at = ", ".join(f"{base} + {self.choose([0, 0, 8, 16, 15, 7, 32, -8])}" for base in corner)
+            if self.chance(2):
+                box = f"{self.own.name}.load_at((i, j, {at}), {1, 1, *shape})"
+                self.write(f"acc += f32(tile.sum(i32({box}) % 7) % 5)")
+            else:
+                value = f"{self.own.dtype}({self.a}.load_at(({k}, {self.number(0, 9)}), {shape}))"
+                self.write(f"{self.own.name}.store_at((i, j, {at}), {value}[None, None])")
+
     def read_sums(self, depth):
         indices, mask = self.elements(self.own_sums)
         self.write(f"acc += f32({self.own_sums.name}.load({indices}, mask={mask}) % 7)")
@@ -139,6 +159,7 @@ class StoreWriter(Writer):
     def statements(self, depth):
         rules = [self.store] * 3 + [self.add] * 3 + [self.read_back, self.read_sums] * 2
         rules += [self.scatter, self.store_piece, self.read_piece, self.accumulate, self.signal]
+        rules += [self.neighbours] * 3
         rules += ([self.repeat] * 6 + [self.sometimes] * 2) * (depth > 0)
         for _ in range(self.number(1, 2 + depth // 2)):
             self.choose(rules)(depth - 1)
