@@ -50,7 +50,7 @@ def lowered_manifest(source: Manifest, kernel: tc.KernelOp) -> Manifest:
         slots=slots_of(kernel),
         tensor_maps=tensor_maps_of(kernel),
         shared_bytes=settings.shared_bytes,
-        schedule=settings.schedule,
+        schedule="spanning" if kernel.span > 1 else settings.schedule,
         cluster=settings.cluster,
         overlaps_previous=overlaps_previous(kernel),
     )

@@ -98,7 +98,8 @@ def _trimmed(grid: Grid) -> Grid:
 
 def _check_size(manifest: Manifest, grid: Grid) -> None:
     if manifest.track == "tile":
-        if max((math.prod(grid), *grid)) > MAX_GRID[0]:
+        span = manifest.cluster if manifest.schedule == "spanning" else 1
+        if max((math.prod(grid) * span, *grid)) > MAX_GRID[0]:
             raise ContractError(f"the grid {grid} of `{manifest.name}` has over {MAX_GRID[0]} blocks")
         return
     for axis, size, most in zip("xyz", grid, MAX_GRID, strict=False):

@@ -85,7 +85,7 @@ class GpuProgram:
 
     def geometry(self, grid: tuple[int, ...]) -> Geometry:
         manifest = self.manifest
-        if manifest.schedule == "linear":
+        if manifest.schedule in ("linear", "spanning"):
             grid = (math.prod(grid) * manifest.cluster,)
         elif manifest.schedule == "persistent":
             grid = (min(self.resident_blocks, -(-math.prod(grid) // manifest.cluster) * manifest.cluster),)

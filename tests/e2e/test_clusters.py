@@ -97,3 +97,14 @@ def test_a_piece_that_fits_only_one_block_stays_there_unless_told(device):
     assert_array_equal(z, table[indices])
     with pytest.raises(tc.CompileError, match="bytes of shared memory"):
         look_up.options(cluster=8).compile("sm_90a").cubin()
+
+
+def test_a_grid_counts_every_block_of_its_clusters(monkeypatch):
+    monkeypatch.setenv("TILECC_DEVICE", "sim")
+
+    @tile.kernel(grid_rank=1, cluster=8)
+    def idle(x: tc.Tensor[tc.f32, 1]):
+        pass
+
+    with pytest.raises(tc.ContractError, match="has over"):
+        idle[1 << 28](np.zeros(1, np.float32))

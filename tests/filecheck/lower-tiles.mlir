@@ -1096,9 +1096,9 @@ tc.kernel tests_ahead <tile, parameters = [x, n], warps = 4> {
 // RULE 14 in sending: layout.registers + layout.threads => layout.registers
 // CHECK-LABEL: kernel across_blocks
 // CHECK:       simt.mbarrier init
+// CHECK:       simt.send
 // CHECK:       %[[BYTES:.*]] = tc.constant 256
 // CHECK-NEXT:  simt.mbarrier arrive_expect {{.*}}, %[[BYTES]]
-// CHECK:       simt.send
 // CHECK:       simt.mbarrier wait
 // CHECK:       tc.apply xor
 // CHECK:       simt.write

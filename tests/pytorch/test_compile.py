@@ -219,3 +219,9 @@ def test_a_grid_may_measure_scratch(where):
         return z + 1
 
     assert whole(counted)(torch.zeros(1, device=where)).item() == 33
+
+
+def test_tracing_leaves_the_table_of_modules_alone():
+    """Dynamo would go through all of it, and fail if an import changed it meanwhile."""
+    explained = torch._dynamo.explain(lambda x: kernels.softmax(tuned(x)))(torch.ones(4))
+    assert explained.out_guards and not [each for each in explained.out_guards if "sys.modules" in each.name]

@@ -119,12 +119,12 @@ class Slot:
     """It is no parameter of its own, but the next 8 bytes of the one before, which is a table of words."""
 
 
-Schedule = Literal["direct", "linear", "persistent"]
+Schedule = Literal["direct", "linear", "spanning", "persistent"]
 """How the kernel's grid becomes the hardware's.
 
-direct: as it is (SIMT kernels). linear: along x, a `cluster` for each block of the grid. persistent: along
-x, any positive multiple of `cluster`; best, as many as the device holds at once, or the grid's total
-rounded up to a multiple of `cluster` if that is less. An empty grid is not launched.
+direct: as it is (SIMT kernels). linear: its total, along x. spanning: likewise, with a `cluster` for each
+block. persistent: along x, any positive multiple of `cluster`; best, as many as the device holds at once,
+or the grid's total rounded up to a multiple of `cluster` if that is less. An empty grid is not launched.
 """
 
 

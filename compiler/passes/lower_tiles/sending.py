@@ -21,7 +21,7 @@ def send(builder: ThreadBuilder, place: Shared, held: Held) -> None:
         phase = Counter(builder, "arrivals_phase")
     size = dtype_of(held.fragment).itemsize << sum(map(bool, layout.registers + layout.threads))
     offsets, values, width = in_vectors(builder, place, held)
-    builder.insert(hardware.MbarrierOp("arrive_expect", barrier, builder.word(size), is_first))
     builder.insert(memory.SendOp(place.buffer, offsets, values, width, builder.is_writer(layout), barrier[0]))
+    builder.insert(hardware.MbarrierOp("arrive_expect", barrier, builder.word(size), is_first))
     builder.insert(hardware.MbarrierOp("wait", barrier, phase.get()))
     phase.set(builder.apply("xor", phase.get(), 1))
