@@ -32,7 +32,7 @@ def is_in_dynamo() -> bool:
         return False
     import torch
 
-    return torch.compiler.is_dynamo_compiling()
+    return bool(torch.compiler.is_dynamo_compiling())
 
 
 def is_traced() -> bool:

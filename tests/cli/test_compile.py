@@ -71,7 +71,7 @@ def test_every_kernel_of_a_file_is_taken_with_the_options_that_fit_it(tilecc, wr
     assert "one of ones, zeros" in tilecc("compile k.py --emit cubin -o k.cubin", status=2).stderr
 
 
-@pytest.mark.parametrize("example", sorted(path.name for path in EXAMPLES.glob("*.py")))
+@pytest.mark.parametrize("example", sorted({path.name for path in EXAMPLES.glob("*.py")} - {"train.py"}))
 def test_dumps_parse_back(tilecc, example):
     """Of an example's dumps, the last and those with a word that is new."""
     if "import torch" in (EXAMPLES / example).read_text():

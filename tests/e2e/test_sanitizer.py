@@ -18,6 +18,7 @@ def test_the_tour_calls_the_whole_library(monkeypatch):
     spies = {name: Mock(wraps=getattr(kernels, name)) for name in kernels.__all__}
     monkeypatch.setattr(library_tour, "kernels", SimpleNamespace(**spies))
     library_tour.visit_library()
+    library_tour.visit_serving()
     assert [name for name, spy in spies.items() if not spy.called] == []
 
 

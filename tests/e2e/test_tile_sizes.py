@@ -123,7 +123,7 @@ def test_attention(device):
 
 
 def test_attention_does_no_padded_work():
-    compiled = attend.options(tile=(64, 96)).compile("sm_90a")
+    compiled = attend.options(tile=(128, 96)).compile("sm_90a")
     columns = re.findall(r"wgmma.mma_async.sync.aligned.m64n(\d+)k16", compiled.ptx)
     # The loop, and its first iteration on its own, each hold both products for 64 keys.
     assert sum(map(int, columns)) * 16 == 2 * 2 * 64 * 96

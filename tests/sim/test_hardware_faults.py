@@ -109,15 +109,16 @@ def hand_over(code, has):
 
 
 def cluster(code, has):
-    """Each block signals the other."""
+    """Each block signals the other. A relaxed barrier does not show that the signal has arrived."""
     barriers = code.shared(8, "barriers")
     code.first_thread(lambda: code.mbarrier("init", barriers, 1))
     if has("fence"):
         code.instruction("fence_mbarrier_init")
     code.instruction("cluster_barrier")
     code.first_thread(lambda: code.mbarrier("arrive_remote", barriers, code.apply("xor", code.rank, 1)))
-    if has("barrier before exit"):
-        code.instruction("cluster_barrier")
+    if has("wait before exit"):
+        code.first_thread(lambda: code.mbarrier("wait", barriers))
+    code.instruction("cluster_barrier")
 
 
 def vectors(code, has):
@@ -146,7 +147,7 @@ FAULTS = [
     (hand_over, "order", "race", "data race"),
     (hand_over, "arrival", "deadlock", "32 from thread 32"),
     (cluster, "fence", "race", "may not be initialised"),
-    (cluster, "barrier before exit", "race", "may exit"),
+    (cluster, "wait before exit", "race", "may exit"),
     (vectors, "alignment", "alignment", "8-byte"),
     (vectors, "bounds", "bounds", "out of bounds"),
 ]

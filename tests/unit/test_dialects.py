@@ -102,6 +102,7 @@ OPS = [
     "%0 = simt.stride %<x|v> 0 : !<x|v>",
     "%0 = simt.read %x[%<i|u> : !<i|u>] width 4 pad %<f|n> : !<f|n> mask %<b|i> : !<b|i> in !x -> <!v|!p>",
     "simt.write %<x|buf>[%i : !i] width 4 = %<v|p> : !<v|p> in !<x|buf>",
+    "simt.send %s[%i : !i] width 4 = %<v|p> : !<v|p> in !s on %<s|x> : !<s|x>",
     "%0 = simt.update add relaxed %x[%i : !i] with %<f|i> : !<f|i> in !x -> !f",
     "%0 = simt.shared_address %<s|x> : !<s|x>",
     "%0 = simt.load_matrix %<s|x>[%<i|n>] count 2 transposed 0 : (!<s|x>, !<i|n>) -> <!hv|!ht>",

@@ -171,7 +171,7 @@ def test_simt(tmp_path, body, code, words):
         ("v = x.load_tile(0, (8, 8))", "E0205", "rank 1"),
         ("x.store(t)", "E0401", "Tensor"),
         ("tile.zeros((1 << 20, 1 << 20), f32)", "E0801", "elements"),
-        ("v = t[:, None, None] + t[:, None] + t", "E0801", "elements"),
+        ("v = t[:, None, None, None] + t[:, None, None] + t[:, None] + t", "E0801", "elements"),
     ],
 )
 def test_tile(tmp_path, body, code, words):

@@ -196,7 +196,7 @@ class Source:
     def define_repeat(self, namespace: dict[str, Any], conditions: Sequence[str]) -> None:
         """Adds `repeat`, which calls `enqueue` while the arguments stay as they are and these hold."""
         same = []
-        for n, text in enumerate(["current_stream()", "entered()"]):
+        for n, text in enumerate([*_SETTINGS, "current_stream()", "entered()"]):
             namespace[f"pinned{n}"] = eval(text, namespace)
             same.append(f"{text} == pinned{n}")
         source = _REPEAT.format(

@@ -97,7 +97,9 @@ class Launcher(ABC):
         kernel._arity, kernel.signature, kernel._home = self._arity, self.signature, self._home or self
         kernel._stream, kernel.name_in_graphs = stream, ""
         kernel._foreign_handle = None if isinstance(stream, Stream) else stream_handle(stream)
-        kernel._last_on_stream, self._last_on_stream = None, kernel
+        kernel._last_on_stream = None
+        if type(stream).__module__ == "torch.cuda.streams":  # Dropping one frees nothing, so it may be kept.
+            self._last_on_stream = kernel
         return kernel
 
     def _traced(self) -> Any:

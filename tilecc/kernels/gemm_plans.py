@@ -19,7 +19,8 @@ PRODUCT_BYTES_PER_CYCLE = 4096
 """For `wgmma`: elements of the result, times the bytes of k that each advances. `mma.sync` does half."""
 FED_BYTES_PER_CYCLE = 70
 STORED_BYTES_PER_CYCLE = 26
-PIECE_CYCLES = 430
+PART_CYCLES = 430
+"""To start and finish a piece, for each power of two in its width."""
 SPLIT_CYCLES = 2500
 SPLIT_BYTES_PER_CYCLE = 9
 LEAST_SPLIT_STEPS = 4
@@ -68,7 +69,8 @@ def _cycles(info: tc.DeviceInfo, product: Product, plan: Plan) -> float:
     steps = tc.cdiv(depth, plan.depth * plan.splits)
     storing = area * (4 if is_split else 2) / STORED_BYTES_PER_CYCLE
     waves = tc.cdiv(product.pieces(plan) * plan.splits, info.multiprocessors)
-    on_chip = waves * (steps * plan.depth * itemsize * per_byte + storing + PIECE_CYCLES)
+    fixed = PART_CYCLES * plan.columns.bit_count()
+    on_chip = waves * (steps * plan.depth * itemsize * per_byte + storing + fixed)
     partial_bytes = 4 * plan.splits * batches * rows * columns / info.multiprocessors
     adding = is_split * (SPLIT_CYCLES + partial_bytes / SPLIT_BYTES_PER_CYCLE)
     return _longer(on_chip, product.moved_bytes * info.cycles_per_second / info.bytes_per_second) + adding
