@@ -63,6 +63,13 @@ class PyTorch:
         native = self.module._C
         return native._get_dispatch_mode(native._TorchDispatchModeKey.FAKE) is not None
 
+    def needs_dispatcher(self, values: Sequence[Any]) -> bool:
+        """Whether a mode, a transform, a tracer or a subclass of tensors would see an op on these."""
+        native, tensor = self.module._C, self.module.Tensor
+        has_mode = native._len_torch_dispatch_stack() or native._len_torch_function_stack()
+        has_subclass = any(isinstance(each, tensor) for each in values if type(each) not in self.plain_types)
+        return bool(has_mode or has_subclass or self.in_transform() or native._is_tracing())
+
     def outside_transforms(self) -> AbstractContextManager[Any]:
         return self.module._C._DisableFuncTorch() if self.in_transform() else _UNCHANGED
 

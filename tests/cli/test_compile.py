@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+from tile_functions import cases
 
 from tilecc.core.targets import TARGETS
 from tilecc.report.resources import resident_blocks
@@ -71,7 +72,11 @@ def test_every_kernel_of_a_file_is_taken_with_the_options_that_fit_it(tilecc, wr
     assert "one of ones, zeros" in tilecc("compile k.py --emit cubin -o k.cubin", status=2).stderr
 
 
-@pytest.mark.parametrize("example", sorted({path.name for path in EXAMPLES.glob("*.py")} - {"train.py"}))
+LONG_EXAMPLES = {"moe.py", "ragged_attention.py", "sgemm.py"}
+SHORT_EXAMPLES = {path.name for path in EXAMPLES.glob("*.py")} - LONG_EXAMPLES - {"train.py"}
+
+
+@pytest.mark.parametrize(("example",), cases(zip(sorted(SHORT_EXAMPLES)), zip(sorted(LONG_EXAMPLES))))
 def test_dumps_parse_back(tilecc, example):
     """Of an example's dumps, the last and those with a word that is new."""
     if "import torch" in (EXAMPLES / example).read_text():

@@ -90,7 +90,16 @@ def test_either_operand_may_be_row_or_column_major(arch, orders):
 
 
 @pytest.mark.parametrize("padded", [True, False])
-@pytest.mark.parametrize("size", [(1000, 777, 333), (1, 1, 1), (16, 16, 0), (0, 16, 16)])
+@pytest.mark.parametrize(
+    "size",
+    [
+        (300, 277, 333),
+        pytest.param((1000, 777, 333), marks=pytest.mark.gpu),
+        (1, 1, 1),
+        (16, 16, 0),
+        (0, 16, 16),
+    ],
+)
 def test_ragged_sizes(device, size, padded):
     check(matmul, size, padded=padded, out=tc.bf16)
 

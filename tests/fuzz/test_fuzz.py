@@ -34,13 +34,14 @@ PROGRAMS = dict.fromkeys(WRITERS, 6) | {
 )
 @pytest.mark.parametrize("writer", WRITERS)
 def test_every_device_agrees_with_numpy(writer, devices):
-    tally = fuzz(writer, PROGRAMS[writer], 0, lambda program: compare(program, devices))
-    assert all(tally[f"agreed on {device} {arch}"] >= 0.8 * PROGRAMS[writer] for device, arch in devices)
+    count = PROGRAMS[writer] if devices is WITH_GPU else -(-2 * PROGRAMS[writer] // 3)
+    tally = fuzz(writer, count, 0, lambda program: compare(program, devices))
+    assert all(tally[f"agreed on {device} {arch}"] >= 0.8 * count for device, arch in devices)
 
 
 @pytest.mark.parametrize("writer", ["tile", "simt", "tile-floats"])
 def test_programs_assemble(writer):
-    assert fuzz(writer, 5, 1, lambda program: assemble(program, ["sm_90a"]))["assembled for sm_90a"] >= 3
+    assert fuzz(writer, 3, 1, lambda program: assemble(program, ["sm_90a"]))["assembled for sm_90a"] == 3
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch.nn import functional
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 from torch_twins import TWINS, assert_gradients_match, attention, leaves
 
@@ -150,3 +151,17 @@ def test_bad_arguments_get_the_functions_own_errors(where):
         kernels.matmul(x, x.T, activation="a:b")
     with pytest.raises(TypeError, match="missing 1 required positional argument: 'w'"):
         kernels.rms_norm(x)
+
+
+def test_a_dispatch_mode_sees_the_op(where):
+    """As selective checkpointing must."""
+    seen, (x,) = [], leaves([(2, 8)], where)
+
+    class Watching(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            seen.append(op)
+            return op(*args, **kwargs or {})
+
+    with Watching():
+        kernels.softmax(x)
+    assert torch.ops.tilecc.softmax.default in seen

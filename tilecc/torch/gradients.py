@@ -48,6 +48,17 @@ class Gradients:
         self._name, self._names, self._results = name, names, results
         self._taken = tuple(inspect.signature(PASSES[name]).parameters) if name in PASSES else ()
 
+    def around(self, run: Callable[..., Any]) -> Callable[..., Any]:
+        """A differentiable form of the op's implementation."""
+
+        def forward(ctx: Any, *inputs: Any) -> Any:
+            self.save(ctx, inputs, output := run(*inputs))
+            return output
+
+        methods = {"forward": staticmethod(forward), "backward": staticmethod(self.backward)}
+        function: Any = type(f"tilecc_{self._name}_", (torch.autograd.Function,), methods)
+        return function.apply  # type: ignore[no-any-return]
+
     def save(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         results = dict(zip(self._results, output if len(self._results) > 1 else [output], strict=True))
         values = dict(zip(self._names, inputs, strict=True), **results)

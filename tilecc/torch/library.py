@@ -1,5 +1,6 @@
 """Each function of `tilecc.kernels` as the op `tilecc::NAME`, for graphs, autograd and autocast."""
 
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -9,7 +10,7 @@ from tilecc import kernels
 from tilecc.core.errors import ContractError
 from tilecc.kernels import flash, losses
 from tilecc.runtime.gradients import warn_if_cut, warn_once
-from tilecc.runtime.pytorch import is_traced
+from tilecc.runtime.pytorch import is_traced, pytorch
 from tilecc.torch import registry
 from tilecc.torch.binding import Parameters
 from tilecc.torch.gradients import Gradients
@@ -50,9 +51,12 @@ class _Operator:
         schema = f"(ScalarType? dtype, {', '.join(map(self._declare, self.names))}) -> ({results})"
         op = torch.library.custom_op(f"tilecc::{name}", self._run, mutates_args=self._written, schema=schema)
         op.register_fake(self._result)
+        self.eagerly: Callable[..., Any] | None = None
+        """The same with no dispatcher, which costs the host more than a launch."""
         if not self._written:
             gradients = Gradients(name, ("dtype", *self.names), self.results)
             op.register_autograd(gradients.backward, setup_context=gradients.save)
+            self.eagerly = gradients.around(self._run)
 
     def _declare(self, name: str) -> str:
         if name in self._written:
@@ -119,6 +123,8 @@ def call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             losses, gradient = op(None, *values)
             return losses, arguments["logits"].copy_(gradient)
     if out is None:
+        if operator.eagerly and not is_traced() and not pytorch().needs_dispatcher(values):
+            op = operator.eagerly
         return operator.shown(op(None, *values), arguments)
     if torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in values):
         _warn_of_out(name)
