@@ -123,7 +123,7 @@ def call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             losses, gradient = op(None, *values)
             return losses, arguments["logits"].copy_(gradient)
     if out is None:
-        if operator.eagerly and not is_traced() and not pytorch().needs_dispatcher(values):
+        if not is_traced() and operator.eagerly and not pytorch().needs_dispatcher(values):
             op = operator.eagerly
         return operator.shown(op(None, *values), arguments)
     if torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in values):
