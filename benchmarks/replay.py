@@ -47,13 +47,16 @@ def launched(launch):
     def intercept(kernel, grid, values):
         if isinstance(kernel, TunedKernel):
             raise click.UsageError(f"`{kernel.definition.name}` is autotuned; launch one of its configs")
+        if getattr(kernel.signature, "has_tuples", False):
+            return run(kernel, grid, values)  # It comes back here, with the tuples' items as arguments.
         request = Request.of(kernel.signature, values, grid)
         found.append((kernel.definition.name, partial(compile_for, kernel.definition, request)))
         return mock.Mock(), None
 
     found = []
     # The release, which it may be run against, has the other name.
-    with mock.patch.object(Kernel, "_run" if hasattr(Kernel, "_run") else "_launch", intercept):
+    run = getattr(Kernel, name := "_run" if hasattr(Kernel, "_run") else "_launch")
+    with mock.patch.object(Kernel, name, intercept):
         launch()
     return found
 
