@@ -107,11 +107,11 @@ class _Check:
             # A launch on it would wait.
             self.source = self.vector(source.layout.size).reshape(shape)
             self.source.copy_from(Array(source))
-        copy = describe(self.copy)
+        self.result = replace(describe(self.copy.reshape(shape)), readonly=True)
         if self._is_planned:
-            self.result = replace(describe(self.copy.reshape(shape)), readonly=True)
             return
-        self.result = replace(describe(self.copy.reshape(shape)), owner=Private(copy.owner), readonly=True)
+        copy = describe(self.copy)
+        self.result = replace(self.result, owner=Private(copy.owner))
         # A graph checks only when it is replayed, and the copy may be used before.
         if place.gpu is not None and is_capturing_here(place.gpu, place.stream):
             fill_at_once(place.gpu, copy.pointer, valid.to_bytes(1, signed=True), self.copy.nbytes)

@@ -4,13 +4,14 @@ A ragged batch is one long batch entry, whose rows `starts` cuts into sequences.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import tilecc as tc
 from tilecc import Const, DisjointSlice, Offsets, Tensor, f32, tile
 from tilecc.kernels import key_spans, ragged
 from tilecc.kernels.arguments import expect, result
 from tilecc.kernels.dispatch import torch_operator
+from tilecc.kernels.gemm_plans import piece_height
 from tilecc.kernels.scoring import Scoring, head_tile, log_sum_exp, no_keys, scoring_for
 
 T, I, J, B, H, G, M, N, D, S = tc.symbols("T I J B H G M N D S")  # noqa: E741
@@ -86,18 +87,13 @@ def attend(
             rows_of(target, starts, sequence, head).store_tile((i,), value.reshape(BM))
 
 
-class Piece(NamedTuple):
-    queries: int
-    keys: int
-
-
-def _piece(dtype: tc.DType, rows: int, width: int) -> Piece:
+def _piece(dtype: tc.DType, rows: int, width: int) -> tuple[int, int]:
     """Narrow heads spend most on the softmax, which three blocks on a multiprocessor overlap best."""
     if dtype is f32:
         queries, keys = 32, 32
     else:
         queries, keys = 64 if width <= 64 else 128, 128 if width <= 128 else 64
-    return Piece(min(queries, max(tc.next_power_of_2(max(rows, 1)), 16)), keys)
+    return piece_height(rows, queries), keys
 
 
 def _attend(results: tuple[Any, ...], arrays: tuple[Any, ...], scoring: Scoring) -> None:

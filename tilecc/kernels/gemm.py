@@ -126,10 +126,7 @@ def _multiply(out: tc.Array, a: tc.Array, b: tc.Array, bias: Any, activation: An
     plan = plan_product(tc.device_info(a), product, bool(a.dtype.bits < 32 or precision))
     uses = columns // plan.columns, rows // plan.rows
     a, b = map(_relaid, (a, b), uses, _fast_axes(a.dtype, precision))
-    piece, options = (
-        (1, plan.rows, plan.columns),
-        {"warps": plan.warps, "stages": plan.stages, "cluster": plan.cluster},
-    )
+    piece, options = (1, plan.rows, plan.columns), {"warps": plan.warps, "cluster": plan.cluster}
     if plan.splits == 1:
         matmul_pieces.options(tile=piece, **options)(out, a, b, bias, activation, F, plan.depth, precision)
         return

@@ -34,7 +34,6 @@ class Plan(NamedTuple):
     depth: int
     splits: int = 1
     warps: int | None = None
-    stages: int | None = None
     cluster: int | None = None
 
 
@@ -55,6 +54,11 @@ class Product(NamedTuple):
 
     def pieces(self, plan: Plan) -> int:
         return int(self.batches * tc.cdiv(self.rows, plan.rows) * tc.cdiv(self.columns, plan.columns))
+
+
+def piece_height(rows: int, most: int) -> int:
+    """Tensor cores take no fewer than 16 rows."""
+    return int(min(max(tc.next_power_of_2(rows), 16), most))
 
 
 def _longer(first: float, second: float) -> float:
@@ -81,7 +85,7 @@ def _pieces(info: tc.DeviceInfo, product: Product) -> Iterator[Plan]:
     depth = DEPTH_BYTES // product.itemsize
     lines = min(tc.next_power_of_2(tc.cdiv(product.depth, depth)), 4 if info.has_wgmma else 1)
     if product.rows <= FEW_ROWS:
-        yield Plan(max(tc.next_power_of_2(product.rows), 16), 64, lines * depth)
+        yield Plan(piece_height(product.rows, FEW_ROWS), 64, lines * depth)
         return
     yield from (Plan(64, columns, min(lines, 2) * depth) for columns in (32, 64, *[96] * info.has_wgmma))
     yield from (Plan(*piece, depth) for piece in ((64, 128), (128, 64), (128, 128), (128, 256)))

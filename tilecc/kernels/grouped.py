@@ -7,7 +7,7 @@ from tilecc import Const, DisjointSlice, Distinct, Offsets, Tensor, tile
 from tilecc.kernels import ragged
 from tilecc.kernels.arguments import PIECE_ELEMENTS, expect, is_f8, result, working_dtype
 from tilecc.kernels.dispatch import torch_operator
-from tilecc.kernels.gemm_plans import DEPTH_BYTES
+from tilecc.kernels.gemm_plans import DEPTH_BYTES, piece_height
 
 S, T, U, I, J, E, R, M, N, K = tc.symbols("S T U I J E R M N K")  # noqa: E741
 
@@ -71,7 +71,7 @@ def _piece(dtype: tc.DType, rows: int, columns: int, info: tc.DeviceInfo) -> tup
     """`rows` is a group's mean."""
     if dtype.bits >= 32 or columns <= 64:
         return 64, 64
-    height = min(max(tc.next_power_of_2(max(rows, 1)), 16), 128)
+    height = piece_height(rows, 128)
     return height, 256 if height == 128 and columns > 128 and info.has_wgmma else 128
 
 

@@ -21,7 +21,7 @@ def _keys_at(x: Any, table: Any, page: int, batch: Any, group: Any, first: Any, 
     return x.gather((pages, group, places % page, tile.arange(shape[1])[None, :]), mask=places < stop, pad=0)
 
 
-@tile.kernel
+@tile.kernel(warps=4)
 def attend_key_spans(
     means: Partition[S, B, P, G, R, M, D],
     peaks: Partition[f32, B, P, G, R, M] | None,
@@ -37,7 +37,7 @@ def attend_key_spans(
     width: Const[int],
 ) -> None:
     """With a table, the first axis of `k` and `v` counts pages, of which it lists each sequence's."""
-    (batch, span, group, r, i, _), (_, _, _, heads, BM, _) = means.index[:6], _sizes(means)
+    (batch, span, group, r, i, _), (heads, BM) = means.index[:6], means.tile_shape[3:5]
     tc.require(means.shape[1] > 0 and means.shape[5] <= width and (table is not None or len(k) == len(q)))
     rows, length = heads * BM, k.shape[2] if lengths is None else int(lengths[batch])
     first = i * BM + length - q.shape[3]
@@ -63,10 +63,6 @@ def attend_key_spans(
     if peaks is not None and log_totals is not None:
         peaks.store(softmax.peak.reshape(heads, BM))
         log_totals.store(softmax.log_total(scoring.to_base_2).reshape(heads, BM))
-
-
-def _sizes(means: Any) -> Any:
-    return *means.tile_shape[:5], None
 
 
 def _check_pages(table: Any, batch: Any, length: Any, page: int, pages: Any) -> None:
@@ -122,8 +118,6 @@ class Plan(NamedTuple):
     queries: int
     keys: int
     spans: int
-    warps: int | None = None
-    stages: int | None = None
 
 
 def are_better(q: tc.Array, k: tc.Array, scoring: Scoring) -> bool:
@@ -145,7 +139,7 @@ def _plan(q: tc.Array, longest: int) -> Plan:
     blocks = batch * groups * tc.cdiv(heads, packed) * tc.cdiv(rows, queries)
     # One block keeps its multiprocessor's share of memory busy.
     spans = min(tc.device_info(q).multiprocessors // blocks, tc.cdiv(longest, LEAST_SPAN))
-    return Plan(packed, queries, 32 if q.dtype is f32 or width > 128 else 64, max(spans, 1), 4)
+    return Plan(packed, queries, 32 if q.dtype is f32 or width > 128 else 64, max(spans, 1))
 
 
 def attend(
@@ -166,7 +160,7 @@ def attend(
     else:
         parts = [tc.empty_like(q, (batch, plan.spans, *shape[1:], *more), f32) for more in ((width,), (), ())]
     pieces = {"means": (*piece, None), "peaks": piece, "log_totals": piece}
-    kernel = attend_key_spans.options(tile=pieces, warps=plan.warps, stages=plan.stages)
+    kernel = attend_key_spans.options(tile=pieces)
     kernel(*parts, queries, k, v, table, lengths, scoring, page, plan.keys, head_tile(width))
     if not is_whole:
         pieces = dict.fromkeys(("lse", "peaks", "log_totals"), (1, 1, 1, 1)) | {"out": (1, 1, 1, 1, None)}

@@ -7,7 +7,7 @@ import tilecc as tc
 from tilecc import Const, DisjointSlice, Partition, Tensor, tile
 from tilecc.kernels.arguments import batches, expect, result, with_rows, working_dtype
 from tilecc.kernels.dispatch import torch_operator
-from tilecc.kernels.rows import PART, Window, by_windows, is_at, row_plan, softmax_terms
+from tilecc.kernels.rows import PART, Window, by_windows, is_at, peak_and_total, row_plan, softmax_terms
 
 S, T, U, W, M, N, R = tc.symbols("S T U W M N R")
 
@@ -36,13 +36,8 @@ def losses_in_parts(
     F: Const,
     width: Const[int],
 ) -> None:
-    (row,), peak, total = losses.index, F(-math.inf), F(0.0)
-    for k in range(tc.cdiv(logits.shape[1], width)):
-        scores = logits.load_tile((row, k), (1, width), pad=-math.inf).astype(F)
-        higher = tc.maximum(peak, tile.max(scores))
-        if higher != -math.inf:
-            total = total * tc.exp(peak - higher) + tile.sum(tc.exp(scores - higher))
-        peak = higher
+    (row,) = losses.index
+    peak, total = peak_and_total(logits, row, width, F)
     target, counts = _class_of(targets, row, ignored, logits.shape[1])
     losses.store(peak - F(logits.gather((row, target), pad=0)) + tc.log(total) if counts else F(0.0))
     if peaks is not None and log_totals is not None:

@@ -7,7 +7,15 @@ import tilecc as tc
 from tilecc import Const, DisjointSlice, Partition, Tensor, tile
 from tilecc.kernels.arguments import batches, expect, result, with_rows, working_dtype
 from tilecc.kernels.dispatch import torch_operator
-from tilecc.kernels.rows import BLOCK_ELEMENTS, PART, Window, by_windows, row_plan, softmax_terms
+from tilecc.kernels.rows import (
+    BLOCK_ELEMENTS,
+    PART,
+    Window,
+    by_windows,
+    peak_and_total,
+    row_plan,
+    softmax_terms,
+)
 
 S, T, W, M, N = tc.symbols("S T W M N")
 
@@ -28,15 +36,9 @@ def softmax_rows(
 
 @tile.kernel(tile=(1, None))
 def softmax_long_rows(out: Partition[S, M, N], x: Tensor[T, M, N], F: Const) -> None:
-    row, parts = out.index[0], tc.cdiv(x.shape[1], PART)
-    peak, total = F(-math.inf), F(0.0)
-    for k in range(parts):
-        part = x.load_tile((row, k), (1, PART), pad=-math.inf).astype(F)
-        new_peak = tc.maximum(peak, tile.max(part))
-        if new_peak != -math.inf:
-            total = total * tc.exp(peak - new_peak) + tile.sum(tc.exp(part - new_peak))
-        peak = new_peak
-    for k in range(parts):
+    row = out.index[0]
+    peak, total = peak_and_total(x, row, PART, F)
+    for k in range(tc.cdiv(x.shape[1], PART)):
         out.store_tile((0, k), tc.exp(x.load_tile((row, k), (1, PART)).astype(F) - peak) / total)
 
 

@@ -11,7 +11,7 @@ from tilecc import Const, Partition, Tensor, f32, i32, tile
 from tilecc.kernels.arguments import batches, expect, result
 from tilecc.kernels.dispatch import torch_operator
 from tilecc.kernels.gemm import finish_splits
-from tilecc.kernels.gemm_plans import Plan
+from tilecc.kernels.gemm_plans import Plan, piece_height
 
 S, T, U, V, P, M, N, K, G, W = tc.symbols("S T U V P M N K G W")
 RUN, PER_WORD, MIDDLE = 64, 8, 8
@@ -112,7 +112,7 @@ def multiply_4bit(
 
 def _plan(info: tc.DeviceInfo, rows: int, columns: int, depth: int) -> Plan:
     """Tall pieces share each weight's unpacking. With few rows it sets the pace, and wants many warps."""
-    height = min(max(tc.next_power_of_2(rows), 16), 256 if info.has_wgmma else 128)
+    height = piece_height(rows, 256 if info.has_wgmma else 128)
     plan = (
         Plan(height, 64, 256) if height <= 32 else Plan(height, 128, 128 if info.has_wgmma else 64, warps=8)
     )
@@ -151,9 +151,7 @@ def matmul_4bit(a: Any, packed: Any, scales: Any, zeros: Any = None, out: Any = 
     for c, rows in batches(1, tc.asarray(out), a):
         plan = _plan(tc.device_info(a), max(len(rows), 1), max(len(packed), 1), depth)
         parts = c[None] if plan.splits == 1 else tc.asarray(tc.empty_like(a, (plan.splits, *c.shape), f32))
-        kernel = multiply_4bit.options(
-            tile=(1, plan.rows, plan.columns), warps=plan.warps, stages=plan.stages, cluster=plan.cluster
-        )
+        kernel = multiply_4bit.options(tile=(1, plan.rows, plan.columns), warps=plan.warps)
         kernel(
             parts, rows, packed, scales, zeros, tc.cdiv(depth, plan.depth * plan.splits), group, plan.depth
         )

@@ -1,5 +1,6 @@
 """Chooses how blocks take the rows of a matrix, so that a row is read once and held in registers."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -125,3 +126,15 @@ def softmax_terms(tiles: Any) -> tuple[Any, Any, Any]:
         peak = tc.maximum(peak, tile.max(tiles[1]))
     weights = tuple(tc.exp(each - peak) for each in tiles)
     return weights, sum(tile.sum(each, axis=1, keepdims=True) for each in weights), peak
+
+
+def peak_and_total(x: Any, row: Any, width: int, F: Any) -> tuple[Any, Any]:
+    """Of the softmax of a row that is read in parts."""
+    peak, total = F(-math.inf), F(0.0)
+    for k in range(tc.cdiv(x.shape[1], width)):
+        part = x.load_tile((row, k), (1, width), pad=-math.inf).astype(F)
+        higher = tc.maximum(peak, tile.max(part))
+        if higher != -math.inf:
+            total = total * tc.exp(peak - higher) + tile.sum(tc.exp(part - higher))
+        peak = higher
+    return peak, total

@@ -6,6 +6,7 @@ import tilecc as tc
 from tilecc import Const, Partition, Tensor, f32, tile
 from tilecc.kernels.arguments import expect, is_f8, result
 from tilecc.kernels.dispatch import torch_operator
+from tilecc.kernels.gemm_plans import piece_height
 
 S, T, U, M, N, K, G = tc.symbols("S T U M N K G")
 BLOCK = 128
@@ -53,6 +54,6 @@ def scaled_matmul(a: Any, b: Any, a_scales: Any, b_scales: Any, out: Any = None)
         f"`b_scales` must have shape {shapes[0]} or {shapes[1]}, not {b_scales.shape}",
     )
     out = result(out, a, (rows, columns), tc.bf16)
-    piece = (128, 128) if rows > 64 else (max(tc.next_power_of_2(max(rows, 1)), 16), 64)
+    piece = (128, 128) if rows > 64 else (piece_height(rows, 64), 64)
     multiply_scaled.options(tile=piece)(out, a, b, a_scales, b_scales, b_scales.shape != shapes[0])
     return out
