@@ -27,6 +27,10 @@ def test_a_plan_follows_the_device():
     full, spilling = (planned(3072, 3072, 3072, H100._replace(multiprocessors=n)) for n in (144, 132))
     assert full[:2] == (128, 256)
     assert 0.9 * 3 * 132 < Product(1, 3072, 3072, 3072, 2).pieces(spilling) <= 3 * 132
+    for count in (84, 132, 144):
+        plan = planned(3072, 3072, 3072, H100._replace(multiprocessors=count))
+        pieces = Product(1, 3072, 3072, 3072, 2).pieces(plan) * plan.splits
+        assert pieces / (tc.cdiv(pieces, count) * count) > 0.9
     assert planned(512, 512, 1 << 16).splits > 1 == planned(8192, 8192, 1 << 16).splits
     assert planned(1536, 1536, 1536, H100._replace(has_wgmma=False)).columns.bit_count() == 1
 
