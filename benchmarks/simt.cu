@@ -75,14 +75,25 @@ histogram(int* __restrict__ counts, const unsigned char* __restrict__ data, int 
   atomicAdd(&counts[t], own[t]);
 }
 
-extern "C" __global__ void __launch_bounds__(256)
-spmv(float* __restrict__ y, const int* __restrict__ starts, const int* __restrict__ columns,
-     const float* __restrict__ values, const float* __restrict__ x, int m) {
-  int row = blockIdx.x * 8 + threadIdx.x / 32, lane = threadIdx.x % 32;
+#define SPMV(LANES)                                                                                   \
+  extern "C" __global__ void __launch_bounds__(256)                                                   \
+  spmv_##LANES(float* __restrict__ y, const int* __restrict__ starts, const int* __restrict__ columns, \
+               const float* __restrict__ values, const float* __restrict__ x, int m) {                \
+    spmv<LANES>(y, starts, columns, values, x, m);                                                    \
+  }
+
+template <int lanes>
+__device__ void spmv(float* y, const int* starts, const int* columns, const float* values, const float* x, int m) {
+  int row = blockIdx.x * (256 / lanes) + threadIdx.x / lanes, lane = threadIdx.x % lanes;
   if (row >= m) return;
   float total = 0.0f;
-  for (int at = starts[row] + lane; at < starts[row + 1]; at += 32) total += values[at] * x[columns[at]];
+  for (int at = starts[row] + lane; at < starts[row + 1]; at += lanes) total += values[at] * x[columns[at]];
+  unsigned members = ~0u >> (32 - lanes) << (threadIdx.x % 32 - lane);
 #pragma unroll
-  for (int distance = 16; distance > 0; distance /= 2) total += __shfl_xor_sync(~0u, total, distance);
+  for (int gap = lanes / 2; gap > 0; gap /= 2) total += __shfl_xor_sync(members, total, gap, lanes);
   if (lane == 0) y[row] = total;
 }
+
+SPMV(4)
+SPMV(8)
+SPMV(32)

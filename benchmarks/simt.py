@@ -11,9 +11,8 @@ from pathlib import Path
 from unittest import mock
 
 import cupy
-import numpy as np
 import torch
-from torch_graphs import Output, normal, record
+from torch_graphs import Output, cuda_launch, normal, record
 
 from tilecc.bench.jobs import Job
 from tilecc.compiler import pipeline
@@ -33,17 +32,6 @@ def cuda_module():
     return cupy.RawModule(code=Path(__file__).with_suffix(".cu").read_text())
 
 
-def in_cuda(name, grid, block, *arguments):
-    function = cuda_module().get_function(name)
-    plain = [np.uint64(a.data_ptr()) if isinstance(a, torch.Tensor) else np.int32(a) for a in arguments]
-
-    def run():
-        stream = cupy.cuda.ExternalStream(torch.cuda.current_stream().cuda_stream)
-        function(grid, block, tuple(plain), stream=stream)
-
-    return run
-
-
 def without(pass_name, kernel, launch):
     """The launch of a copy of the kernel that is compiled with one pass left out."""
     copy = Kernel(kernel.definition)
@@ -57,13 +45,14 @@ def without(pass_name, kernel, launch):
     return partial(launch, copy)
 
 
-def contenders(kernel, grid, block, arrays, sizes):
+def contenders(kernel, grid, block, arrays, sizes, constants=()):
     def launch(which):
-        which[grid](*arrays)
+        which[grid](*arrays, *constants)
 
+    twin = cuda_module().get_function("_".join(map(str, (kernel.definition.name, *constants))))
     return {
         "tilecc": partial(launch, kernel),
-        "cuda c++": in_cuda(kernel.definition.name, grid, block, *arrays, *sizes),
+        "cuda c++": cuda_launch(twin, grid, block, *arrays, *sizes),
         "unchecked": without("insert-bounds-checks", kernel, launch),
     }
 
@@ -95,7 +84,7 @@ def counting(size=2**28):
     return Job(size, "TB/s", sweeps, counts.zero_, lambda: float((counts - expected).abs().max()), 0, TARGETS)
 
 
-def sparse(rows, mean_length):
+def sparse(rows, mean_length, lanes=32):
     """Rows of uneven length, whose columns lie within 4,096 of the diagonal."""
     lengths = torch.randint(2 * mean_length + 1, (rows,), device="cuda")
     starts = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)]).int()
@@ -103,7 +92,9 @@ def sparse(rows, mean_length):
     columns = ((owners + torch.randint_like(owners, -4096, 4096)) % rows).int()
     values, x, out = normal(len(columns), dtype=F32), normal(rows, dtype=F32), Output(rows, dtype=F32)
     expected = torch.zeros_like(x).double().index_add(0, owners, values.double() * x[columns])
-    runs = contenders(spmv.spmv, (rows // 8,), (256,), (out.tensor, starts, columns, values, x), (rows,))
+    runs = contenders(
+        spmv.spmv, (rows * lanes // 256,), (256,), (out.tensor, starts, columns, values, x), (rows,), (lanes,)
+    )
     return out.job(8 * len(values) + 12 * rows, "TB/s", runs, expected, TOLERANCE, TARGETS)
 
 
@@ -125,6 +116,8 @@ JOBS = {
     "reduction": reduction,
     "sgemm": product,
     "histogram": counting,
+    "spmv, 8 a row, 4 lanes": partial(sparse, 2**23, 8, 4),
+    "spmv, 32 a row, 8 lanes": partial(sparse, 2**21, 32, 8),
     "spmv, 32 a row": partial(sparse, 2**21, 32),
     "spmv, 256 a row": partial(sparse, 2**18, 256),
     **{f"two adds of 2^{power}": partial(chain, 2**power) for power in (12, 18, 22, 27)},

@@ -1,5 +1,6 @@
 """Lets `tilecc bench` time contenders that launch through PyTorch, and checks their results."""
 
+import numpy as np
 import torch
 
 from tilecc.bench.jobs import Job
@@ -13,6 +14,20 @@ def record(run, repeats):
         for _ in range(repeats):
             run()
     return graph.replay
+
+
+def cuda_launch(function, grid, block, *arguments, **options):
+    """Of a CuPy kernel, on PyTorch's current stream. Numbers pass as 32 bits."""
+    import cupy
+
+    numbers = {int: np.int32, float: np.float32}
+    plain = tuple(np.uint64(a.data_ptr()) if torch.is_tensor(a) else numbers[type(a)](a) for a in arguments)
+
+    def run():
+        stream = cupy.cuda.ExternalStream(torch.cuda.current_stream().cuda_stream)
+        function(grid, block, plain, stream=stream, **options)
+
+    return run
 
 
 def normal(*shape, dtype=torch.bfloat16):

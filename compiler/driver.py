@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from tilecc.compiler import pipeline
 from tilecc.compiler.analysis import steering
+from tilecc.compiler.analysis.participants import holds_tiles
 from tilecc.compiler.backend.abi import target_for
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.module import context, kernels_of, print_module, set_stage
@@ -117,7 +118,7 @@ def compile_kernel(
 def lower(source: ModuleOp, observer: Observer | None = None) -> ModuleOp:
     """A copy of verified source IR, as the emitter and `sim` take it."""
     *preferred, leanest = pipeline.lowerings(_kernel(source).settings.stages)
-    for passes in preferred if _kernel(source).settings.track == "tile" else ():
+    for passes in preferred if holds_tiles(_kernel(source)) else ():
         try:
             with collecting_notes() as notes:
                 module = _lower(source, passes, observer)
@@ -141,9 +142,8 @@ def _lower(source: ModuleOp, passes: Sequence[KernelPass], observer: Observer | 
 
 
 def _run(passes: Iterable[KernelPass], module: ModuleOp, observer: Observer | None) -> None:
-    track = _kernel(module).settings.track
     for step in passes:
-        if track in step.tracks:
+        if step.applies_to(_kernel(module)):
             step.apply(context(), module)
             _finish(step.name, module, observer)
 

@@ -3,23 +3,25 @@
 from dataclasses import replace
 from typing import Any, cast
 
-from xdsl.ir import BlockArgument, OpResult, SSAValue
+from xdsl.ir import SSAValue
 
+from tilecc.compiler.analysis.dataflow import find
+from tilecc.compiler.analysis.footprint import shared_arrays
+from tilecc.compiler.analysis.host_expressions import DeviceOnly, host_expression
 from tilecc.compiler.backend.abi import entry_name, overlaps_previous, slots_of, tensor_maps_of
-from tilecc.compiler.dialects import tc
-from tilecc.compiler.dialects.constants import constant_of
+from tilecc.compiler.dialects import simt, tc
 from tilecc.compiler.dialects.locations import span_of
-from tilecc.compiler.dialects.types import ArrayType, dtype_of, shape_of
+from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of
 from tilecc.core.definition import Ownership
 from tilecc.core.errors import reject
 from tilecc.core.manifest import (
     COUNTERS,
     ArrayArgument,
     CheckSite,
-    Expression,
     Manifest,
     Requirement,
     ScalarArgument,
+    SizedArray,
 )
 
 
@@ -37,6 +39,10 @@ def source_manifest(kernel: tc.KernelOp) -> Manifest:
         checks=tuple(_site(op) for op in kernel.walk() if isinstance(op, tc.CheckOp)),
         budgets=settings.budgets,
         counters=settings.counters,
+        cooperative=settings.cooperative,
+        sized_arrays=tuple(_sized_array(op, kernel) for op in find(kernel, simt.AllocOp) if op.sizes),
+        cluster=settings.cluster,
+        shared_bytes=sum(shared_arrays(kernel).values()),
     )
 
 
@@ -45,6 +51,7 @@ def lowered_manifest(source: Manifest, kernel: tc.KernelOp) -> Manifest:
     return replace(
         source,
         block=settings.block,
+        declared_block=source.block if source.track == "simt" and source.block != settings.block else None,
         arch=settings.arch,
         entry=entry_name(source.name),
         slots=slots_of(kernel),
@@ -74,34 +81,18 @@ def _site(op: tc.CheckOp) -> CheckSite:
 
 
 def _requirement(op: tc.RequireOp, kernel: tc.KernelOp) -> Requirement:
-    names, span = kernel.settings.parameters, span_of(op)
-
-    def expression(value: SSAValue) -> Expression:
-        match value.owner:
-            case _ if shape_of(value):
-                pass
-            case _ if isinstance(value, BlockArgument) and value.block is kernel.body.block:
-                return "scalar", names[value.index]
-            case tc.ConstantOp():
-                return "constant", constant_of(value), dtype_of(value).name
-            case tc.ExtentOp(array=BlockArgument(index=position), axis=axis):
-                return "extent", names[position], axis.data
-            case tc.PositionOp(kind=kind, axis=axis) if kind.data == "blocks":
-                return "grid", axis.data
-            case tc.CastOp(input=operand):
-                return "cast", dtype_of(value).name, expression(operand)
-            case tc.ApplyOp(function_name=function, inputs=inputs):
-                return "apply", function.data, *map(expression, inputs)
-            case tc.IfOp(condition=condition, regions=arms) if isinstance(value, OpResult):
-                ends = [end for arm in arms if isinstance(end := arm.block.last_op, tc.YieldOp)]
-                if len(ends) == 2:
-                    choices = (expression(end.values[value.index]) for end in ends)
-                    return "apply", "select", expression(condition), *choices
+    span = span_of(op)
+    try:
+        return Requirement(host_expression(op.condition, kernel), op.text.data, span.line if span else 0)
+    except DeviceOnly:
         raise reject(
             "E0105",
             "the host cannot evaluate this requirement",
             span,
             help="use only shapes, scalar parameters, the grid's size and arithmetic on them",
-        )
+        ) from None
 
-    return Requirement(expression(op.condition), op.text.data, span.line if span else 0)
+
+def _sized_array(op: simt.AllocOp, kernel: tc.KernelOp) -> SizedArray:
+    sizes = tuple(host_expression(size, kernel, is_size=True) for size in op.sizes)
+    return SizedArray(op.array_name.data, array_of(op.result).unit_bytes, sizes)

@@ -12,6 +12,7 @@ from tilecc.compiler.passes.pipelining.place_waits import PlaceWaits
 from tilecc.compiler.passes.pipelining.schedule_loops import ScheduleLoops
 from tilecc.compiler.passes.pipelining.size_rings import SizeRings
 from tilecc.compiler.passes.simplify import Simplify
+from tilecc.compiler.passes.simt.address_peers import AddressPeers
 from tilecc.compiler.passes.simt.allocate_shared import AllocateShared
 from tilecc.compiler.passes.simt.flatten_accesses import FlattenAccesses
 from tilecc.compiler.passes.simt.hoist_divisions import HoistDivisions
@@ -22,6 +23,7 @@ from tilecc.compiler.passes.simt.predicate_branches import PredicateBranches
 from tilecc.compiler.passes.simt.unroll_loops import UnrollLoops
 from tilecc.compiler.passes.simt.vectorize_accesses import VectorizeAccesses
 from tilecc.compiler.passes.tiles.choose_warps import ChooseWarps
+from tilecc.compiler.passes.tiles.enlist_threads import EnlistThreads
 from tilecc.compiler.passes.tiles.infer_layouts import InferLayouts
 from tilecc.compiler.passes.tiles.order_accesses import OrderAccesses
 from tilecc.compiler.passes.tiles.order_bulk_stores import OrderBulkStores
@@ -38,6 +40,7 @@ from tilecc.compiler.passes.tiles.store_by_tma import StoreByTma
 from tilecc.compiler.passes.verification.budget_tickets import BudgetTickets
 from tilecc.compiler.passes.verification.canonicalize_nans import CanonicalizeNans
 from tilecc.compiler.passes.verification.choose_rounding import ChooseRounding
+from tilecc.compiler.passes.verification.count_grid_barriers import CountGridBarriers
 from tilecc.compiler.passes.verification.count_last_blocks import CountLastBlocks
 from tilecc.compiler.passes.verification.hoist_checks import HoistChecks
 from tilecc.compiler.passes.verification.insert_bounds_checks import InsertBoundsChecks
@@ -60,6 +63,7 @@ VERIFICATION: tuple[KernelPass, ...] = (
     VerifyConvergence(),
     VerifyRaces(),
     InsertBoundsChecks(),
+    CountGridBarriers(),
     BudgetTickets(),
     CountLastBlocks(),
     HoistChecks(),
@@ -75,6 +79,9 @@ def verification(with_claims: bool) -> list[KernelPass]:
         passes.insert(passes.index(InsertBoundsChecks()), ObserveClaims())
     return passes
 
+
+# What only a SIMT kernel's source has.
+THREAD_LOWERING: tuple[KernelPass, ...] = (AddressPeers(), LowerCollectives(), EnlistThreads())
 
 # Tiles to threads.
 TILE_LOWERING: tuple[KernelPass, ...] = (
@@ -105,7 +112,6 @@ TILE_LOWERING: tuple[KernelPass, ...] = (
 
 # Both tracks, down to what the emitter reads.
 SIMT_LOWERING: tuple[KernelPass, ...] = (
-    LowerCollectives(),
     FlattenAccesses(),
     UnrollLoops(),
     Simplify(),
@@ -122,7 +128,7 @@ SIMT_LOWERING: tuple[KernelPass, ...] = (
 def lowerings(stages: int | None) -> Iterator[tuple[KernelPass, ...]]:
     """The whole lowering, and then ones that spend less shared memory. Stages asked for must fit."""
     for fetched in ("all", "operands") if stages else ("all", "operands", "none"):
-        yield *(_leaner(step, fetched) for step in TILE_LOWERING), *SIMT_LOWERING
+        yield *THREAD_LOWERING, *(_leaner(step, fetched) for step in TILE_LOWERING), *SIMT_LOWERING
 
 
 def _leaner(step: KernelPass, fetched: str) -> KernelPass:

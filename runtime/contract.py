@@ -39,6 +39,14 @@ class Extents:
                     )
 
 
+def converted_scalars(manifest: Manifest, scalars: tuple[Any, ...]) -> dict[str, Any]:
+    declared = [argument for argument in manifest.arguments if isinstance(argument, ScalarArgument)]
+    return {
+        scalar.name: convert_scalar(f"`{scalar.name}` of `{manifest.name}`", value, scalar.dtype)
+        for scalar, value in zip(declared, scalars, strict=True)
+    }
+
+
 class Contract:
     """Checks shapes, strides and the grid when it is made. `admit` checks what varies from call to call."""
 
@@ -52,7 +60,6 @@ class Contract:
         """The `folded` arrays are exempt from the rule against overlaps."""
         self.manifest = manifest
         self.arrays = [argument for argument in manifest.arguments if isinstance(argument, ArrayArgument)]
-        self.scalars = [argument for argument in manifest.arguments if isinstance(argument, ScalarArgument)]
         self.layouts = {array.name: layouts[array.name] for array in self.arrays}
         self.writable = frozenset(array.name for array in self.arrays if array.ownership != "tensor")
         extents = Extents(manifest.name)
@@ -79,10 +86,7 @@ class Contract:
             if pointers[index] % alignment:
                 name = self.arrays[index].name
                 raise ContractError(f"`{kernel}` needs `{name}` to start on a {alignment}-byte boundary")
-        converted = {
-            scalar.name: convert_scalar(f"`{scalar.name}` of `{kernel}`", value, scalar.dtype)
-            for scalar, value in zip(self.scalars, scalars, strict=True)
-        }
+        converted = converted_scalars(self.manifest, scalars)
         if self._limits_scalars:
             LaunchValues(self.layouts, self.grid, converted).check(self.manifest, over_scalars=True)
         self._check_aliases(pointers)
@@ -105,12 +109,14 @@ class Contract:
         count = len(calls) * max((prod(grid[axis] for axis in axes) for axes in calls), default=0)
         if count > COMPACT_LIMIT:
             raise ContractError(f"`{self.manifest.name}` has too many groups of blocks for `tc.last_block`")
-        return self.manifest.budgets + count
+        return self.manifest.cooperative + self.manifest.budgets + count
 
     def _check_compact(self) -> None:
         manifest = self.manifest
         grid = self.grid if manifest.track == "simt" else ()
-        if manifest.compact and not is_compact(self.layouts.values(), grid, manifest.block):
+        if manifest.compact and not is_compact(
+            self.layouts.values(), grid, manifest.declared_block or manifest.block
+        ):
             raise ContractError(
                 f"`{manifest.name}` was compiled for arrays and grids of at most {COMPACT_LIMIT} elements"
             )

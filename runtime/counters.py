@@ -1,10 +1,11 @@
-"""The zeroed counters that a launch borrows, for `tc.last_block` and for the budgets of its tickets."""
+"""The zeroed counters that a launch borrows, for grid barriers, tickets' budgets and `tc.last_block`."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
+from tilecc.core.manifest import Manifest
 from tilecc.runtime.devices import Gpu
 from tilecc.runtime.memory import fill_at_once
 
@@ -23,13 +24,16 @@ class Counters:
         self._next = self._end = 0
 
     @contextmanager
-    def lent(self, stream: int, count: int, spoilt: int) -> Iterator[int]:
-        """Their address, for one launch on this stream that leaves all but the first `spoilt` zeroed."""
+    def lent(self, stream: int, count: int, manifest: Manifest) -> Iterator[int]:
+        """Their address, for one launch on this stream. Only a grid barrier ever gets the stream's first."""
         with self._lock:
-            yield (address := self._address_for(stream, count))
-            if spoilt:
+            first = self._address_for(stream, count + (not manifest.cooperative))
+            yield first if manifest.cooperative else first + _COUNTER_BYTES
+            if manifest.budgets:
                 with self._gpu:
-                    self._gpu.driver.fill(address, b"\0", spoilt * _COUNTER_BYTES, stream)
+                    self._gpu.driver.fill(
+                        first + _COUNTER_BYTES, b"\0", manifest.budgets * _COUNTER_BYTES, stream
+                    )
 
     def _address_for(self, stream: int, count: int) -> int:
         if self._gpu.driver.is_capturing(stream):

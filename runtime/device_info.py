@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 from tilecc.core.targets import TARGETS
 from tilecc.runtime import staging
 from tilecc.runtime.devices import simulated_arch
-from tilecc.runtime.driver import GpuProperties
+from tilecc.runtime.driver import SIMULATED
 from tilecc.runtime.interop import describe
-
-_SIMULATED = GpuProperties("H100", 90, multiprocessors=132, shared_bytes=0, memory_bytes=0)
 
 
 class DeviceInfo(NamedTuple):
@@ -26,7 +24,7 @@ class DeviceInfo(NamedTuple):
 def device_info(like: Any = None) -> DeviceInfo:
     """Of the device on which a launch on this array would run. `cpu` and `sim` give an H100's sizes."""
     _, gpu = staging.place("tc.device_info", {} if like is None else {"like": describe(like)}, None, None)
-    target, own = (TARGETS[gpu.arch], gpu.properties) if gpu else (TARGETS[simulated_arch()], _SIMULATED)
+    target, own = (TARGETS[gpu.arch], gpu.properties) if gpu else (TARGETS[simulated_arch()], SIMULATED)
     return DeviceInfo(
         *(target.name, target.shared_bytes, target.has_wgmma, target.has_clusters),
         *(own.multiprocessors, own.cycles_per_second, own.bytes_per_second),

@@ -44,12 +44,17 @@ class GpuProperties:
     bytes_per_second: int = 3_350_000_000_000
 
 
+SIMULATED = GpuProperties("H100", 90, multiprocessors=132, shared_bytes=0, memory_bytes=0)
+"""What `cpu` and `sim` pass for."""
+
+
 @dataclass(frozen=True)
 class Geometry:
     grid: tuple[int, ...]
     block: tuple[int, ...]
     shared_bytes: int
     overlaps_previous: bool = False
+    is_cooperative: bool = False
 
 
 def format_version(version: int) -> str:
@@ -289,6 +294,13 @@ class Driver:
             attribute = api.CUlaunchAttribute()
             attribute.id = api.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
             attribute.value.programmaticStreamSerializationAllowed = 1
+            config.attrs, config.numAttrs = [attribute], 1
+        elif geometry.is_cooperative:
+            attribute = api.CUlaunchAttribute()
+            attribute.id, attribute.value.cooperative = (
+                api.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
+                1,
+            )
             config.attrs, config.numAttrs = [attribute], 1
         return config
 

@@ -26,11 +26,14 @@ def read_grid(kernel: str, grid: Any) -> Grid:
     return sizes
 
 
-def covering_grid(kernel: str, name: str, shape: tuple[int, ...], block: tuple[int, ...]) -> Grid:
-    """The SIMT grid that covers array `name`, with x along its last axis."""
+def covering_grid(
+    kernel: str, name: str, shape: tuple[int, ...], block: tuple[int, ...], cluster: int
+) -> Grid:
+    """The SIMT grid of whole clusters that covers array `name`, with x along its last axis."""
     if len(shape) > len(block):
         raise ContractError(f"the domain `{name}` of `{kernel}` has {len(shape)} axes; a grid has at most 3")
-    return _trimmed(tuple(-(-extent // size) for extent, size in zip(reversed(shape), block, strict=False)))
+    x, *others = [-(-extent // size) for extent, size in zip(reversed(shape), block, strict=False)] or [1]
+    return _trimmed((x + -x % cluster, *others))
 
 
 def launch_grid(manifest: Manifest, layouts: Mapping[str, Layout], given: Grid | None) -> Grid:
@@ -102,6 +105,10 @@ def _check_size(manifest: Manifest, grid: Grid) -> None:
         if max((math.prod(grid) * span, *grid)) > MAX_GRID[0]:
             raise ContractError(f"the grid {grid} of `{manifest.name}` has over {MAX_GRID[0]} blocks")
         return
+    if (*grid, 1)[0] % manifest.cluster:
+        raise ContractError(
+            f"the grid {grid} of `{manifest.name}` must be whole clusters of {manifest.cluster} along x"
+        )
     for axis, size, most in zip("xyz", grid, MAX_GRID, strict=False):
         if size > most:
             raise ContractError(f"the grid {grid} of `{manifest.name}` has over {most} blocks along {axis}")

@@ -23,9 +23,12 @@ _WORD = struct.Struct("<q")
 class Parameters:
     """The values, followed by the table of their addresses that the driver takes. Never changed."""
 
-    __slots__ = ("_buffer", "table")
+    __slots__ = ("_buffer", "shared_bytes", "table")
 
-    def __init__(self, values: bytearray, offsets: list[int], table: struct.Struct) -> None:
+    def __init__(
+        self, values: bytearray, offsets: list[int], table: struct.Struct, shared_bytes: int
+    ) -> None:
+        self.shared_bytes = shared_bytes
         self._buffer = (ctypes.c_char * len(values)).from_buffer(values)
         start, position = ctypes.addressof(self._buffer), len(values) - table.size
         table.pack_into(values, position, *[start + offset for offset in offsets])
@@ -71,7 +74,7 @@ class Packer:
         # A stride that is never stepped along may be anything, and has not been checked.
         return layout.strides[slot.index] if layout.shape[slot.index] > 1 and layout.size else 0
 
-    def pack(self, pointers: tuple[int, ...], scalars: Mapping[str, Any]) -> Parameters:
+    def pack(self, pointers: tuple[int, ...], scalars: Mapping[str, Any], shared_bytes: int) -> Parameters:
         values = self._template.copy()
         for offset, slot in self._varying:
             if slot.kind == "pointer":
@@ -84,12 +87,12 @@ class Packer:
                 array = self._contract.manifest.tensor_maps[slot.index].array
                 packed = self._encoded(slot.index, pointers[self._positions[array]])
             values[offset : offset + len(packed)] = packed
-        return Parameters(values, self._offsets, self._table)
+        return Parameters(values, self._offsets, self._table, shared_bytes)
 
     def with_counters(self, parameters: Parameters, address: int) -> Parameters:
         values = bytearray(parameters._buffer)
         _WORD.pack_into(values, self._counters_at[0], address)
-        return Parameters(values, self._offsets, self._table)
+        return Parameters(values, self._offsets, self._table, parameters.shared_bytes)
 
     def _encode(self, index: int, pointer: int) -> bytes:
         description = self._contract.manifest.tensor_maps[index]

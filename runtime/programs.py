@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -10,12 +10,14 @@ import numpy as np
 
 from tilecc.core.errors import ContractError
 from tilecc.core.manifest import ArrayArgument, Fault, Manifest
+from tilecc.core.targets import RESERVED_SHARED_BYTES, Target
 from tilecc.runtime.contract import Contract
 from tilecc.runtime.counters import counters_of
 from tilecc.runtime.devices import Gpu
-from tilecc.runtime.driver import Geometry
+from tilecc.runtime.driver import SIMULATED, Geometry
 from tilecc.runtime.faults import defer_host_error, kernel_error
 from tilecc.runtime.locks import host_stream
+from tilecc.runtime.occupancy import Resident
 from tilecc.runtime.parameters import Packer, Parameters
 from tilecc.runtime.records import ArrayRecord
 from tilecc.runtime.tracing import Ready, Step
@@ -27,10 +29,19 @@ Interpreter = Callable[[list[Any], tuple[int, ...]], Fault | None]
 """Takes NumPy views and scalars in the order of the manifest's arguments, and the grid."""
 
 
-@dataclass(frozen=True)
-class HostProgram:
-    manifest: Manifest
-    interpret: Interpreter
+class HostProgram(Resident):
+    def __init__(self, manifest: Manifest, interpret: Interpreter, target: Target) -> None:
+        self.manifest, self.interpret, self._target = manifest, interpret, target
+        self.device_name, self.shared_limit = target.name, target.shared_bytes
+
+    def resident_blocks(self, shared_bytes: int) -> int:
+        """As on an H100's multiprocessors, were registers no limit."""
+        target, warps = self._target, -(-math.prod(self.manifest.block) // 32)
+        by_memory = (target.shared_bytes + RESERVED_SHARED_BYTES) // (shared_bytes + RESERVED_SHARED_BYTES)
+        blocks = SIMULATED.multiprocessors * min(
+            target.resident_blocks, target.resident_warps // warps, by_memory
+        )
+        return blocks - blocks % self.manifest.cluster
 
     def plan(self, contract: Contract) -> "HostPlan":
         return HostPlan(self, contract)
@@ -50,6 +61,7 @@ class HostPlan:
     ) -> Work:
         contract, manifest = self.contract, self.contract.manifest
         values = contract.admit(tuple(record.pointer for record in records), scalars)
+        self.program.admit(contract, values)
         for array, record in zip(contract.arrays, records, strict=True):
             values[array.name] = record.host_view()
 
@@ -70,15 +82,22 @@ class HostPlan:
         return Work(None, _uses(contract.arrays, records), run)
 
 
-class GpuProgram:
+class GpuProgram(Resident):
     def __init__(self, gpu: Gpu, manifest: Manifest, function: Any) -> None:
         self.gpu, self.manifest, self.function = gpu, manifest, function
-        self.resident_blocks = 0
-        if manifest.schedule == "persistent":
-            one_cluster = Geometry((manifest.cluster, 1, 1), manifest.block, manifest.shared_bytes)
+        self.device_name, self.shared_limit = gpu.properties.name, gpu.properties.shared_bytes
+        self._resident: dict[int, int] = {}
+
+    def resident_blocks(self, shared_bytes: int) -> int:
+        if shared_bytes not in self._resident:
+            gpu, one_cluster = (
+                self.gpu,
+                Geometry((self.manifest.cluster, 1, 1), self.manifest.block, shared_bytes),
+            )
             with gpu, gpu.driver.beside_captures():
-                resident = gpu.driver.resident_blocks(function, one_cluster, gpu.properties.multiprocessors)
-            self.resident_blocks = max(resident, manifest.cluster)
+                found = gpu.driver.resident_blocks(self.function, one_cluster, gpu.properties.multiprocessors)
+            self._resident[shared_bytes] = found
+        return self._resident[shared_bytes]
 
     def plan(self, contract: Contract) -> "GpuPlan":
         return GpuPlan(self, contract)
@@ -88,9 +107,12 @@ class GpuProgram:
         if manifest.schedule in ("linear", "spanning"):
             grid = (math.prod(grid) * manifest.cluster,)
         elif manifest.schedule == "persistent":
-            grid = (min(self.resident_blocks, -(-math.prod(grid) // manifest.cluster) * manifest.cluster),)
+            resident = max(self.resident_blocks(manifest.shared_bytes), manifest.cluster)
+            grid = (min(resident, -(-math.prod(grid) // manifest.cluster) * manifest.cluster),)
         overlaps = manifest.overlaps_previous and self.gpu.properties.capability >= 90
-        return Geometry((*grid, 1, 1)[:3], manifest.block, manifest.shared_bytes, overlaps)
+        return Geometry(
+            (*grid, 1, 1)[:3], manifest.block, manifest.shared_bytes, overlaps, manifest.cooperative
+        )
 
 
 def check_fits(gpu: Gpu, manifest: Manifest) -> None:
@@ -105,19 +127,22 @@ class GpuPlan:
     def __init__(self, program: GpuProgram, contract: Contract) -> None:
         self.gpu, self.contract, self._function = program.gpu, contract, program.function
         self._packer = Packer(self.gpu, contract)
-        configure = partial(self.gpu.driver.configure, program.geometry(contract.grid))
-        self._config_for = lru_cache(_MAX_STREAMS)(configure)
+        self._admit, geometry, driver = program.admit, program.geometry(contract.grid), self.gpu.driver
+        self._config_for = lru_cache(_MAX_STREAMS)(
+            lambda stream, size: driver.configure(replace(geometry, shared_bytes=size), stream)
+        )
         self._action = f"launching `{contract.manifest.name}`"
 
     def pack(self, pointers: tuple[int, ...], scalars: tuple[Any, ...]) -> Parameters:
         """Finishes the checks."""
-        return self._packer.pack(pointers, self.contract.admit(pointers, scalars))
+        values = self.contract.admit(pointers, scalars)
+        return self._packer.pack(pointers, values, self._admit(self.contract, values))
 
     def launcher(self, parameters: Parameters, stream: int) -> Callable[[], tuple[Any]]:
         """It gives a 1-tuple of the driver's status."""
         if 0 in self.contract.grid:
             return lambda: (0,)
-        config = self._config_for(stream)
+        config = self._config_for(stream, parameters.shared_bytes)
         if self.contract.counters:
             return partial(self._launch_with_counters, config, parameters, stream)
         launch = self.gpu.driver.launcher(config, self._function, parameters.table)
@@ -127,7 +152,7 @@ class GpuPlan:
     def _launch_with_counters(self, config: Any, parameters: Parameters, stream: int) -> tuple[Any]:
         """Which ones it gets depends on whether the stream is being captured now."""
         contract = self.contract
-        with counters_of(self.gpu).lent(stream, contract.counters, contract.manifest.budgets) as address:
+        with counters_of(self.gpu).lent(stream, contract.counters, contract.manifest) as address:
             complete = self._packer.with_counters(parameters, address)
             return self.gpu.driver.launcher(config, self._function, complete.table)()
 

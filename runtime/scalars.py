@@ -1,5 +1,6 @@
 """Run-time scalar arguments, and the `tc.require` conditions over them and the shapes."""
 
+import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +12,8 @@ from tilecc.core import dtypes
 from tilecc.core.dtypes import DType
 from tilecc.core.elementwise import FUNCTIONS
 from tilecc.core.errors import ContractError
-from tilecc.core.manifest import Expression, Manifest
+from tilecc.core.limits import VECTOR_BYTES
+from tilecc.core.manifest import Expression, Manifest, SizedArray
 from tilecc.runtime.records import HostArray, Layout
 
 _LONGEST_SHOWN_BITS = 128
@@ -67,6 +69,23 @@ class LaunchValues:
                     f"`{manifest.name}` requires `{requirement.text}` (line {requirement.line})"
                     + (f", but {found}" if found else "")
                 )
+
+    def shared_bytes(self, manifest: Manifest, limit: int, device: str) -> int:
+        """What a block takes in all, which must fit the limit of this device."""
+        total = manifest.shared_bytes
+        for array in manifest.sized_arrays:
+            sizes = [int(self._evaluate(size)) for size in array.sizes]
+            total += -total % VECTOR_BYTES + array.unit_bytes * math.prod(sizes)
+            if min(sizes) < 0:
+                raise self._misfit(manifest, array, f"has the size {min(sizes)}")
+            if total > limit:
+                fault = f"brings a block's shared memory to {total:,} bytes, and {device} has {limit:,}"
+                raise self._misfit(manifest, array, fault)
+        return total
+
+    def _misfit(self, manifest: Manifest, array: SizedArray, fault: str) -> ContractError:
+        found = ", ".join(dict.fromkeys(text for size in array.sizes for text in self._mentions(size)))
+        return ContractError(f"with {found}, `{array.name}` of `{manifest.name}` {fault}")
 
     def _evaluate(self, expression: Expression) -> HostArray:
         match expression:

@@ -22,6 +22,8 @@ def kernel(
     domain: str | None = None,
     min_arch: str | None = None,
     max_registers: int | None = None,
+    cluster: int | None = None,
+    stages: int | None = None,
 ) -> Callable[[Callable[..., None]], Kernel]: ...
 def kernel(
     function: Callable[..., None] | None = None,
@@ -32,14 +34,23 @@ def kernel(
     domain: str | None = None,
     min_arch: str | None = None,
     max_registers: int | None = None,
+    cluster: int | None = None,
+    stages: int | None = None,
 ) -> Any:
     """Makes a SIMT kernel of a function.
 
     `block` is the threads of a block: an int, `(x, y, z)`, or the name of a `Const` parameter. A grid has at
     most `grid_rank` axes, by default as many as `block`. `domain` names an array that the grid covers when
-    a call gives none, with x along its last axis.
+    a call gives none, with x along its last axis. `cluster` joins so many blocks along x, up to 8.
+    `stages` is how far ahead loops fetch their tiles.
     """
     options = Options(
-        block=block, grid_rank=grid_rank, domain=domain, min_arch=min_arch, max_registers=max_registers
+        block=block,
+        grid_rank=grid_rank,
+        domain=domain,
+        min_arch=min_arch,
+        max_registers=max_registers,
+        cluster=cluster,
+        stages=stages,
     )
     return decorator("simt", options, function)

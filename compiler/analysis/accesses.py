@@ -7,8 +7,9 @@ from typing import Literal
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from tilecc.compiler.dialects import simt, tc, tile
-from tilecc.compiler.dialects.types import array_of, shape_of
+from tilecc.compiler.dialects import memory, simt, tc, tile
+from tilecc.compiler.dialects.constants import constant_of
+from tilecc.compiler.dialects.types import array_of, is_tile, shape_of
 
 Effect = Literal["read", "write", "atomic read", "atomic write"]
 
@@ -29,6 +30,18 @@ def lanes_of(op: tc.AccessOp) -> tuple[int, ...]:
     return next(filter(None, map(shape_of, (*op.results, *op.operands))), ())
 
 
+def block_of(op: tc.AccessOp | simt.AddressOp) -> SSAValue | int | None:
+    """The rank of the block whose part of a distributed array is meant. None if it is not one for all."""
+    index = op.indices[0]
+    while isinstance(index.owner, tile.BroadcastOp):
+        index = index.owner.input
+    if is_box(op) and isinstance(op, tc.AccessOp) and lanes_of(op)[0] > 1:
+        return None
+    if is_tile(index):
+        return None if (number := constant_of(index)) is None else int(number)
+    return index
+
+
 def any_of_names(names: Sequence[str]) -> str:
     """`xs[0]`, `xs[1]` and so on are `xs[*]`."""
     shared = {re.sub(r"\[\d+\]", "[*]", name) for name in names}
@@ -38,6 +51,8 @@ def any_of_names(names: Sequence[str]) -> str:
 def array_name(array: SSAValue) -> str:
     if isinstance(array.owner, tc.ChooseOp):
         return any_of_names(list(map(array_name, array.owner.candidates)))
+    if isinstance(array.owner, memory.PeerOp):
+        return array_name(array.owner.array)
     if isinstance(array, BlockArgument) and isinstance(kernel := array.block.parent_op(), tc.KernelOp):
         return kernel.settings.parameters[array.index]
     return array.owner.array_name.data if isinstance(array.owner, simt.AllocOp) else "an array"
@@ -61,5 +76,8 @@ def bounds_of(op: tc.AccessOp) -> list[Bound]:
 
 
 def describe(op: tc.AccessOp, bound: Bound) -> str:
+    if array_of(op.array).ownership == "distributed":
+        name = f"`{array_name(op.array)}`"
+        return f"axis {bound.axis - 1} of {name}" if bound.axis else f"`{array_name(op.array)}.of_block`"
     piece = "this block's piece of " if bound.within == "piece" else ""
     return f"axis {bound.axis} of {piece}`{array_name(op.array)}`"

@@ -124,6 +124,7 @@ def gains_by_realigning(op: tc.AccessOp) -> bool:
     is_narrow = 2 * vector_width(op) * array.dtype.itemsize < VECTOR_BYTES
     return (
         isinstance(op, BoxOp)
+        and array.is_global
         and array.dtype.bits in REALIGNED_BITS
         and is_narrow
         and array.facts.strides[fast] == "unit"
@@ -155,5 +156,8 @@ def is_coalesced(op: tc.AccessOp, layout: Layout) -> bool:
     run = array.dtype.itemsize << len(vector) + len(leading(row[len(vector) :], layout.lanes))
     is_repeated_read = isinstance(op, tile.LoadOp | tc.LoadOp) and layout.copies_mask != 0
     return (
-        layout.size <= 2 or is_repeated_read or run >= min(LINE_BYTES // 2, array.dtype.itemsize << len(row))
+        not array.is_global
+        or layout.size <= 2
+        or is_repeated_read
+        or run >= min(LINE_BYTES // 2, array.dtype.itemsize << len(row))
     )

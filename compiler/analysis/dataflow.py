@@ -113,14 +113,38 @@ class Slice:
         self.ops: set[Operation] = set()
         self.values: set[SSAValue] = set()
         self._sources: dict[SSAValue, list[SSAValue]] = {}
-        self._exits = [op for op in kernel.walk() if isinstance(op, Exit)]
-        for op in kernel.walk():
+        self._times = {op: time for time, op in enumerate(all_ops(kernel))}
+        self._exits = [op for op in self._times if isinstance(op, Exit)]
+        self._takes_every_exit = kernel.settings.track == "tile"
+        for op in self._times:
             for position, target in flows(op):
                 self._sources.setdefault(target, []).append(op.operands[position])
 
-    def add(self, roots: Iterable[Operation | SSAValue]) -> "Slice":
-        # Any exit may skip a root, so all of them belong.
-        work: list[Operation | SSAValue] = [*roots, *self._exits]
+    def add(self, roots: Iterable[Operation | SSAValue], reaching: Operation | None = None) -> "Slice":
+        """With the exits that may skip any of it, or the op that it is `reaching`."""
+        work = list(roots)
+        while True:
+            self._close(work)
+            places = [*self.ops, *filter(None, [reaching])]
+            if not (work := [op for op in self._exits if op not in self.ops and self._matters(op, places)]):
+                return self
+
+    def _matters(self, exit: Exit, places: Sequence[Operation]) -> bool:
+        """A thread's own exits are left out where they can be. Blocks that pair agree on all of theirs."""
+        around = list(ancestors(exit))
+        if self._takes_every_exit or not around or around[0] in self.ops:
+            return True
+        left = exit.destination if isinstance(exit, tc.LabelledExit) else None
+        skipped = around[: around.index(left) + 1] if left else around
+        if any(
+            op in self.ops and (isinstance(op, tc.ForOp | tc.LoopOp) or self.values & {*op.results})
+            for op in skipped
+        ):
+            return True
+        later = (op for op in places if self._times[op] > self._times[exit] and not isinstance(op, Exit))
+        return any(left is None or left.is_ancestor(op) for op in later)
+
+    def _close(self, work: list[Operation | SSAValue]) -> None:
         while work:
             item = work.pop()
             if isinstance(item, SSAValue):
@@ -134,7 +158,6 @@ class Slice:
                 passed = {position for position, _ in flows(item)}
                 work += (operand for position, operand in enumerate(item.operands) if position not in passed)
                 work += ancestors(item)
-        return self
 
     def block_axes(self) -> set[int]:
         """The axes of the grid along which the slice may differ."""

@@ -13,6 +13,8 @@ BUFFER_ALIGNMENT = 1024
 """The period of the widest swizzle."""
 SMALL_SCRATCH = 2048
 """Set aside for mbarriers and for reductions across warps."""
+DECLARED = "declared"
+"""Marks the arrays that a SIMT kernel had before its tiles were lowered."""
 
 
 def buffer_bytes(size: int) -> int:
@@ -22,7 +24,7 @@ def buffer_bytes(size: int) -> int:
 def shared_arrays(kernel: tc.KernelOp) -> dict[simt.AllocOp, int]:
     """With their sizes in bytes."""
     arrays = {op: array_of(op.result) for op in find(kernel, simt.AllocOp)}
-    return {op: array.static_bytes for op, array in arrays.items() if array.ownership == "shared"}
+    return {op: array.static_bytes for op, array in arrays.items() if array.ownership != "local"}
 
 
 def rings(kernel: tc.KernelOp, engine: str | None = None) -> list[staging.RingOp]:
@@ -74,4 +76,8 @@ def room_for_rings(kernel: tc.KernelOp) -> int:
     transient = max((_transient_bytes(op) for op in kernel.walk() if lasting or in_loop(op)), default=0)
     staged = sum(buffer_bytes(bytes_of(op.result)) for op in kernel.walk() if isinstance(op, staging.StageOp))
     bulk = bulk_store_bytes(kernel) if holds(kernel, staging.BulkStoreOp) else 0
-    return kernel.target.shared_bytes - max(transient, SMALL_SCRATCH) - BUFFER_ALIGNMENT - staged - bulk
+    arrays = shared_arrays(kernel)
+    free = kernel.target.shared_bytes - sum(buffer_bytes(size) for size in arrays.values())
+    if not kernel.settings.stages and any(op.sizes for op in arrays):
+        free //= 2  # The rest is for what the launch sizes.
+    return free - max(transient, SMALL_SCRATCH) - BUFFER_ALIGNMENT - staged - bulk

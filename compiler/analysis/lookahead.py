@@ -71,6 +71,8 @@ def lookahead_obstacle(load: Operation) -> str | None:
 
 def _is_repeatable(op: Operation) -> bool:
     """Whether one more thread, running ahead alone, would get the same scalars from it."""
+    if isinstance(op, tc.PositionOp):
+        return op.kind.data != "thread"
     if isinstance(op, ScalarOp) or is_tensor_load(op):
         return not is_tile(op.results[0])
     return isinstance(op, Structured | Exit)
@@ -78,8 +80,10 @@ def _is_repeatable(op: Operation) -> bool:
 
 def producer_obstacle(kernel: tc.KernelOp, load: Load, scalars: Iterable[SSAValue]) -> str | None:
     """Why a producer warp cannot tell when and where to fetch the box, whose mask follows from `scalars`."""
+    if kernel.settings.cooperative or kernel.settings.cluster > 1:
+        return "a producer warp would miss the barriers between blocks"
     parent = load.parent_op()
-    needed = Slice(kernel).add([*load.indices, *scalars, *([parent] if parent else [])])
+    needed = Slice(kernel).add([*load.indices, *scalars, *([parent] if parent else [])], reaching=load)
     if not all(map(_is_repeatable, needed.ops)):
-        return "its position, or whether it is reached, depends on tiles or writable memory"
+        return "its position, or whether it is reached, depends on tiles, threads or writable memory"
     return None

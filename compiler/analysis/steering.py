@@ -8,7 +8,15 @@ from tilecc.compiler.analysis.dataflow import Elementwise, flows
 from tilecc.compiler.dialects import simt, tc, tile
 from tilecc.compiler.dialects.choices import choice_of
 
-_Arithmetic = Elementwise | tile.Rearrangement | tile.CatOp | tile.MmaOp | simt.CollectiveOp | simt.BallotOp
+_Arithmetic = (
+    Elementwise
+    | tile.Rearrangement
+    | tile.CatOp
+    | tile.MmaOp
+    | simt.CollectiveOp
+    | simt.BallotOp
+    | simt.MatchOp
+)
 
 
 def can_steer(array: SSAValue) -> bool:

@@ -80,7 +80,7 @@ def _load(
     code, ownership, count = e.code, array_of(array).ownership, len(group.types)
     # ptxas moves non-coherent loads anywhere, even above the wait for the kernel that writes their data.
     is_constant = ownership == "tensor" and not e.overlaps_previous
-    if mask.constant is None and ownership != "local":
+    if place.is_peer or (mask.constant is None and ownership != "local"):
         text = f"@${count + 1} ld.{place.space}{'.nc' * is_constant}.{group.ptx} "
         text += f"{registers(0, count) if count > 1 else '$0'}, {place.operand(count)};"
         effects = llvm.ORDERED if ownership == "tensor" else llvm.EFFECTS
@@ -111,7 +111,7 @@ def _store(
     e: Emitter, array: SSAValue, place: Address, group: _Group, mask: Value, words: list[Value]
 ) -> None:
     code = e.code
-    if mask.constant is None and array_of(array).ownership != "local":
+    if place.is_peer or (mask.constant is None and array_of(array).ownership != "local"):
         source = registers(2, len(words)) if words[1:] else "$2"
         code.assembly(
             f"@$1 st.{place.space}.{group.ptx} {place.operand(0)}, {source};", [place.base, mask, *words]

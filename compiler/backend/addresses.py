@@ -6,8 +6,8 @@ from xdsl.ir import SSAValue
 
 from tilecc.compiler.backend import integers
 from tilecc.compiler.backend.emitter import Emitter, emits
-from tilecc.compiler.backend.llvm import GLOBAL, I32, I64, SHARED, Code, Value, integer
-from tilecc.compiler.dialects import simt
+from tilecc.compiler.backend.llvm import GLOBAL, I32, I64, PURE, SHARED, Code, Value, integer
+from tilecc.compiler.dialects import memory, simt
 from tilecc.compiler.dialects.locations import span_of
 from tilecc.compiler.dialects.types import array_of
 from tilecc.core.errors import reject
@@ -22,6 +22,8 @@ _SPARE_BYTES = 16
 class Address:
     base: Value
     displacement: int
+    is_peer: bool = False
+    """Then only assembly may use it, as LLVM takes it for the block's own."""
 
     def pointer(self, code: Code) -> Value:
         return _advance(code, self.base, integer(I32, self.displacement), 1)
@@ -32,7 +34,7 @@ class Address:
 
     @property
     def space(self) -> str:
-        return SPACES[self.base.type]
+        return SPACES[self.base.type] + "::cluster" * self.is_peer
 
 
 def _advance(code: Code, pointer: Value, count: Value, itemsize: int) -> Value:
@@ -49,7 +51,8 @@ def address(e: Emitter, array: SSAValue, offset: Value, itemsize: int = 1) -> Ad
     base, delta = integers.split(offset)
     if abs(delta * itemsize) >= _LARGEST_DISPLACEMENT or offset.type not in (I32, I64):
         base, delta = offset, 0
-    return Address(_advance(code, pointer, base, itemsize) if base else pointer, delta * itemsize)
+    start = _advance(code, pointer, base, itemsize) if base else pointer
+    return Address(start, delta * itemsize, array_of(array).ownership == "peer")
 
 
 def masked_pointer(e: Emitter, array: SSAValue, place: Address, mask: Value) -> Value:
@@ -78,4 +81,24 @@ def _alloc(e: Emitter, op: simt.AllocOp) -> None:
     elif op.offset is None:
         raise reject("E0101", "shared memory must be allocated before it is emitted", span_of(op))
     else:
-        e.pointers[op.result] = _advance(code, SHARED_BLOCK, integer(I32, op.offset.data), 1)
+        start = _advance(code, SHARED_BLOCK, integer(I32, op.offset.data), 1)
+        e.pointers[op.result] = _advance(code, start, e.sized_bytes, 1) if op.sizes else start
+        if op.sizes:
+            taken = integer(I32, array_of(op.result).unit_bytes)
+            for factor in op.sizes:
+                taken = code.binary("mul", taken, integers.resize(code, e.scalar(factor), I32))
+            padded = integers.and_(code, code.binary("add", taken, integer(I32, 15)), integer(I32, -16))
+            e.sized_bytes = code.binary("add", e.sized_bytes, padded)
+
+
+@emits(memory.PeerOp)
+def _peer(e: Emitter, op: memory.PeerOp) -> None:
+    operands = [e.pointers[op.array], integers.resize(e.code, e.scalar(op.rank), I32)]
+    (e.pointers[op.result],) = e.code.assembly(
+        "mapa.shared::cluster.u32 $0, $1, $2;", operands, [SHARED], PURE
+    )
+
+
+@emits(simt.AddressOp)
+def _address(e: Emitter, op: simt.AddressOp) -> list[Value]:
+    return [e.code.convert("ptrtoint", e.pointers[op.array], I64 if array_of(op.array).is_global else I32)]

@@ -85,7 +85,7 @@ def _update_vectors(
 def _instruction(e: Emitter, op: memory.UpdateOp, dtype: DType, place: Address) -> str:
     """Its operands are the old value, the address, the mask and then the op's values."""
     kind, order, bits = op.kind.data, op.order.data, f"b{dtype.bits}"
-    scope = "gpu" if place.space == "global" else "cta"
+    scope = "gpu" if place.space == "global" else "cluster" if e.kernel.settings.cluster > 1 else "cta"
     where, at = f"{scope}.{place.space}", place.operand(1)
     acquires, releases = order in ("acquire", "acq_rel"), order in ("release", "acq_rel")
     fence = f"fence.acq_rel.{scope}; "

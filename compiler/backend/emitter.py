@@ -53,6 +53,8 @@ class Emitter:
         self.chosen: dict[SSAValue, dict[Slot, Value]] = {}
         """The extents and strides of each array that is no parameter, under slots without a name."""
         self.exits: dict[Operation, Exits] = {kernel: Exits(self.code.block())}
+        self.sized_bytes = llvm.integer(llvm.I32, 0)
+        """Of the shared arrays so far that are sized at launch."""
         self.fault: list[Value] = []
         """Where the thread keeps its first failed check: see `checks`."""
 

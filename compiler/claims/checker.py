@@ -1,7 +1,7 @@
 """Follows each thread of a run on `sim`, and holds what it shows against the kernel's ledger."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from math import prod
 from random import Random
@@ -13,7 +13,9 @@ from xdsl.dialects.builtin import ModuleOp
 from tilecc.compiler.claims.ledger import Account, Claim, Ledger, Node, Site, ledger_of
 from tilecc.compiler.claims.points import NAN, OutOfRange, Points, Tables, column
 from tilecc.compiler.dialects import tc
+from tilecc.compiler.dialects.attributes import Settings
 from tilecc.compiler.dialects.module import kernels_of
+from tilecc.compiler.dialects.scopes import Scope
 from tilecc.compiler.interpreter import Observation, SimulationError, run_lowered
 from tilecc.core.elementwise import Values
 from tilecc.core.manifest import Fault
@@ -45,9 +47,13 @@ class _Thread:
     number: int
     block: tuple[int, ...]
     iterations: Iterations = ()
-    barriers: tuple[tuple[int, Iterations], ...] = ((0, ()), (0, ()))
-    """The site and time of its last barrier; and the same with warp barriers. Site 0 is its start."""
+    barriers: dict[int, tuple[int, Iterations]] = field(default_factory=dict)
+    """By scope, the site and time of its last barrier that was at least as wide."""
     has_broken: bool = False
+
+    def last_barrier(self, scope: int) -> tuple[int, Iterations]:
+        """Site 0 is its start."""
+        return self.barriers.get(scope, (0, ()))
 
 
 @dataclass
@@ -63,7 +69,8 @@ class _Sight:
     def elements(self) -> int:
         return self.operands[-1].shape[1] if self.rank else 1
 
-    def measure(self, block_shape: tuple[int, ...], node: Node) -> Values:
+    def measure(self, settings: Settings, node: Node) -> Values:
+        block_shape = settings.declared_block or settings.block
         first, second, *_ = *node.numbers, 0, 0
         match node.kind:
             case "value":
@@ -78,12 +85,14 @@ class _Sight:
                 return column(self.iterations[first] - second)
             case "thread":
                 found = [t.number // prod(block_shape[:first]) % block_shape[first] for t in self.threads]
-            case "block":
-                found = [t.block[first] for t in self.threads]
+            case "cluster":
+                found = [t.block[first] // _blocks_in_cluster(settings, first) for t in self.threads]
+            case "rank":
+                found = [t.block[0] % settings.cluster for t in self.threads]
             case "barrier":
-                found = [t.barriers[first][0] for t in self.threads]
+                found = [t.last_barrier(first)[0] for t in self.threads]
             case "barrier iteration":
-                found = [next(iter(t.barriers[first][1][second:]), -1) for t in self.threads]
+                found = [next(iter(t.last_barrier(first)[1][second:]), -1) for t in self.threads]
             case _:
                 raise ValueError(f"a claim speaks of `{node.kind}`, which no run measures")
         return column(found).repeat(self.elements)
@@ -152,9 +161,9 @@ class _Checker:
                 case "iterate":
                     thread.iterations = (*thread.iterations[: depth - 1], thread.iterations[depth - 1] + 1)
                     self._most_iterations = max(self._most_iterations, thread.iterations[-1])
-                case "barrier" | "warp barrier":
-                    here = number, thread.iterations[:depth]
-                    thread.barriers = here if site.moment == "barrier" else thread.barriers[0], here
+                case "barrier":
+                    narrower = range(site.scope, Scope.THREAD)
+                    thread.barriers |= dict.fromkeys(narrower, (number, thread.iterations[:depth]))
                 case "finish" if thread.has_broken:
                     thread.has_broken = False
                     continue
@@ -166,7 +175,7 @@ class _Checker:
         claims, moment = audit.claims_at(op.site.data, sight.iterations), self._sites[op.site.data].moment
         if moment == "event" and not claims:
             raise _false("no thread gets here", sight.describe(0, shows_value=False), op)
-        measure = partial(sight.measure, self._kernel.settings.block)
+        measure = partial(sight.measure, self._kernel.settings)
         points = Points(audit.account.nodes, audit.tables, len(sight.threads) * sight.elements, measure)
         for claim in claims:
             try:
@@ -183,8 +192,12 @@ class _Checker:
 
         def draw(node: Node) -> Values:
             most = node.high
-            if node.kind in ("block", "iteration"):
-                most = self._grid[node.numbers[0]] - 1 if node.kind == "block" else self._most_iterations + 1
+            if node.kind == "cluster":
+                most = (
+                    self._grid[axis := node.numbers[0]] // _blocks_in_cluster(self._kernel.settings, axis) - 1
+                )
+            elif node.kind == "iteration":
+                most = self._most_iterations + 1
             return column([random.randint(node.low, min(most, node.high)) for _ in range(_LEMMA_POINTS)])
 
         for audit in self._audits if self._threads else ():
@@ -194,6 +207,11 @@ class _Checker:
                     raise _false("a lemma holds on every path", "this launch breaks it", self._kernel)
             except OutOfRange as error:
                 raise _false(str(error), "this launch takes it there", self._kernel) from None
+
+
+def _blocks_in_cluster(settings: Settings, axis: int) -> int:
+    """Along an axis of the kernel's own grid, which a tile kernel's clusters are no part of."""
+    return settings.cluster if settings.track == "simt" and axis == 0 else 1
 
 
 def _length(start: int, stop: int, step: int) -> int:

@@ -10,7 +10,7 @@ from tilecc.compiler.dialects import tc
 _ATTRIBUTE = "claims"
 
 Moment = Literal[
-    "begin", "launch", "value", "event", "barrier", "warp barrier",
+    "begin", "launch", "value", "event", "barrier",
     "enter", "iterate", "exit", "break", "finish",
 ]  # fmt: skip
 """A thread `begin`s with its block's coordinates. It `enter`s a loop, may `iterate`, and then either takes an
@@ -23,6 +23,8 @@ class Site(NamedTuple):
     moment: Moment
     depth: int
     rank: int
+    scope: int = 0
+    """A barrier's."""
 
 
 class Node(NamedTuple):

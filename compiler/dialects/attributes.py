@@ -133,6 +133,8 @@ class Settings:
     grid_rank: int = 1
     block: tuple[int, int, int] = (1, 1, 1)
     """Threads along x, y and z. A tile kernel gets them when it is lowered."""
+    declared_block: tuple[int, int, int] | None = None
+    """A SIMT kernel's, where tile lowering has laid its threads along x, or added a producer."""
     compact: bool = False
     warps: int | None = None
     span: int | None = None
@@ -146,10 +148,11 @@ class Settings:
     schedule: Schedule = "direct"
     order: TileOrder | None = None
     cluster: int = 1
+    cooperative: bool = False
     shared_bytes: int = 0
     budgets: int = 0
     counters: tuple[tuple[int, ...], ...] = ()
-    """Both as in the manifest."""
+    """These five as in the manifest."""
 
     @property
     def largest_extent(self) -> int:

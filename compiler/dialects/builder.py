@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
-from typing import TypeVar
+from math import prod
+from typing import TypeVar, cast
 
 import numpy as np
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.rewriter import Rewriter
 
 from tilecc.compiler.dialects import memory, tc
 from tilecc.compiler.dialects.attributes import Number
@@ -141,11 +143,22 @@ class Builder:
     def position(self, kind: str, axis: int = 0) -> SSAValue:
         return self.value(tc.PositionOp(kind, axis))
 
+    def thread_number(self, block: Sequence[int]) -> SSAValue:
+        """In a block of this shape, with x fastest."""
+        number = self.position("thread", 0)
+        for axis in (axis for axis in (1, 2) if block[axis] > 1):
+            number = self.apply(
+                "add", number, self.apply("mul", self.position("thread", axis), prod(block[:axis]))
+            )
+        return number
+
     def extent(self, array: SSAValue, axis: int) -> SSAValue:
         """Asks the first argument that has the axis's symbol, so that equal extents are one value."""
         dim = array_of(array).dims[axis]
         if isinstance(dim, int):
             return self.constant(dim, dtypes.i64)
+        if (allocation := memory.allocation_of(array)) is not None:
+            return cast(SSAValue, allocation.extents[axis])
         if dim is not None and isinstance(array.owner, Block):
             array = next(arg for arg in array.owner.args if dim in _dims(arg))
             axis = _dims(array).index(dim)
@@ -160,7 +173,10 @@ class Builder:
     def stride(self, array: SSAValue, axis: int) -> SSAValue:
         info = array_of(array)
         if not info.is_global:
-            return self.constant(int(np.prod(info.static_shape[axis + 1 :])), dtypes.i64)
+            inner = info.dims[axis + 1 :]
+            fixed = self.constant(prod(dim for dim in inner if isinstance(dim, int)), dtypes.i64)
+            sizes = (self.extent(array, at) for at, dim in enumerate(inner, axis + 1) if dim is None)
+            return reduce(partial(self.apply, "mul"), sizes, fixed)
         if info.facts.strides[axis] == "unit":
             return self.constant(1, dtypes.i64)
         return self.value(memory.StrideOp(array, axis))
@@ -191,6 +207,15 @@ class Builder:
         arms = [region.detach_block(0) for region in placeholder.regions]
         self.block.erase_op(placeholder)
         return self.insert(tc.IfOp(condition, [value.type for value in values], *arms)).outputs
+
+    def scope_without_returns(self, ops: Iterable[Operation], label: str) -> None:
+        """Moves the rest of a kernel into a `tc.scope`, which its returns then only leave."""
+        scope = Block()
+        self.insert(tc.ScopeOp([], scope, label))
+        for op in ops:
+            scope.add_op(op.parent.detach_op(op) if op.parent else op)
+        for op in [op for op in scope.walk() if isinstance(op, tc.ReturnOp)]:
+            Rewriter.replace_op(op, tc.YieldOp() if op.parent is scope else tc.BreakOp(label))
 
     def loop(
         self,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -34,6 +35,7 @@ from tilecc.compiler.dialects.constraints import (
     SIGNED,
 )
 from tilecc.compiler.dialects.definition import IRDLOperation, irdl_op_definition
+from tilecc.compiler.dialects.layout import WARP_SIZE
 from tilecc.core.targets import TARGETS, Target
 
 _VALUES = "($values^ `:` type($values))? attr-dict"
@@ -81,6 +83,12 @@ class KernelOp(IRDLOperation):
     @property
     def span(self) -> int:
         return self.settings.span or 1
+
+    @property
+    def has_spare_warps(self) -> bool:
+        """Whether a SIMT kernel has more than its tiles are laid out over."""
+        declared = self.settings.declared_block
+        return declared is not None and prod(declared) > self.warps * WARP_SIZE
 
     def update(self, **changes: Any) -> None:
         self.contract = SettingsAttr(replace(self.settings, **changes))

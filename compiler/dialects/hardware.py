@@ -466,7 +466,6 @@ class CopyAsyncOp(IRDLOperation):
 INSTRUCTIONS = {
     "barrier_arrive": "bar.arrive {0}, {1}",
     "cluster_barrier": "barrier.cluster.arrive.relaxed; barrier.cluster.wait",
-    "cluster_sync": "barrier.cluster.arrive.release; barrier.cluster.wait.acquire",
     "fence_mbarrier_init": "fence.mbarrier_init.release.cluster",
     "fence_async_shared": "fence.proxy.async.shared::cta",
     "fence_async_global": "fence.proxy.async.global",

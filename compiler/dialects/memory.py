@@ -6,6 +6,7 @@ neighbouring elements, aligned to its size of at most 16 bytes. A mask is a scal
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import (
@@ -31,10 +32,12 @@ from tilecc.compiler.dialects.base import (
 from tilecc.compiler.dialects.constraints import (
     BOOL,
     I32,
+    I64,
     INTEGER,
     REGISTERS,
     SIGNED,
     T,
+    array_holding,
     global_array,
     registers_of,
     values_of,
@@ -42,6 +45,7 @@ from tilecc.compiler.dialects.constraints import (
 from tilecc.compiler.dialects.control import KernelOp
 from tilecc.compiler.dialects.definition import IRDLOperation, irdl_op_definition
 from tilecc.compiler.dialects.effects import ATOMICS, ORDERS, SEGMENTS
+from tilecc.compiler.dialects.simt import AllocOp
 from tilecc.compiler.dialects.types import (
     ArrayType,
     array_of,
@@ -153,6 +157,28 @@ class SkewOp(IRDLOperation):
 
     def __init__(self, array: SSAValue) -> None:
         super().__init__(operands=[array], result_types=[scalar_type(i32)])
+
+
+@irdl_op_definition
+class PeerOp(IRDLOperation):
+    """A shared array, as it lies in the block of this `rank` in the cluster."""
+
+    name = "simt.peer"
+    array = operand_def(array_holding(T, "shared"))
+    rank = operand_def(I64)
+    result = result_def(array_holding(T, "peer"))
+    # Not pure: it may be the block's own, so no access to the array is merged across it.
+    traits = READS
+    assembly_format = f"$array `of` $rank {SIGNATURE}"
+
+    def __init__(self, array: SSAValue, rank: SSAValue) -> None:
+        peer = ArrayType(replace(array_of(array), ownership="peer"))
+        super().__init__(operands=[array, rank], result_types=[peer])
+
+
+def allocation_of(array: SSAValue) -> AllocOp | None:
+    owner = array.owner.array.owner if isinstance(array.owner, PeerOp) else array.owner
+    return owner if isinstance(owner, AllocOp) else None
 
 
 class FlatAccessOp(IRDLOperation):
@@ -310,4 +336,6 @@ class UpdateOp(FlatAccessOp):
             expect(is_allowed, f"{kernel.target.name} has no such atomic on {self.width.data} elements")
 
 
-OPS: list[type[Operation]] = [PickOp, WindowOp, WithinOp, StrideOp, SkewOp, ReadOp, WriteOp, SendOp, UpdateOp]
+OPS: list[type[Operation]] = [
+    PickOp, WindowOp, WithinOp, StrideOp, SkewOp, PeerOp, ReadOp, WriteOp, SendOp, UpdateOp
+]  # fmt: skip

@@ -134,7 +134,9 @@ class TensorMapType(ParametrizedAttribute, TypeAttribute, metaclass=Nominal):
     name = "simt.tensor_map"
 
 
-Access = Literal["tensor", "partition", "disjoint", "atomic", "shared", "local"]
+Access = Literal["tensor", "partition", "disjoint", "atomic", "shared", "distributed", "peer", "local"]
+"""A `distributed` array has a part in each block of a cluster, which its first axis names. Lowering makes it
+a `shared` one, and another block's part a `peer`."""
 Index = TypeVar("Index")
 
 
@@ -158,7 +160,12 @@ class Array:
 
     @property
     def is_global(self) -> bool:
-        return self.ownership not in ("shared", "local")
+        return self.ownership not in ("shared", "distributed", "peer", "local")
+
+    @property
+    def can_race(self) -> bool:
+        """Whether it takes a proof to keep threads' accesses apart."""
+        return self.ownership in ("disjoint", "shared", "distributed")
 
     def piece_origin(self, axis: int, block: Index, times: Callable[[Index, int], Index] = mul) -> Index:
         """Where the piece at this position starts, in any kind of number. Without pieces, that is 0."""
@@ -166,19 +173,25 @@ class Array:
 
     @property
     def static_shape(self) -> tuple[int, ...]:
-        """The shape of a shared or local array, which is dense and row-major."""
+        """The shape of a shared or local array, which is dense and row-major, but for its open extents."""
         return tuple(dim for dim in self.dims if isinstance(dim, int))
 
     @property
+    def unit_bytes(self) -> int:
+        """What it takes in one block or thread, if each open extent is 1."""
+        return prod(self.static_shape[self.ownership == "distributed" :]) * self.dtype.itemsize
+
+    @property
     def static_bytes(self) -> int:
-        return prod(self.static_shape) * self.dtype.itemsize
+        return 0 if None in self.dims else self.unit_bytes
 
 
 @irdl_attr_definition
 class ArrayType(Data[Array], TypeAttribute, metaclass=Nominal):
     """Memory, and who may touch it: `!tc.array<partition, f32, [M, N], piece = [64, 64]>`.
 
-    Only kernel arguments, `simt.alloc` and `tc.choose` have this type: it never flows through control flow.
+    Only kernel arguments, `simt.alloc`, `simt.peer` and `tc.choose` have this type: it never flows through
+    control flow.
     """
 
     name = "tc.array"
@@ -219,7 +232,8 @@ class ArrayType(Data[Array], TypeAttribute, metaclass=Nominal):
         array = self.data
         if (array.ownership == "partition") != (array.piece is not None and len(array.piece) == array.rank):
             raise VerifyException("a partition, and nothing else, has a piece shape of its own rank")
-        if not array.is_global and len(array.static_shape) != array.rank:
+        open_extents = 0 if array.ownership == "local" else array.dims.count(None)
+        if not array.is_global and len(array.static_shape) + open_extents != array.rank:
             raise VerifyException(f"a {array.ownership} array has a constant shape, not {array.dims}")
         is_index_tensor = array.ownership == "tensor" and array.dtype in INDEX_DTYPES
         if array.guarantee and not (is_index_tensor and array.guarantee in get_args(Guarantee)):
@@ -247,7 +261,7 @@ def pending_type(size: int, dtype: DType) -> PendingType:
     return PendingType(Shaped((size,), dtype))
 
 
-def scratch_type(ownership: Literal["shared", "local"], shape: tuple[int, ...], dtype: DType) -> ArrayType:
+def scratch_type(ownership: Access, shape: tuple[int | None, ...], dtype: DType) -> ArrayType:
     return ArrayType(Array(ownership, shape, ArrayFacts.unknown(dtype, len(shape))))
 
 

@@ -33,9 +33,14 @@ def _immutable_attribute() -> Rejected:
 def _name(cx: Context, value: Any, name: str) -> None:
     if isinstance(value, Value) and getattr(value.ssa.owner, "parent", None) is not cx.prologue:
         name_value(value.ssa, name)
-    elif isinstance(value, ArrayRef) and value.selector is None and value.is_whole:
+    elif isinstance(value, ArrayRef) and value.selector is None:
         (array,) = value.candidates
-        if isinstance(array.owner, simt.AllocOp) and array.owner.array_name.data == value.info.ownership:
+        is_whole = not any(map(any, value.windows[value.info.ownership == "distributed" :]))
+        if (
+            is_whole
+            and isinstance(array.owner, simt.AllocOp)
+            and array.owner.array_name.data in ("shared", "local")
+        ):
             array.owner.array_name = Word(name)
             name_value(array, name)
 

@@ -26,7 +26,7 @@ from tilecc.compiler.frontend.values import (
 )
 from tilecc.core.dependencies import MISSING
 from tilecc.core.dtypes import DType, i64
-from tilecc.core.language.arrays import Atomic, Partition, Tile
+from tilecc.core.language.arrays import Atomic, Partition, Shared, Tile
 from tilecc.core.language.stubs import Axes
 
 _DTYPE_FACTS = ("name", "bits", "itemsize", "is_float", "is_integer", "is_signed", "limits")
@@ -117,7 +117,7 @@ def _of_array(cx: Context, array: ArrayRef, name: str) -> Any:
     if name == "store" and "tensor" in array.ownerships:
         raise Rejected("E0401", "a Tensor cannot be written", "declare it as a Partition or a DisjointSlice")
     is_atomic = array.atomic_view or "atomic" in array.ownerships
-    for owner in (Atomic, Partition) if is_atomic else (Partition, Atomic):
+    for owner in (Atomic, Partition, Shared) if is_atomic else (Partition, Atomic, Shared):
         if isinstance(method := getattr(owner, name, None), FunctionType):
             return Method(method, array)
     return MISSING

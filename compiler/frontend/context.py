@@ -73,6 +73,11 @@ class Context(Builder):
         self.body = body
         self.block_rank = 1
         """How many axes a SIMT kernel's block was declared with."""
+        self.has_cluster = False
+        """Whether it was declared with one, if only of one block."""
+        self.allocated_at: dict[SSAValue, Span] = {}
+        self.distributed: set[Span] = set()
+        """Where the shared arrays are made that other blocks access."""
         self.prologue = Block()
         """Scalar constants, positions, extents and allocations, which every later op may use."""
         self.frame = frame

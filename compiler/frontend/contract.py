@@ -59,7 +59,8 @@ def settings_of(
 ) -> Settings:
     options = definition.options
     _check_arch(options.min_arch, given.arch)
-    block = block_of(definition, given) if definition.track == "simt" else (1,)
+    is_simt = definition.track == "simt"
+    block = block_of(definition, given) if is_simt else (1,)
     arrays = [found.data for found in arguments.values() if isinstance(found, types.ArrayType)]
     ranks = [max(array.rank, 1) for array in arrays if array.ownership == "partition"]
     if options.grid_rank not in (None, 1, 2, 3):
@@ -78,8 +79,19 @@ def settings_of(
         stages=given.stages or options.stages,
         max_registers=options.max_registers,
         order=options.order,
-        span=options.cluster,
+        span=None if is_simt else options.cluster,
+        cluster=_cluster_size(options.cluster, given.arch) if is_simt else 1,
     )
+
+
+def _cluster_size(blocks: Any, arch: str) -> int:
+    if blocks is None:
+        return 1
+    if type(blocks) is not int or not 1 <= blocks <= limits.MAX_CLUSTER:
+        raise _bad(f"`cluster` must be from 1 to {limits.MAX_CLUSTER} blocks, not {blocks!r}")
+    if blocks > 1 and TARGETS[arch].capability < 90:
+        raise Rejected("E0105", f"a cluster needs sm_90 or later, and the target is {arch}")
+    return blocks
 
 
 def _check_arch(least: str | None, arch: str) -> None:

@@ -34,8 +34,8 @@ def instead_of(name: str, track: str) -> str:
     """A diagnostic's help, which is empty if nothing comes close."""
     if name in _DEBUGGERS:
         return "use `print(...)`, which shows run-time values and tiles; TILECC_DEVICE=cpu needs no GPU"
-    own = tile if track == "tile" else simt
-    modules = {"math": dir(math), track: own.__all__, "tc": common.__all__}
+    own = simt.__all__ if track == "simt" else ()
+    modules = {"math": dir(math), "tile": tile.__all__, "simt": own, "tc": common.__all__}
     spellings = {known: f"{module}.{known}" for module, names in modules.items() for known in names}
     spellings |= _INSTEAD
     closest = get_close_matches(name, spellings, n=1, cutoff=0.8)

@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Iterable
 from dataclasses import replace
-from math import prod
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -16,6 +15,7 @@ from tilecc.compiler.frontend import choices, contract, crossings, limits
 from tilecc.compiler.frontend.branches import PURE_OPS
 from tilecc.compiler.frontend.context import Context, name_value
 from tilecc.compiler.frontend.inlining import expect_ordinary, frame_for, read_source
+from tilecc.compiler.frontend.intrinsics.scratch import DistributionNeeded
 from tilecc.compiler.frontend.names import captured
 from tilecc.compiler.frontend.values import ArrayRef, Rejected, Value, retuple
 from tilecc.core.definition import (
@@ -48,9 +48,12 @@ _REMOVABLE = (
 
 def translate(definition: KernelDefinition, specialization: Specialization) -> tuple[ModuleOp, Dependencies]:
     """The kernel as source IR, and what it read from Python. Raises `CompileError` or `WholeAxisNeeded`."""
+    distributed: set[Span] = set()
     while True:
         try:
-            return _Translation(definition, specialization).run()
+            return _Translation(definition, specialization, distributed).run()
+        except DistributionNeeded as need:
+            distributed |= need.places
         except WholeAxisNeeded as need:
             # A literal extent gives the size here. Any other has to come from the launch.
             found = contract.argument_types(definition, specialization)[need.partition]
@@ -62,8 +65,8 @@ def translate(definition: KernelDefinition, specialization: Specialization) -> t
 
 
 class _Translation:
-    def __init__(self, definition: KernelDefinition, given: Specialization) -> None:
-        self.definition, self.given = definition, given
+    def __init__(self, definition: KernelDefinition, given: Specialization, distributed: set[Span]) -> None:
+        self.definition, self.given, self.distributed = definition, given, distributed
         code = definition.function.__code__
         self.header = Span(code.co_filename, code.co_firstlineno, 0, code.co_firstlineno, 0)
         self.context: Context | None = None
@@ -97,6 +100,7 @@ class _Translation:
         cx = self.context = Context(body, frame_for(function, source, source.node), settings, dependencies)
         if definition.track == "simt":
             cx.block_rank = len(contract.block_of(definition, self.given))
+            cx.has_cluster, cx.distributed = definition.options.cluster is not None, self.distributed
         self._bind_parameters(cx)
         if cx.execute(source.node.body):
             cx.insert(tc.ReturnOp())
@@ -189,7 +193,7 @@ def _check_scratch(kernel: tc.KernelOp) -> None:
     for op in kernel.body.block.ops:
         if isinstance(op, simt.AllocOp):
             array = types.array_of(op.result)
-            kind, size = array.ownership, prod(array.static_shape) * array.dtype.itemsize
+            kind, size = "local" if array.ownership == "local" else "shared", array.static_bytes
             used[kind] += size
             if used[kind] > room[kind]:
                 raise Rejected(

@@ -32,8 +32,20 @@ def blocks(cx: Context, axis: int) -> SSAValue:
     return cx.position("blocks", axis) if axis < cx.settings.grid_rank else cx.constant(1, i64)
 
 
+def expect_cluster(cx: Context, name: str) -> None:
+    if not cx.has_cluster:
+        raise Rejected("E0105", f"`{name}` needs a cluster", "declare one, as in `@simt.kernel(cluster=2)`")
+
+
+def cluster_rank(cx: Context) -> SSAValue:
+    return cx.hoisted("rank", lambda: cx.apply("mod", block(cx, 0), cx.settings.cluster))
+
+
 def register(cx: Context, wanted: Register) -> Value:
     expect_track(cx, wanted.track, f"{wanted.track}.{wanted.name}")
+    if wanted.name == "cluster_rank":
+        expect_cluster(cx, "simt.cluster_rank")
+        return Value(cluster_rank(cx))
     if wanted.axis is None:
         return Value(cx.hoisted(wanted, lambda: _in_warp(cx, wanted.name)))
     if wanted.name == "block_dim":

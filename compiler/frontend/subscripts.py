@@ -57,7 +57,7 @@ def subscript(cx: Context, node: ast.Subscript) -> Any:
         return arrays.get_item(cx, base, index)
     index = _with_constant_slices(index)
     only_adds_axes = all(item is None or item is ... for item in as_tuple(index))
-    if isinstance(base, Value) and (base.shape or (only_adds_axes and cx.settings.track == "tile")):
+    if isinstance(base, Value) and (base.shape or only_adds_axes):
         return Value(_of_tile(cx, numbers.settle(cx, base), as_tuple(index)))
     if isinstance(base, Keywords) and isinstance(index, str) and index in base.items:
         return base.items[index]

@@ -27,6 +27,10 @@ def _from_start(cx: Context, window: Window, index: SSAValue) -> SSAValue:
     return index if window.start is None else cx.apply("add", window.start.ssa, index)
 
 
+def in_array(cx: Context, array: ArrayRef, indices: Sequence[SSAValue]) -> list[SSAValue]:
+    return [_from_start(cx, *pair) for pair in zip(array.windows, on_every_axis(array, indices), strict=True)]
+
+
 def _within(cx: Context, index: SSAValue, length: SSAValue) -> SSAValue:
     return cx.apply("and", cx.apply("ge", index, 0), cx.apply("lt", index, length))
 

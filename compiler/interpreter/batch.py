@@ -29,7 +29,7 @@ class Lanes:
         self.count = int(np.count_nonzero(mask))
         self.is_full = self.count == len(mask)
         self.whole_groups: set[int] = set()
-        """Sizes at which these lanes are known to fill every group that they touch."""
+        """Scopes at which these lanes are known to fill every group that they touch."""
 
     @cached_property
     def numbers(self) -> Values:
@@ -101,7 +101,8 @@ class Strand:
         mask, values = self.lanes.mask, self.values
         for slot in self.at.live:
             if (mine := values[slot]) is not (theirs := other.values[slot]):
-                values[slot] = np.where(mask.reshape(-1, *[1] * (mine.ndim - 1)), mine, theirs)
+                rows = self.batch.rows_of(mine, mask)
+                values[slot] = np.where(rows.reshape(-1, *[1] * (mine.ndim - 1)), mine, theirs)
         joined, everyone = Lanes(mask | other.lanes.mask), self.batch.everyone
         self.lanes = everyone if joined.count == everyone.count else joined
         self.poll = None
@@ -158,6 +159,10 @@ class Batch:
         block = self.blocks.start + (self.block if len(self.blocks) > 1 else self.block[:1])
         number: Values = self.thread if kind == "thread" else block
         return np.asarray(number // prod(extents[:axis]) % extent)
+
+    def rows_of(self, value: Values, mask: Values) -> Values:
+        """Which rows of such a value these lanes hold."""
+        return mask
 
     def who(self, lane: int) -> str:
         return f"thread {self.thread[lane]} of block {self.blocks[self.block[lane]]}"

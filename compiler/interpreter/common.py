@@ -112,8 +112,8 @@ def _print(op: tc.PrintOp, program: Program) -> None:
     program.perform(op, show, *op.values)
 
 
-def _ptx(op: simt.PtxOp, program: Program) -> None:
-    raise SimulationError("unsupported", "`simt.ptx` runs only on the `cuda` device", op)
+def _ptx(op: simt.PtxOp | simt.AddressOp, program: Program) -> None:
+    raise SimulationError("unsupported", f"`{op.name}` runs only on the `cuda` device", op)
 
 
 RULES: Rules = {
@@ -128,6 +128,6 @@ RULES: Rules = {
     tc.RequireOp: ignore,
     tc.UnsafeOp: ignore,
     tc.ObserveOp: ignore,
-    simt.AllocOp: ignore,
+    simt.AddressOp: _ptx,
     simt.PtxOp: _ptx,
 }

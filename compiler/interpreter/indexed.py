@@ -1,6 +1,8 @@
 """Source-level accesses: by element indices, and by boxes that clip at the array's edge."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,20 +19,32 @@ from tilecc.core.elementwise import Values
 
 
 class SourceBatch(Batch):
-    """Each array has a leading axis of copies: one, one a block or one a thread."""
+    """Each array has a leading axis of copies: one, or one for each cluster, block or thread."""
 
-    def __init__(self, launch: LaunchState, blocks: range, allocations: Sequence[simt.AllocOp]) -> None:
+    def __init__(self, launch: LaunchState, blocks: range) -> None:
         super().__init__(launch, blocks)
-        self.arrays: dict[SSAValue, tuple[Values, Values]] = {
-            value: (given[None], np.zeros(1, np.int64))
-            for value, given in launch.arguments.items()
-            if isinstance(given, np.ndarray)
+        self.arrays = {
+            value: given[None] for value, given in launch.arguments.items() if isinstance(given, np.ndarray)
         }
-        """The elements, and which copy each lane uses."""
-        for op in allocations:
-            info = array_of(op.result)
-            copy = self.block if info.ownership == "shared" else np.arange(self.size)
-            self.arrays[op.result] = np.zeros((copy[-1] + 1, *info.static_shape), info.dtype.numpy), copy
+
+    @cached_property
+    def by_blocks(self) -> "SourceBatch":
+        """The same blocks with one lane each, for a SIMT kernel's tiles."""
+        leaders = copy(self)
+        leaders.size, leaders.block = len(self.blocks), np.arange(len(self.blocks))
+        leaders.thread = np.zeros(leaders.size, np.int64)
+        return leaders
+
+    def rows_of(self, value: Values, mask: Values) -> Values:
+        return mask if value.ndim == 1 else np.asarray(mask.reshape(len(self.blocks), -1).any(axis=1))
+
+    def copies_of(self, array: SSAValue) -> Values:
+        """The one that each lane uses."""
+        ownership = array_of(array).ownership
+        if ownership == "local":
+            return np.arange(self.size)
+        blocks = {"shared": 1, "distributed": self.launch.kernel.settings.cluster}.get(ownership)
+        return self.block // blocks if blocks else np.zeros(1, np.int64)
 
     def from_origin(self, array: SSAValue, indices: Sequence[Values]) -> Sequence[Values]:
         """Indices into the whole array; those of a partition count from the piece's origin."""
@@ -70,7 +84,7 @@ class _Selection:
         return result
 
     def locate(self, batch: SourceBatch, array: SSAValue, indices: Sequence[Values]) -> tuple[Values, Any]:
-        elements, copy = batch.arrays[array]
+        elements = batch.arrays[array]
         taken = [self.take(index) for index in indices]
         for axis, (index, extent) in enumerate(zip(taken, elements.shape[1:], strict=True)):
             if (outside := index.view(np.uint64) >= extent).any():
@@ -79,7 +93,19 @@ class _Selection:
                 error = batch.error("bounds", f"unchecked index {found} is out of bounds for {what}")
                 error.index, error.extent = found, extent
                 raise error
-        return elements, (self.take(copy), *taken)
+        return elements, (self.take(batch.copies_of(array)), *taken)
+
+
+def _allocate(op: simt.AllocOp, program: Program) -> None:
+    def allocate(batch: SourceBatch, lanes: Lanes, *sizes: Values) -> None:
+        given = (int(lanes.take(size)[0]) for size in sizes)
+        shape = [extent if isinstance(extent, int) else next(given) for extent in op.extents]
+        if op.result not in batch.arrays:
+            batch.arrays[op.result] = np.zeros(
+                (batch.copies_of(op.result)[-1] + 1, *shape), dtype_of(op.result).numpy
+            )
+
+    program.perform(op, allocate, *op.sizes)
 
 
 def _load(op: tc.LoadOp, program: Program) -> None:
@@ -142,12 +168,32 @@ def _as_bits(values: Values) -> Values:
     return values.view(f"u{values.itemsize}")
 
 
+def _box_elements(
+    batch: SourceBatch, lanes: Lanes, op: tc.AccessOp, mask: Values | None, starts: Sequence[Values]
+) -> tuple[_Selection, Values, Any]:
+    """The slow way, which serves any array and any mask."""
+    shape, inside = lanes_of(op), np.ones(1, bool) if mask is None else mask
+    spread = (slice(None), *[None] * len(shape))
+    indices = [
+        start[spread] + step
+        for start, step in zip(starts, np.indices(shape, np.int64, sparse=True), strict=True)
+    ]
+    inside = inside[spread] if inside.ndim == 1 else inside
+    for index, extent in zip(indices, batch.arrays[op.array].shape[1:], strict=True):
+        inside = inside & (index.view(np.uint64) < extent)
+    selection = _Selection(batch, lanes, shape, inside)
+    return selection, *selection.locate(batch, op.array, indices)
+
+
 def _load_box(op: tile.LoadOp, program: Program) -> None:
     array, shape, dtype = op.array, shape_of(op.result), dtype_of(op.result).numpy
 
     def load(
         batch: SourceBatch, lanes: Lanes, mask: Values | None, pad: Values | None, *at: Values
     ) -> Values:
+        if not array_of(array).is_global:
+            selection, elements, index = _box_elements(batch, lanes, op, mask, at)
+            return selection.spread(elements[index], pad)
         pad = widened(np.zeros(1, dtype) if pad is None else pad, op.result)
         *starts, _ = np.broadcast_arrays(*batch.from_origin(array, at), np.empty(len(pad)))
         boxes, full = None, (len(starts[0]), *shape)
@@ -166,29 +212,23 @@ def _load_box(op: tile.LoadOp, program: Program) -> None:
 
 def _store_box(op: tile.StoreOp, program: Program) -> None:
     array, shape = op.array, shape_of(op.value)
-    steps = np.indices(shape, np.int64, sparse=True)
 
     def store(batch: SourceBatch, lanes: Lanes, mask: Values | None, value: Values, *at: Values) -> None:
-        elements, starts = batch.launch.arguments[array], batch.from_origin(array, at)
+        starts = batch.from_origin(array, at)
         batch.launch.version += 1
-        if mask is None:
-            boxes = _as_bits(lanes.take(value))
-            for view, there, here in _windows(
-                _as_bits(elements), shape, np.array([*map(lanes.take, starts)])
-            ):
+        if mask is None and array_of(array).is_global:
+            boxes, bits = _as_bits(lanes.take(value)), _as_bits(batch.launch.arguments[array])
+            for view, there, here in _windows(bits, shape, np.array([*map(lanes.take, starts)])):
                 view[there] = boxes[here]
             return
-        indices = [widened(start, op.value) + step for start, step in zip(starts, steps, strict=True)]
-        inside = widened(mask, op.value)
-        for index, extent in zip(indices, elements.shape, strict=True):
-            inside = inside & (index.view(np.uint64) < extent)
-        selection = _Selection(batch, lanes, shape, inside)
-        elements[tuple(map(selection.take, indices))] = selection.take(value)
+        selection, elements, index = _box_elements(batch, lanes, op, mask, starts)
+        elements[index] = selection.take(value)
 
     program.perform(op, store, op.mask, op.value, *op.indices)
 
 
 RULES: Rules = {
+    simt.AllocOp: _allocate,
     tc.LoadOp: _load,
     tc.StoreOp: _store,
     tc.AtomicOp: _atomic,

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -11,7 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tilecc.compiler.dialects import memory, tc
 from tilecc.compiler.dialects.types import ArrayType, TensorMapType, dtype_of, shape_of, size_of
-from tilecc.compiler.interpreter.batch import Batch, Gate, LaunchState, Poll, Segment, Strand
+from tilecc.compiler.interpreter.batch import Batch, Gate, Lanes, LaunchState, Poll, Segment, Strand
 from tilecc.compiler.interpreter.errors import SimulationError
 from tilecc.core import dtypes
 from tilecc.core.elementwise import Values
@@ -60,8 +61,10 @@ class Program:
         return -(-prod(block) // self.group_size) * self.group_size
 
     def batches(self, launch: LaunchState, make: Callable[[range], Batch], most: int) -> Iterator[Batch]:
-        """Whole clusters of at most `most` lanes, and few enough to keep each value in the cache."""
-        cluster, total = self.kernel.settings.cluster, prod(launch.blocks)
+        """Whole clusters of at most `most` lanes, and few enough to keep each value in the cache. Or else the
+        whole of a cooperative grid."""
+        settings, total = self.kernel.settings, prod(launch.blocks)
+        cluster = total if settings.cooperative else settings.cluster
         lanes = min(most, _BATCH_ELEMENTS // self._widest)
         count = max(lanes // (launch.lanes_per_block * cluster), 1) * cluster
         values: list[Any] = [None] * self._slot_count
@@ -99,7 +102,8 @@ class Program:
 
     def perform(self, op: Operation, function: Callable[..., Any], *operands: Operand) -> None:
         """Calls `function(batch, lanes, *operands)`, which gives None, the result, or a list of results."""
-        results, call = self.slots(op.results), self._call(op, function, operands)
+        results = self.slots(value for value in op.results if not _is_static(value))
+        call = self._call(op, function, operands)
 
         def step(strand: Strand) -> None:
             if (found := call(strand)) is not None:
@@ -116,15 +120,21 @@ class Program:
         self._jump(_Edge(segment, ()), ())
         self._open(segment)
 
+    @contextmanager
+    def aside(self) -> Iterator[list[Callable[[Strand], None]]]:
+        """Gathers the steps of rules that have no control flow, for the caller to run."""
+        outer, self._segment = self._segment, Segment()
+        yield self._segment.steps
+        self._segment = outer
+
     def subroutine(self, block: Block) -> Callable[[Strand, Sequence[Values]], list[Values]]:
         """A function of the arguments of a block that has no control flow."""
-        outer, self._segment = self._segment, Segment()
         *body, last = block.ops
         defined = [*block.args, *(result for op in body for result in op.results)]
         self._define(defined)
-        for op in body:
-            self._rules[type(op)](op, self)
-        steps, self._segment = self._segment.steps, outer
+        with self.aside() as steps:
+            for op in body:
+                self._rules[type(op)](op, self)
         inputs, outputs = self.slots(block.args), self.slots(last.operands)
         self._release(defined)
 
@@ -316,12 +326,15 @@ def _poll(strand: Strand, loop: Operation, carried: list[Values], resumed: Segme
     """A loop that may be waiting for other lanes gives way to them."""
     last, batch = strand.poll, strand.batch
     version, iterations = batch.launch.version, last.iterations + 1 if last else 1
+
+    def held(value: Values) -> bytes:
+        return Lanes(batch.rows_of(value, strand.lanes.mask)).take(value).tobytes()
+
     is_quiet = is_idle = False
     if last is not None and last.version == version:
         is_quiet = True
         is_idle = last.loop is loop and all(
-            strand.lanes.take(old).tobytes() == strand.lanes.take(new).tobytes()
-            for old, new in zip(last.carried, carried, strict=True)
+            held(old) == held(new) for old, new in zip(last.carried, carried, strict=True)
         )
     strand.poll = Poll(loop, version, carried, iterations, is_idle)
     (batch.park if is_quiet or iterations % _ITERATIONS_PER_YIELD == 0 else batch.send)(strand, resumed)

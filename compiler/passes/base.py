@@ -29,15 +29,21 @@ class KernelPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in kernels_of(op):
-            if kernel.settings.track in self.tracks:
+            if self.applies_to(kernel):
                 self.run(kernel)
+
+    def applies_to(self, kernel: tc.KernelOp) -> bool:
+        return kernel.settings.track in self.tracks
 
     @abstractmethod
     def run(self, kernel: tc.KernelOp) -> None: ...
 
 
 class TilePass(KernelPass):
-    tracks = ("tile",)
+    """Runs on a SIMT kernel too, once `enlist-threads` has given it warps."""
+
+    def applies_to(self, kernel: tc.KernelOp) -> bool:
+        return kernel.settings.track == "tile" or kernel.settings.warps is not None
 
 
 def note_slow_path(op: Operation, what: str, why: str) -> None:

@@ -28,6 +28,8 @@ def compiled(name, arch="sm_90a"):
     kernels = [value for value in load(name).values() if isinstance(value, Kernel)]
     assert kernels
     for kernel in kernels:
+        if int((kernel.definition.options.min_arch or "0").removeprefix("sm_")) > TARGETS[arch].capability:
+            pytest.skip(f"it needs {kernel.definition.options.min_arch}")
         is_half = kernel.definition.track == "tile" and "T" in bindable_names(kernel.definition)
         yield compile_from_bindings(kernel.definition, {"T": tc.bf16} if is_half else {}, arch)[0]
 

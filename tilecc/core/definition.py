@@ -135,6 +135,10 @@ class Options:
     cluster: int | None = None
 
 
+SIMT_OPTIONS = frozenset({"max_registers", "cluster", "stages"})
+"""Those that `kernel.options` may change of a SIMT kernel."""
+
+
 @dataclass(frozen=True, eq=False)
 class KernelDefinition:
     function: FunctionType

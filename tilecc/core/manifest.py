@@ -11,7 +11,8 @@ MANIFEST_VERSION = 1
 OMIT_DEFAULT = "omit_default"
 """Marks a field that is written only where it is used, so that older releases can read all others."""
 COUNTERS = "_tc_counters"
-"""Names the kernel's last parameter if it has `budgets` or `counters`: zeroed i64s, for this launch alone."""
+"""Names the kernel's last parameter if it is `cooperative`, or has `budgets` or `counters`: i64s for this
+launch alone, in that order. They are zeroed, but for bit 31 of a grid barrier's, which may be either."""
 SHOWN_VALUES = 3
 """How many integers a failed assertion can report."""
 
@@ -46,6 +47,15 @@ class Requirement:
     condition: Expression
     text: str
     line: int
+
+
+@dataclass(frozen=True)
+class SizedArray:
+    """A shared array that takes `unit_bytes` times the product of its sizes, none of them negative."""
+
+    name: str
+    unit_bytes: int
+    sizes: tuple[Expression, ...]
 
 
 @dataclass(frozen=True)
@@ -140,18 +150,24 @@ class Manifest:
     requirements: tuple[Requirement, ...]
     checks: tuple[CheckSite, ...]
     budgets: int = field(default=0, metadata={OMIT_DEFAULT: True})
-    """The first so many of `COUNTERS` count tickets. The kernel leaves only the others zeroed."""
+    """So many of `COUNTERS` count tickets. The kernel leaves only the others zeroed."""
     counters: tuple[tuple[int, ...], ...] = field(default=(), metadata={OMIT_DEFAULT: True})
     """For each `tc.last_block`, the grid axes that tell its groups of blocks apart. Each has as many of
     `COUNTERS` as any has groups."""
-    # The rest is known only once the kernel is lowered.
+    cooperative: bool = field(default=False, metadata={OMIT_DEFAULT: True})
+    """It has a grid barrier, so all its blocks must be resident at once."""
+    sized_arrays: tuple[SizedArray, ...] = field(default=(), metadata={OMIT_DEFAULT: True})
+    """They follow `shared_bytes`, each on a 16-byte boundary."""
+    cluster: int = 1
+    """Blocks along x. A tile kernel's, like the rest, is final only once the kernel is lowered."""
+    declared_block: tuple[int, int, int] | None = field(default=None, metadata={OMIT_DEFAULT: True})
+    """A SIMT kernel's own, if it is launched with another."""
     arch: str = ""
     entry: str = ""
     slots: tuple[Slot, ...] = ()
     tensor_maps: tuple[TensorMap, ...] = ()
     shared_bytes: int = 0
-    """Dynamic shared memory."""
+    """Dynamic shared memory. Before lowering, that of the kernel's own arrays."""
     schedule: Schedule = "direct"
-    cluster: int = 1
     overlaps_previous: bool = False
     """The kernel waits for the one before it by itself, so it may be a programmatic dependent launch."""

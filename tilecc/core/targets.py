@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+RESERVED_SHARED_BYTES = 1024
+"""The driver takes this much for each block."""
+
 
 @dataclass(frozen=True)
 class Target:

@@ -81,17 +81,18 @@ class Artifact:
     def _for_host(self) -> HostProgram:
         with compiling:
             from tilecc.compiler.claims.checker import run_checked
+            from tilecc.compiler.dialects.module import kernels_of
             from tilecc.compiler.interpreter import run_source
 
             run = run_source if self.device == "cpu" else run_checked
-            return HostProgram(self.manifest, partial(run, self._parsed()))
+            (kernel,) = kernels_of(module := self._parsed())
+            return HostProgram(self.manifest, partial(run, module), kernel.target)
 
     def _for_gpu(self, gpu: Gpu) -> GpuProgram:
         check_fits(gpu, self.manifest)
-        key = cache.digest(self.code, self.manifest.shared_bytes)
+        most = gpu.properties.shared_bytes if self.manifest.sized_arrays else self.manifest.shared_bytes
+        key = cache.digest(self.code, most)
         if key not in gpu.functions:
             with gpu, gpu.driver.beside_captures():
-                gpu.functions[key] = gpu.driver.load_function(
-                    self.code, self.manifest.entry, self.manifest.shared_bytes
-                )
+                gpu.functions[key] = gpu.driver.load_function(self.code, self.manifest.entry, most)
         return GpuProgram(gpu, self.manifest, gpu.functions[key])

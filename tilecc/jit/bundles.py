@@ -247,7 +247,11 @@ def _read_kernel(kernel: dict[str, Any], archive: zipfile.ZipFile) -> BundledKer
     if not all(name.isidentifier() for name in (kernel["name"], *(each.name for each in parameters))):
         raise ValueError("a name is no identifier")
     manifest, keyword_only = variants[0].manifest, frozenset(kernel["keyword_only"])
-    options = Options(block=manifest.block, domain=kernel["domain"])
+    options = Options(
+        block=manifest.declared_block or manifest.block,
+        domain=kernel["domain"],
+        cluster=manifest.cluster if manifest.track == "simt" else None,
+    )
     signature = Signature(kernel["name"], manifest.track, parameters, options, keyword_only)
     return BundledKernel(signature, variants, constants)
 

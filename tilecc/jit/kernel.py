@@ -9,7 +9,7 @@ from pickle import PicklingError
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Literal
 
-from tilecc.core.definition import KernelDefinition, Lengths, Options, Piece, TileOrder, Track
+from tilecc.core.definition import SIMT_OPTIONS, KernelDefinition, Lengths, Options, Piece, TileOrder, Track
 from tilecc.core.errors import ContractError, reject
 from tilecc.core.manifest import Manifest
 from tilecc.core.recency import recent_entries
@@ -106,7 +106,7 @@ class Kernel(Launcher):
 
     def _with(self, changes: dict[str, Any], device: str | None) -> "Kernel":
         definition = self.definition
-        if definition.track == "simt" and (foreign := changes.keys() - {"max_registers"}):
+        if definition.track == "simt" and (foreign := changes.keys() - SIMT_OPTIONS):
             raise ContractError(f"`{definition.name}` is a SIMT kernel, which has no option `{min(foreign)}`")
         if changes:
             definition = replace(definition, options=replace(definition.options, **changes))

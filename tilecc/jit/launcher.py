@@ -24,7 +24,7 @@ from tilecc.jit.signature import Signature
 from tilecc.jit.tuples import Unpacked
 from tilecc.jit.variants import checks_claims
 from tilecc.runtime import staging
-from tilecc.runtime.contract import Contract
+from tilecc.runtime.contract import Contract, converted_scalars
 from tilecc.runtime.devices import DeviceKind, Gpu, choose_device, simulated_arch
 from tilecc.runtime.gradients import warn_if_cut
 from tilecc.runtime.grids import read_grid
@@ -156,6 +156,21 @@ class Launcher(ABC):
         If a tensor is resized or re-pointed later, the next launch is checked afresh.
         """
         return self._prepare(None, self.signature.bind(args, kwargs))
+
+    def max_grid(self, /, *args: Any, **kwargs: Any) -> int:
+        """The most blocks that the device holds at once for this call: the limit of a grid with a barrier."""
+        kernel, values = self._unpacked(self.signature.bind(args, kwargs))
+        return kernel._max_grid(kernel._checked(None, values)[1])
+
+    def _max_grid(self, values: tuple[Any, ...]) -> int:
+        request, name = Request.of(self.signature, values, None), self.signature.name
+        device, gpu = staging.place(name, request.records, self._device, self._stream)
+        records = request.records | staging.make_twins(name, request.records, request.writable, gpu)
+        arch = simulated_arch() if gpu is None else gpu.arch
+        program = self._artifact_for(replace(request, records=records), device, gpu, arch)[0].program(gpu)
+        layouts = {name: record.layout for name, record in records.items()}
+        scalars = converted_scalars(program.manifest, request.scalars)
+        return program.resident_blocks(program.shared_bytes(layouts, scalars))
 
     def _report(self, grid: Any, values: tuple[Any, ...]) -> str:
         raise ContractError(

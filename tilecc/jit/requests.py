@@ -151,7 +151,9 @@ class Request:
             return self.grid
         if domain not in self.records:
             raise ContractError(f"the domain of `{signature.name}`, {domain!r}, names none of its arrays")
-        return covering_grid(signature.name, domain, self.records[domain].layout.shape, self._block())
+        cluster = signature.options.cluster if signature.track == "simt" else None
+        blocks = cluster if type(cluster) is int and cluster > 0 else 1
+        return covering_grid(signature.name, domain, self.records[domain].layout.shape, self._block(), blocks)
 
     def _block(self) -> tuple[int, ...]:
         """A malformed `block=` counts as one thread here; the compiler rejects it."""

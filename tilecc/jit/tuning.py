@@ -173,6 +173,11 @@ class TunedKernel(Kernel):
         kernel, filled = self._configured_as(config, values)
         return kernel.options(stream=self._stream)._bind(grid, filled)
 
+    def _max_grid(self, values: tuple[Any, ...]) -> int:
+        """One that suits every config."""
+        configured = (self._configured_as(config, values) for config in self.configs)
+        return min(kernel._max_grid(filled) for kernel, filled in configured)
+
     def _report(self, grid: Any, values: tuple[Any, ...], config: str = "") -> str:
         request = Request.of(self.signature, values, None)
         device, gpu = staging.place(self.signature.name, request.records, self._device, self._stream)

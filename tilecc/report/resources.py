@@ -32,10 +32,15 @@ def resources(compilation: Compilation) -> Iterator[tuple[str, str]]:
     target, (x, y, z) = TARGETS[manifest.arch], manifest.block
     cluster = f", clusters of {manifest.cluster}" if manifest.cluster > 1 else ""
     (source,), (lowered,) = kernels_of(compilation.source), kernels_of(compilation.lowered)
-    yield "threads", f"{x * y * z} a block, {manifest.schedule} grid{cluster}"
+    yield (
+        "threads",
+        f"{x * y * z} a block, {'cooperative' if manifest.cooperative else manifest.schedule} grid{cluster}",
+    )
     if computing := lowered.settings.warps:
-        others = x // WARP_SIZE - computing
-        origin = "as given" if source.settings.warps else "by default"
+        others = 0 if lowered.has_spare_warps else x // WARP_SIZE - computing
+        origin = (
+            "for tiles" if manifest.track == "simt" else "as given" if source.settings.warps else "by default"
+        )
         yield "warps", f"{computing} {origin}" + f", and {others} more for fetching" * bool(others)
     if asked := source.settings.max_registers:
         is_kept = lowered.settings.max_registers
@@ -43,7 +48,8 @@ def resources(compilation: Compilation) -> Iterator[tuple[str, str]]:
             "max_registers",
             str(asked) if is_kept else f"{asked} is ignored, as the warps' roles share them out",
         )
-    yield "shared memory", f"{manifest.shared_bytes} bytes"
+    sized = "".join(f", and `{array.name}` as each launch sizes it" for array in manifest.sized_arrays)
+    yield "shared memory", f"{manifest.shared_bytes} bytes{sized}"
     if find_ptxas() is None:
         yield "registers", "unknown, as are spills and occupancy; install nvidia-cuda-nvcc for ptxas"
     else:

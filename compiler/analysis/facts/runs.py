@@ -42,6 +42,8 @@ class Runs:
 
     def vector_width(self) -> int:
         op, run = self._op, self.run_width()
+        if isinstance(op, tc.AtomicOp) and not self._array.is_global:
+            return 1
         if isinstance(op, tc.AtomicOp):
             return min(run, memory.atomic_width(self._target, op.kind.data, op.order.data, self._array.dtype))
         return run

@@ -84,7 +84,8 @@ class Seeds:
     def _blocks(self, kind: str, axis: int) -> int:
         settings = self._settings
         if settings.track == "simt":
-            return min(MAX_GRID[axis], COMPACT_LIMIT // settings.block[axis] if settings.compact else 1 << 31)
+            threads = (settings.declared_block or settings.block)[axis]
+            return min(MAX_GRID[axis], COMPACT_LIMIT // threads if settings.compact else 1 << 31)
         most = MAX_GRID[0]
         if kind == "grid" or settings.schedule == "direct":
             for array in partitions(self._kernel):

@@ -12,7 +12,6 @@ from tilecc.compiler.analysis.prover.logic.arithmetic import choose, floordiv, m
 from tilecc.compiler.analysis.prover.logic.axioms import axioms_of, has_axioms
 from tilecc.compiler.analysis.prover.logic.launch import (
     Origin,
-    Uniformity,
     is_lane,
     is_symbol,
     lanes,
@@ -52,9 +51,8 @@ from tilecc.compiler.analysis.prover.questions.bounds import Doubts
 from tilecc.compiler.analysis.prover.questions.rolling import COPY
 from tilecc.compiler.analysis.prover.solvers.smt import with_definitions
 from tilecc.compiler.dialects import tc
-from tilecc.compiler.dialects.layout import WARP_SIZE
+from tilecc.compiler.dialects.scopes import Scope
 from tilecc.compiler.dialects.types import dtype_of, shape_of
-from tilecc.core.dtypes import u32
 
 _ANY = -(1 << 65), 1 << 65
 """Wider than any type, so that no claim is settled by the prover's own intervals."""
@@ -78,8 +76,10 @@ class Claims:
     def __init__(self, model: Model, doubts: Doubts | None, barriers: Mapping[Operation, int]) -> None:
         self._model, self._launch, self._doubts, self._barriers = model, model.launch, doubts, barriers
         self._measures: dict[str, Measure] = {}
-        for kind, axes in (("thread", self._launch.threads), ("block", self._launch.blocks)):
-            self._measures |= {v.name: (kind, (axis,)) for axis, v in enumerate(axes) if v.variables}
+        launch = self._launch
+        self._measures |= {v.name: ("thread", (a,)) for a, v in enumerate(launch.threads) if v.variables}
+        self._measures |= {v.name: ("cluster", (a,)) for a, v in enumerate(launch.clusters) if v.variables}
+        self._measures |= {v.name: ("rank", ()) for v in launch.rank.variables}
         for loop in model.summed_up:
             self._measures[loop.iteration.number.name] = (
                 "iteration",
@@ -111,9 +111,9 @@ class Claims:
     def lemmas(self) -> list[Term]:
         """Those that proofs rest on, and the axioms that any question about two threads might bring in."""
         values = [binding.term for binding in self._model.bindings]
-        phases = (phase for event in self._model.events for scope in event.path.phases for phase in scope)
+        phases = (phase for event in self._model.events for phase in event.path.phases)
         atoms = list(filter(has_axioms, subterms([*values, *(phase.when for phase in phases)])))
-        rename = Renaming(self._launch, "threads", variables_of(atoms))
+        rename = Renaming(self._launch, Scope.BLOCK, variables_of(atoms))
         axioms = (axiom for atom in atoms for axiom in axioms_of([atom, rename(atom)]))
         return with_definitions([*self._model.lemmas, *axioms], of=values)
 
@@ -138,22 +138,22 @@ class Claims:
             yield claim(
                 within(self._value, term.low, term.high), f"{name} lies from {term.low} to {term.high}"
             )
-        if (level := launch.uniformity(term)) < Uniformity.THREAD and not term.is_constant:
+        if (level := launch.uniformity(term)) < Scope.THREAD and not term.is_constant:
             args = (
                 *launch.identity(level),
                 *(iteration.number for iteration in binding.iterations),
                 *lanes(shape_of(value)),
             )
             agreed = unknown(f"agreed {number}", args, *_ANY)
-            yield claim(eq(self._value, agreed), f"{name} is the same throughout the {level.name.lower()}")
+            yield claim(eq(self._value, agreed), f"{name} is the same throughout the {level.noun}")
         yield claim(eq(self._value, term), f"{name} has the value of its formula")
         if votes := self._model.votes.get(term):
             yield claim(self._is_tally(votes), f"{name} has a bit for each lane that the formulas count")
 
     def _is_tally(self, votes: Votes) -> Term:
-        bits = -self._value + u32.limits[1] if votes.is_inverted else self._value
-        lane = mod(self._launch.thread, WARP_SIZE)
-        flags = [mod(floordiv(bits, 1 << other), 2) for other in range(WARP_SIZE)]
+        bits = -self._value + ((1 << votes.width) - 1) if votes.is_inverted else self._value
+        lane = mod(self._launch.thread, votes.width)
+        flags = [mod(floordiv(bits, 1 << other), 2) for other in range(votes.width)]
 
         def count(is_counted: Callable[[int, Term], Term]) -> Term:
             return combine(
@@ -188,10 +188,10 @@ class Claims:
         yield event.path.all_since(Path()), "the invariants on the way here hold"
         if not isinstance(event, Access | Check):
             return
-        for scope, phases in enumerate(event.path.phases):
+        for scope, phases in event.path.phases.by_scope:
             if phases and isinstance(event, Access) and self._barriers:
                 is_listed = any_of(*(self._is_last_barrier(phase, scope) for phase in phases))
-                yield is_listed, f"another {'warp ' * scope}barrier was the last before this"
+                yield is_listed, f"another barrier was the {scope.noun}'s last before this"
         if self._doubts is None:
             return
         if isinstance(event, Check):
@@ -205,15 +205,17 @@ class Claims:
                 if side not in doubted:
                     yield implies(event.mask, goal), f"the index is in bounds for {describe(event.op, bound)}"
 
-    def _is_last_barrier(self, phase: Phase, scope: int) -> Term:
-        site = self._measured("barrier", scope)
+    def _is_last_barrier(self, phase: Phase, scope: Scope) -> Term:
+        site = self._measured("barrier", scope.value)
         if (barrier := self._model.barriers.get(phase.barrier)) is None:
             return all_of(eq(site, 0), phase.when)
         symbolic = iter(phase.iterations)
         iterations = [
             t.number if t.number.is_constant else next(symbolic) + t.skipped for t in barrier.iterations
         ]
-        measured = (self._measured("barrier iteration", scope, depth) for depth in range(len(iterations)))
+        measured = (
+            self._measured("barrier iteration", scope.value, depth) for depth in range(len(iterations))
+        )
         return all_of(eq(site, self._barriers[barrier.op]), *map(eq, measured, iterations), phase.when)
 
 

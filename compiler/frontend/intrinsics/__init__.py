@@ -9,12 +9,14 @@ from tilecc.compiler.frontend.intrinsics import (
     python,
     random,
     reductions,
+    scratch,
     sorting,
     threads,
     tiles,
 )
 
 __all__ = [
-    "accesses", "contracts", "maths", "packing", "printing", "python", "random", "reductions", "sorting",
+    "accesses", "contracts", "maths", "packing", "printing", "python", "random", "reductions", "scratch",
+    "sorting",
     "threads", "tiles",
 ]  # fmt: skip

@@ -125,25 +125,25 @@ def load_like(cx: Context, array: ArrayRef, partition: Any, *, pad: Any, mask: A
     return _load(cx, array, offsets, shape, pad, mask)
 
 
-@intrinsic(Partition.load_tile, track="tile")
+@intrinsic(Partition.load_tile)
 def load_tile(cx: Context, array: ArrayRef, index: Any, shape: Any, *, pad: Any, mask: Any) -> Any:
     shape = _box_shape(array, shapes.read_shape(shape))
     return _load(cx, array, _tile_offsets(cx, array, index, shape), shape, pad, mask)
 
 
-@intrinsic(Partition.load_at, track="tile")
+@intrinsic(Partition.load_at)
 def load_at(cx: Context, array: ArrayRef, offsets: Any, shape: Any, *, pad: Any, mask: Any) -> Any:
     shape = _box_shape(array, shapes.read_shape(shape))
     return _load(cx, array, _offsets(cx, array, offsets, "offsets"), shape, pad, mask)
 
 
-@intrinsic(Partition.store_tile, track="tile")
+@intrinsic(Partition.store_tile)
 def store_tile(cx: Context, array: ArrayRef, index: Any, value: Any, *, mask: Any) -> None:
     shape = _stored_shape(array, value)
     _store(cx, array, _tile_offsets(cx, array, index, shape), shape, value, mask)
 
 
-@intrinsic(Partition.store_at, track="tile")
+@intrinsic(Partition.store_at)
 def store_at(cx: Context, array: ArrayRef, offsets: Any, value: Any, *, mask: Any) -> None:
     _store(cx, array, _offsets(cx, array, offsets, "offsets"), _stored_shape(array, value), value, mask)
 
@@ -178,7 +178,7 @@ def _has_atomic(kind: str, dtype: DType) -> bool:
 
 def _expect_atomic(kind: str, cx: Context, array: ArrayRef) -> None:
     if not array.atomic_view and array.ownerships != {"atomic"}:
-        can_view = cx.settings.track == "simt" and array.ownerships <= {"shared", "disjoint"}
+        can_view = cx.settings.track == "simt" and array.ownerships <= {"shared", "distributed", "disjoint"}
         raise Rejected(
             "E0401",
             f"`{kind}` is an atomic operation, and this array is not an Atomic",
@@ -224,13 +224,13 @@ def _add_box(
     arrays.on_each(cx, array, add)
 
 
-@intrinsic(Atomic.add_tile, track="tile")
+@intrinsic(Atomic.add_tile)
 def add_tile(cx: Context, array: ArrayRef, index: Any, value: Any, *, mask: Any) -> None:
     shape = _stored_shape(array, value)
     _add_box(cx, array, _tile_offsets(cx, array, index, shape), shape, value, mask)
 
 
-@intrinsic(Atomic.add_at, track="tile")
+@intrinsic(Atomic.add_at)
 def add_at(cx: Context, array: ArrayRef, offsets: Any, value: Any, *, mask: Any) -> None:
     _add_box(cx, array, _offsets(cx, array, offsets, "offsets"), _stored_shape(array, value), value, mask)
 

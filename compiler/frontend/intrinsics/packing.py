@@ -19,7 +19,7 @@ def _read_kind(given: Any) -> PackedKind:
     return given
 
 
-@intrinsic(language.unpack, track="tile")
+@intrinsic(language.unpack)
 def unpack(cx: Context, value: Any, kind: Any, dtype: Any, axis: Any) -> Value:
     source, kind, dtype = read_tile(cx, value), _read_kind(kind), numbers.read_dtype(dtype)
     packed, shape = types.dtype_of(source), value.shape
@@ -39,7 +39,7 @@ def unpack(cx: Context, value: Any, kind: Any, dtype: Any, axis: Any) -> Value:
     return Value(cx.cast(cx.apply("sub", biased, bias), dtype))
 
 
-@intrinsic(language.pack, track="tile")
+@intrinsic(language.pack)
 def pack(cx: Context, value: Any, kind: Any, axis: Any) -> Value:
     source, kind = read_tile(cx, value), _read_kind(kind)
     axis, count = shapes.read_axis(axis, len(value.shape)), u8.bits // kind.bits

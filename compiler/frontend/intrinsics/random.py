@@ -137,8 +137,6 @@ def _chosen(cx: Context, words: _Words, place: SSAValue) -> SSAValue:
     return cx.apply("select", is_late, late, early)
 
 
-intrinsic(language.rand_bits, track="tile")(partial(_stream, lambda cx, words: words))
-intrinsic(language.rand, track="tile")(
-    partial(_stream, lambda cx, words: [_uniform(cx, word) for word in words])
-)
-intrinsic(language.randn, track="tile")(partial(_stream, _normals))
+intrinsic(language.rand_bits)(partial(_stream, lambda cx, words: words))
+intrinsic(language.rand)(partial(_stream, lambda cx, words: [_uniform(cx, word) for word in words]))
+intrinsic(language.randn)(partial(_stream, _normals))

@@ -112,11 +112,11 @@ def _arg_extremum(extremum: str, cx: Context, value: Any, axis: Any, keepdims: A
 
 _ROWS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "any": "or", "all": "and"}
 for _name, _row in _ROWS.items():
-    intrinsic(getattr(language, _name), track="tile")(partial(_simple_reduction, _row))
-intrinsic(language.cumsum, track="tile")(partial(_simple_scan, "add"))
-intrinsic(language.cumprod, track="tile")(partial(_simple_scan, "mul"))
-intrinsic(language.argmax, track="tile")(partial(_arg_extremum, "max"))
-intrinsic(language.argmin, track="tile")(partial(_arg_extremum, "min"))
+    intrinsic(getattr(language, _name))(partial(_simple_reduction, _row))
+intrinsic(language.cumsum)(partial(_simple_scan, "add"))
+intrinsic(language.cumprod)(partial(_simple_scan, "mul"))
+intrinsic(language.argmax)(partial(_arg_extremum, "max"))
+intrinsic(language.argmin)(partial(_arg_extremum, "min"))
 
 
 class _UserFold:
@@ -167,7 +167,7 @@ def _arrange(
     raise Rejected("E0201", f"`tile.{name}` takes ({orders[0].replace(' ', ', ')})")
 
 
-@intrinsic(language.reduce, track="tile", own_signature=True)
+@intrinsic(language.reduce, own_signature=True)
 def reduce(cx: Context, *args: Any, **kwargs: Any) -> Any:
     """Beside the documented order of arguments, it takes those of `functools`, Triton and `tile.sum`."""
     orders = (
@@ -182,7 +182,7 @@ def reduce(cx: Context, *args: Any, **kwargs: Any) -> Any:
     return fold.pack(_reduce(cx, fold.inputs, axis, keepdims, fold.combine, commutative=False))
 
 
-@intrinsic(language.scan, track="tile", own_signature=True)
+@intrinsic(language.scan, own_signature=True)
 def scan(cx: Context, *args: Any, reverse: Any = False, **kwargs: Any) -> Any:
     function_second = "t function identity axis" if len(args) > 3 or "axis" in kwargs else "t function axis"
     given = _arrange("scan", args, kwargs, ("t axis function identity", function_second, "function t axis"))

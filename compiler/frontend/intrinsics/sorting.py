@@ -31,7 +31,7 @@ def _places(cx: Context, shape: shapes.Shape, axis: int, dtype: DType) -> SSAVal
     return cx.cast(cx.value(tile.ArangeOp(shape, axis)), dtype)
 
 
-@intrinsic(language.sort, track="tile")
+@intrinsic(language.sort)
 def sort(cx: Context, value: Any, axis: Any, descending: Any) -> Value:
     source, axis = read_tile(cx, value), shapes.read_axis(axis, len(value.shape))
     if not constant_bool(descending, "`descending`"):
@@ -40,7 +40,7 @@ def sort(cx: Context, value: Any, axis: Any, descending: Any) -> Value:
     return Value(from_key(cx, keys, types.dtype_of(source)))
 
 
-@intrinsic(language.argsort, track="tile")
+@intrinsic(language.argsort)
 def argsort(cx: Context, value: Any, axis: Any, descending: Any) -> Value:
     source, axis = read_tile(cx, value), shapes.read_axis(axis, len(value.shape))
     order = _order(cx, source, axis, constant_bool(descending, "`descending`"))
@@ -73,7 +73,7 @@ def _as_index(cx: Context, places: SSAValue, size: int) -> SSAValue:
     return cx.cast(cx.apply("min", cx.cast(places, u32), size - 1), i64)
 
 
-@intrinsic(language.topk, track="tile")
+@intrinsic(language.topk)
 def topk(cx: Context, value: Any, k: Any, axis: Any) -> tuple[Value, Value]:
     source, axis = read_tile(cx, value), shapes.read_axis(axis, len(value.shape))
     size, count = value.shape[axis], constant_int(k, "`k`")

@@ -3,12 +3,14 @@
 import re
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 from xdsl.ir import SSAValue
 
 from tilecc.compiler.dialects import simt, types
-from tilecc.compiler.frontend import numbers, operators, positions
+from tilecc.compiler.dialects.layout import WARP_SIZE
+from tilecc.compiler.dialects.scopes import WIDTHS, Scope
+from tilecc.compiler.frontend import arrays, numbers, operators, positions, views
 from tilecc.compiler.frontend.context import Context
 from tilecc.compiler.frontend.numbers import read_dtype
 from tilecc.compiler.frontend.registry import intrinsic
@@ -22,8 +24,9 @@ from tilecc.compiler.frontend.values import (
     mismatch,
     now,
     retuple,
+    shape_of,
 )
-from tilecc.core.dtypes import bool_, i32, u32
+from tilecc.core.dtypes import bool_, i32, u32, unsigned_of
 from tilecc.core.language import simt as language
 
 simt_intrinsic = partial(intrinsic, track="simt")
@@ -50,46 +53,46 @@ def grid_size(cx: Context) -> Any:
     )
 
 
-def _allocate(kind: Literal["shared", "local"], cx: Context, shape: Any, dtype: Any) -> ArrayRef:
-    sizes = tuple(constant_int(size, f"the size of a {kind} array") for size in as_tuple(shape))
-    if any(size < 1 for size in sizes):
-        raise Rejected("E0201", f"the sizes of a {kind} array must be positive, not {sizes}")
-    with cx.inside(cx.prologue):
-        array = cx.value(simt.AllocOp(kind, types.scratch_type(kind, sizes, read_dtype(dtype))))
-    cx.arrays.append(array)
-    return ArrayRef((array,))
-
-
-simt_intrinsic(language.shared)(partial(_allocate, "shared"))
-simt_intrinsic(language.local)(partial(_allocate, "local"))
-
-
-@simt_intrinsic(language.atomic)
-def atomic(cx: Context, array: Any) -> ArrayRef:
-    if not isinstance(array, ArrayRef):
-        raise mismatch("`simt.atomic` takes an array", array)
-    if not array.ownerships <= {"shared", "disjoint", "atomic"}:
-        raise Rejected("E0401", "only a shared array or a DisjointSlice has an atomic view")
-    return replace(array, atomic_view=True)
-
-
 @simt_intrinsic(language.barrier)
 def barrier(cx: Context) -> None:
     cx.insert(simt.BarrierOp())
 
 
+@simt_intrinsic(language.cluster_barrier)
+def cluster_barrier(cx: Context) -> None:
+    positions.expect_cluster(cx, "simt.cluster_barrier")
+    cx.insert(simt.barrier_for(Scope.CLUSTER if cx.settings.cluster > 1 else Scope.BLOCK))
+
+
+@simt_intrinsic(language.grid_barrier)
+def grid_barrier(cx: Context) -> None:
+    cx.insert(simt.barrier_for(Scope.GRID))
+
+
+def _width(given: Any) -> int:
+    if (width := constant_int(given, "`width`")) not in WIDTHS:
+        raise Rejected("E0201", f"`width` is 2, 4, 8, 16 or 32 lanes, not {width}")
+    return width
+
+
+def _own(cx: Context, value: Any) -> SSAValue:
+    if shape_of(value):
+        raise mismatch("this takes one value from each thread", value, "the whole block holds a tile")
+    return numbers.settle(cx, value)
+
+
 @simt_intrinsic(language.warp_barrier)
-def warp_barrier(cx: Context) -> None:
-    cx.insert(simt.WarpBarrierOp())
+def warp_barrier(cx: Context, width: Any) -> None:
+    cx.insert(simt.WarpBarrierOp(_width(width)))
 
 
-def _shuffle(mode: str, cx: Context, value: Any, selector: Any) -> Any:
+def _shuffle(mode: str, cx: Context, value: Any, selector: Any, width: Any) -> Any:
     if isinstance(value, tuple):
-        return retuple(type(value), [_shuffle(mode, cx, item, selector) for item in value])
-    lane = cx.cast(numbers.index(cx, selector, "a lane"), i32)
-    if isinstance(value, Value) and value.weak:
-        return replace(value, ssa=cx.value(simt.ShuffleOp(mode, value.ssa, lane)), made=now())
-    return Value(cx.value(simt.ShuffleOp(mode, numbers.settle(cx, value), lane)))
+        return retuple(type(value), [_shuffle(mode, cx, item, selector, width) for item in value])
+    lane = cx.cast(numbers.scalar_index(cx, selector, "a lane"), i32)
+    if isinstance(value, Value) and value.weak and not value.shape:
+        return replace(value, ssa=cx.value(simt.ShuffleOp(mode, value.ssa, lane, _width(width))), made=now())
+    return Value(cx.value(simt.ShuffleOp(mode, _own(cx, value), lane, _width(width))))
 
 
 simt_intrinsic(language.shuffle)(partial(_shuffle, "index"))
@@ -98,21 +101,34 @@ for _mode in ("xor", "up", "down"):
 
 
 @simt_intrinsic(language.ballot)
-def ballot(cx: Context, condition: Any) -> Value:
-    return Value(cx.value(simt.BallotOp(numbers.cast(cx, operators.truth(cx, condition), bool_))))
+def ballot(cx: Context, condition: Any, width: Any) -> Value:
+    vote = numbers.cast(cx, operators.truth(cx, condition), bool_)
+    return Value(cx.value(simt.BallotOp(vote, _width(width))))
 
 
-simt_intrinsic(language.any)(lambda cx, condition: numbers.apply(cx, "ne", ballot(cx, condition), 0))
-simt_intrinsic(language.all)(
-    lambda cx, condition: numbers.apply(cx, "eq", ballot(cx, condition), u32.limits[1])
-)
+@simt_intrinsic(language.any)
+def any_lane(cx: Context, condition: Any, width: Any) -> Any:
+    return numbers.apply(cx, "ne", ballot(cx, condition, width), 0)
 
 
-def _collective(scope: str, kind: str, cx: Context, value: Any) -> Value:
-    operand = numbers.settle(cx, value)
+@simt_intrinsic(language.all)
+def all_lanes(cx: Context, condition: Any, width: Any) -> Any:
+    return numbers.apply(cx, "eq", ballot(cx, condition, width), (1 << _width(width)) - 1)
+
+
+@simt_intrinsic(language.match_any)
+def match_any(cx: Context, value: Any, width: Any) -> Value:
+    dtype = types.dtype_of(bits := _own(cx, value))
+    if dtype.is_float:
+        bits = cx.bitcast(bits, unsigned_of(dtype.bits))
+    return Value(cx.value(simt.MatchOp(bits if dtype.bits >= 32 else cx.cast(bits, u32), _width(width))))
+
+
+def _collective(scope: str, kind: str, cx: Context, value: Any, width: Any = WARP_SIZE) -> Value:
+    operand = _own(cx, value)
     if kind not in ("max", "min"):
         operand = cx.cast(operand, numbers.accumulator(types.dtype_of(operand)))
-    return Value(cx.value(simt.CollectiveOp(scope, kind, operand)))
+    return Value(cx.value(simt.CollectiveOp(scope, kind, operand, _width(width))))
 
 
 for _scope in ("warp", "block"):
@@ -127,10 +143,32 @@ def block_scan(cx: Context, value: Any, exclusive: Any) -> Value:
     )
 
 
+def _expect_unsafe(cx: Context, name: str) -> None:
+    if cx.waiver is None:
+        raise Rejected("E0105", f"`simt.{name}` is allowed only inside `with tc.unsafe(...)`")
+
+
+@simt_intrinsic(language.address)
+def address(cx: Context, array: Any, index: Any) -> Any:
+    _expect_unsafe(cx, "address")
+    if not isinstance(array, ArrayRef):
+        raise mismatch("`simt.address` takes an array and an index", array, "as in `simt.address(a, i)`")
+    if "local" in array.ownerships or len({types.array_of(each).is_global for each in array.candidates}) > 1:
+        raise Rejected(
+            "E0201", "`simt.address` takes a parameter or a shared array, and always the same kind"
+        )
+    given = (0,) * array.rank if index is None else arrays.per_axis(array, index, "indices")
+    indices = views.in_array(cx, array, [numbers.scalar_index(cx, each, "an index") for each in given])
+    return arrays.on_each(
+        cx, replace(array, atomic_view=True), lambda each: cx.value(simt.AddressOp(each, indices))
+    )
+
+
 @simt_intrinsic(language.ptx)
 def ptx(cx: Context, assembly: Any, *inputs: Any, returns: Any) -> Any:
-    if cx.waiver is None:
-        raise Rejected("E0105", "`simt.ptx` is allowed only inside `with tc.unsafe(...)`")
+    _expect_unsafe(cx, "ptx")
+    if array := next((each for each in inputs if isinstance(each, ArrayRef)), None):
+        raise mismatch("the assembly takes scalars", array, "pass `simt.address(a, i)`")
     if not isinstance(assembly, str):
         raise mismatch("the assembly must be a constant string", assembly)
     results = [
@@ -141,9 +179,7 @@ def ptx(cx: Context, assembly: Any, *inputs: Any, returns: Any) -> Any:
             raise Rejected(
                 "E0201", f"the assembly names `${number}`, and has {len(results) + len(inputs)} operands"
             )
-    outputs = cx.insert(
-        simt.PtxOp(assembly, [numbers.settle(cx, value) for value in inputs], results)
-    ).outputs
+    outputs = cx.insert(simt.PtxOp(assembly, [_own(cx, value) for value in inputs], results)).outputs
     if isinstance(returns, tuple):
         return tuple(map(Value, outputs))
     return Value(outputs[0]) if outputs else None

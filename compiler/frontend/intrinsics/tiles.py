@@ -18,7 +18,7 @@ from tilecc.core.language import tile as language
 from tilecc.core.language.arrays import Tile
 from tilecc.core.language.common import next_power_of_2
 
-intrinsic(language.mma, track="tile")(matmul.mma)
+intrinsic(language.mma)(matmul.mma)
 
 
 def read_tile(cx: Context, value: Any) -> SSAValue:
@@ -27,7 +27,7 @@ def read_tile(cx: Context, value: Any) -> SSAValue:
     return numbers.settle(cx, value)
 
 
-@intrinsic(language.full, track="tile")
+@intrinsic(language.full)
 def full(cx: Context, shape: Any, value: Any, dtype: Any) -> Value:
     if dtype is None:
         scalar = numbers.settle(cx, value)
@@ -40,16 +40,16 @@ def full(cx: Context, shape: Any, value: Any, dtype: Any) -> Value:
     return Value(shapes.fill(cx, scalar, shapes.read_shape(shape)))
 
 
-intrinsic(language.zeros, track="tile")(lambda cx, shape, dtype: full(cx, shape, 0, read_dtype(dtype)))
-intrinsic(language.ones, track="tile")(lambda cx, shape, dtype: full(cx, shape, 1, read_dtype(dtype)))
+intrinsic(language.zeros)(lambda cx, shape, dtype: full(cx, shape, 0, read_dtype(dtype)))
+intrinsic(language.ones)(lambda cx, shape, dtype: full(cx, shape, 1, read_dtype(dtype)))
 
 
-@intrinsic(language.arange, track="tile")
+@intrinsic(language.arange)
 def arange(cx: Context, n: Any) -> Value:
     return Value(cx.value(tile.ArangeOp(shapes.checked((shapes.read_size(n),)))))
 
 
-@intrinsic(language.broadcast_to, track="tile")
+@intrinsic(language.broadcast_to)
 def broadcast_to(cx: Context, value: Any, shape: Any) -> Value:
     return full(cx, shape, value, None)
 
@@ -64,7 +64,7 @@ def _spread(given: tuple[Any, ...]) -> tuple[Any, ...]:
     return as_tuple(given[0]) if len(given) == 1 else given
 
 
-@intrinsic(Tile.reshape, track="tile")
+@intrinsic(Tile.reshape)
 def reshape(cx: Context, value: Any, *shape: Any) -> Value:
     sizes, total = [shapes.read_size(size) for size in _spread(shape)], prod(shape_of(value))
     if sizes.count(-1) == 1 and prod(sizes) < 0 and total % prod(sizes) == 0:
@@ -74,7 +74,7 @@ def reshape(cx: Context, value: Any, *shape: Any) -> Value:
     return Value(shapes.reshape(cx, numbers.settle(cx, value), shapes.checked(tuple(sizes))))
 
 
-@intrinsic(Tile.permute, track="tile")
+@intrinsic(Tile.permute)
 def permute(cx: Context, value: Any, *axes: Any) -> Value:
     source, rank = read_tile(cx, value), len(shape_of(value))
     order = tuple(shapes.read_axis(axis, rank) for axis in _spread(axes))
@@ -98,7 +98,7 @@ def _common(cx: Context, tiles: Any) -> list[SSAValue]:
     return [numbers.convert(cx, value, dtype) for value in items]
 
 
-@intrinsic(language.cat, track="tile")
+@intrinsic(language.cat)
 def cat(cx: Context, tiles: Any, axis: Any) -> Value:
     parts = _common(cx, tiles)
     found = [types.shape_of(part) for part in parts]
@@ -108,7 +108,7 @@ def cat(cx: Context, tiles: Any, axis: Any) -> Value:
     return Value(join(cx, parts, axis))
 
 
-@intrinsic(language.stack, track="tile")
+@intrinsic(language.stack)
 def stack(cx: Context, tiles: Any, axis: Any) -> Value:
     parts = _common(cx, tiles)
     shape, *others = dict.fromkeys(map(types.shape_of, parts))
@@ -129,7 +129,7 @@ def join(cx: Context, parts: list[SSAValue], axis: int) -> SSAValue:
     return cx.value(tile.CatOp(join(cx, parts[:middle], axis), join(cx, parts[middle:], axis), axis))
 
 
-@intrinsic(language.flip, track="tile")
+@intrinsic(language.flip)
 def flip(cx: Context, value: Any, axis: Any) -> Value:
     result = read_tile(cx, value)
     for one in shapes.read_axes(axis, len(value.shape)):
@@ -137,7 +137,7 @@ def flip(cx: Context, value: Any, axis: Any) -> Value:
     return Value(result)
 
 
-@intrinsic(language.take_along_axis, track="tile")
+@intrinsic(language.take_along_axis)
 def take_along_axis(cx: Context, value: Any, indices: Any, axis: Any) -> Value:
     source, places = read_tile(cx, value), numbers.index(cx, indices)
     if axis is None:

@@ -1,14 +1,14 @@
-"""Block, warp, named and cluster barriers."""
+"""Barriers that the threads of a scope reach at one op, and those reached from different places."""
 
 from dataclasses import dataclass, field
-from math import prod
 
 import numpy as np
 from xdsl.ir import Operation
 
 from tilecc.compiler.dialects import simt
+from tilecc.compiler.dialects.scopes import Scope
 from tilecc.compiler.interpreter.batch import Lanes
-from tilecc.compiler.interpreter.collectives import BLOCK, WARP, meet
+from tilecc.compiler.interpreter.collectives import WARP, lanes_in, meet
 from tilecc.compiler.interpreter.grouping import grouped
 from tilecc.compiler.interpreter.program import Program, Rules
 from tilecc.compiler.interpreter.sim.clocks import NOTHING, join
@@ -17,22 +17,28 @@ from tilecc.compiler.interpreter.sim.mbarriers import fenced_initialisations
 from tilecc.core.elementwise import Values
 
 
-def _synchronise(op: Operation, program: Program, group: int) -> None:
+def _synchronise(op: simt.JointOp, program: Program) -> None:
+    scope = op.participants
+
     def synchronise(machine: Machine, lanes: Lanes) -> None:
-        size = group or machine.launch.lanes_per_block
-        firsts = np.flatnonzero(lanes.mask[::size]) * size
-        groups = firsts[:, None] + np.arange(min(size, prod(machine.launch.threads)))
+        # Clocks reach across one cluster, so those of a grid meet there, and then learn of all the others.
+        size = lanes_in(max(scope, Scope.CLUSTER), machine)
+        members = np.flatnonzero(machine.everyone.mask[:size])
+        groups = (np.flatnonzero(lanes.mask[::size]) * size)[:, None] + members
         if machine.simulation.survey.has_collectives:
             machine.collective_clocks.meet(groups, machine.now)
         if "collective" in op.attributes:
             return
         machine.clocks.meet(groups, machine.now)
-        # Where nothing is in flight, a barrier of every thread lets the shadow forget all earlier accesses.
-        is_total = group == BLOCK and lanes.count == machine.everyone.count and machine.cluster_size == 1
-        if is_total and machine.simulation.survey.is_synchronous and machine.shared.shadow:
-            machine.shared.shadow.settle(machine.now)
+        if scope is Scope.GRID:
+            machine.clocks.all_met_at = machine.now
+        # Where nothing is in flight, a barrier of all who share a memory lets its shadow forget.
+        if lanes.count == machine.everyone.count and machine.simulation.survey.is_synchronous:
+            for space in machine.spaces_within(scope):
+                if space.shadow:
+                    space.shadow.settle(machine.now)
 
-    meet(op, program, group)
+    meet(op, program, scope)
     program.perform(op, synchronise)
 
 
@@ -79,26 +85,21 @@ def named_barrier(op: Operation, program: Program, number: int, count: int, wait
             if len(barrier.arrived) * WARP == count:
                 machine.barriers.pop(key).complete(machine)
 
-    meet(op, program, WARP)
+    meet(op, program, Scope.WARP)
     program.perform(op, arrive)
     if waits:
         program.gate(op, _take_released)
 
 
-def cluster_barrier(op: Operation, program: Program, is_relaxed: bool) -> None:
-    """If it is relaxed, it orders no data: only the mbarrier initialisations that were fenced. As on the
-    hardware, threads that have exited are not waited for."""
+def relaxed_cluster_barrier(op: Operation, program: Program) -> None:
+    """It orders no data: only the mbarrier initialisations that were fenced. As on the hardware, threads that
+    have exited are not waited for."""
 
     def arrive(machine: Machine, lanes: Lanes) -> None:
         for cluster, members in grouped(machine.clocks.cluster[lanes.numbers]):
             barrier = machine.barriers.setdefault(("cluster", cluster), _Counted())
             own = lanes.numbers[members]
-            clock = (
-                fenced_initialisations(machine, own)
-                if is_relaxed
-                else machine.clocks.release(own, machine.now)
-            )
-            barrier.arrive(own, clock)
+            barrier.arrive(own, fenced_initialisations(machine, own))
 
     def wait(machine: Machine, lanes: Lanes) -> Values:
         for cluster in np.unique(machine.clocks.cluster[lanes.numbers]).tolist():
@@ -114,7 +115,7 @@ def cluster_barrier(op: Operation, program: Program, is_relaxed: bool) -> None:
 
 def _barrier(op: simt.BarrierOp, program: Program) -> None:
     if op.group is None:
-        _synchronise(op, program, BLOCK)
+        _synchronise(op, program)
     else:
         number, count = op.group.data
         named_barrier(op, program, number, count, waits=True)
@@ -122,5 +123,5 @@ def _barrier(op: simt.BarrierOp, program: Program) -> None:
 
 RULES: Rules = {
     simt.BarrierOp: _barrier,
-    simt.WarpBarrierOp: lambda op, program: _synchronise(op, program, WARP),
+    simt.WarpBarrierOp: _synchronise,
 }

@@ -55,6 +55,8 @@ class Clocks:
         self._rows = np.zeros((1, self._fixed), np.int32)
         self._used = 1
         self._row_of = np.zeros(lanes, np.int64)
+        self.all_met_at = 0
+        """The time of the last grid barrier."""
         self._imports: dict[int, Message] = {}
         """A message from other clusters counts as an agent, whose column says who has received it."""
 
@@ -132,6 +134,8 @@ class Clocks:
         known = self._rows[rows, np.minimum(columns, self._rows.shape[1] - 1)] >= times
         is_near, is_own = clusters == self.cluster[lanes], columns == self.own[lanes]
         over: Values = (times == 0) | (is_near & (known | is_own))
+        if self.all_met_at:
+            over |= (times <= self.all_met_at) & (columns < self.threads)
         for column, message in reversed(self._imports.items()):
             if over.all():
                 break

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tilecc.compiler.dialects import hardware
-from tilecc.compiler.interpreter.collectives import WARP_GROUP, meet
+from tilecc.compiler.dialects.scopes import Scope
+from tilecc.compiler.interpreter.collectives import meet
 from tilecc.compiler.interpreter.program import Program, Rules
 from tilecc.compiler.interpreter.sim import barriers, copies, mbarriers
 
@@ -27,10 +28,10 @@ def _instruction(op: hardware.InstructionOp, program: Program) -> None:
     kind, constants = op.kind.data, op.constants.data
     if kind == "barrier_arrive":
         barriers.named_barrier(op, program, constants[0], constants[1], waits=False)
-    elif kind in ("cluster_barrier", "cluster_sync"):
-        barriers.cluster_barrier(op, program, is_relaxed=kind == "cluster_barrier")
+    elif kind == "cluster_barrier":
+        barriers.relaxed_cluster_barrier(op, program)
     elif kind in ("grow_registers", "shrink_registers"):
-        meet(op, program, WARP_GROUP)
+        meet(op, program, Scope.WARP_GROUP)
     elif kind not in _WITHOUT_EFFECT:
         action = _ACTIONS[kind]
         program.perform(op, lambda machine, lanes: action(machine, lanes.numbers, *constants))

@@ -9,13 +9,14 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from tilecc.compiler.dialects import simt, tc
-from tilecc.compiler.dialects.types import dtype_of
+from tilecc.compiler.dialects.scopes import Scope
+from tilecc.compiler.dialects.types import array_of, dtype_of
 from tilecc.compiler.interpreter.batch import Batch, LaunchState
 from tilecc.compiler.interpreter.errors import SimulationError, place
 from tilecc.compiler.interpreter.sim.clocks import COLUMN_BITS, Clocks, CommitGroups
 from tilecc.compiler.interpreter.sim.shadow import Access, Effect, Race
 from tilecc.compiler.interpreter.sim.spaces import SHARED_BASE, Region, Space
-from tilecc.compiler.interpreter.sim.survey import Survey, bytes_of
+from tilecc.compiler.interpreter.sim.survey import Survey
 from tilecc.core.elementwise import Values
 
 
@@ -61,7 +62,10 @@ class Machine(Batch):
         shared = self._unwritten(len(blocks) * self.shared_stride)
         self.shared = Space(shared, survey.shared_cell, is_tracked=True, is_scratch=True)
         self.window = self._shared_region("shared memory", 0, survey.shared_bytes, 1)
-        self.regions = simulation.regions | {op.result: self._allocate(op) for op in survey.allocations}
+        self.regions = simulation.regions | {
+            op.result: self._allocate(op) for op in survey.allocations if not op.sizes
+        }
+        self._sized_spaces: list[Space] = []
         self.barriers: dict[Any, Any] = {}
         """Named barriers, cluster barriers and mbarriers, by kind and place."""
         self.released = np.zeros(self.size, bool)
@@ -76,6 +80,9 @@ class Machine(Batch):
         """Each lane's bulk adds that have not landed: when it started each, and what lands it."""
         self._obligations: dict[tuple[int, int], int] = {}
         """By block and agent, the time of the access that the block must outlive."""
+        self._started_at = self.tick() if survey.has_peers else 0
+        self._visits = np.zeros((self.size if survey.has_peers else 0, size), np.int32)
+        """When each lane last accessed the block of each rank."""
 
     def _unwritten(self, size: int) -> Values:
         return np.full(size, self.simulation.filler, np.uint8)
@@ -85,12 +92,29 @@ class Machine(Batch):
         return Region(name, self.shared, origins, 0, size, SHARED_BASE + offset, itemsize)
 
     def _allocate(self, op: simt.AllocOp) -> Region:
-        name, size, itemsize = op.array_name.data, bytes_of(op), dtype_of(op.result).itemsize
+        name, size, itemsize = (
+            op.array_name.data,
+            array_of(op.result).static_bytes,
+            dtype_of(op.result).itemsize,
+        )
         if (offset := self.simulation.survey.offsets.get(op)) is not None:
             region = self._shared_region(name, offset, size, itemsize)
             return replace(region, is_collective="collective" in op.attributes)
         space = Space(self._unwritten(self.size * size), itemsize, is_tracked=False, is_scratch=True)
         return Region(name, space, np.arange(self.size) * size, 0, size, op.alignment.data, itemsize)
+
+    def allocate_sized(self, op: simt.AllocOp, size: int) -> None:
+        stride, itemsize = size + -size % 16, dtype_of(op.result).itemsize
+        space = Space(self._unwritten(len(self.blocks) * stride), itemsize, is_tracked=True, is_scratch=True)
+        self._sized_spaces.append(space)
+        self.regions[op.result] = Region(op.array_name.data, space, self.block * stride, 0, size, 0, itemsize)
+
+    def spaces_within(self, scope: Scope) -> list[Space]:
+        """Those in which each element belongs to the threads of one such scope."""
+        if scope is Scope.GRID:
+            return [self.shared, *(region.space for region in self.regions.values())]
+        is_whole = scope is Scope.CLUSTER or (scope is Scope.BLOCK and self.cluster_size == 1)
+        return [self.shared, *self._sized_spaces] if is_whole else []
 
     @cached_property
     def collective_clocks(self) -> Clocks:
@@ -147,6 +171,8 @@ class Machine(Batch):
         space, addresses = region.space, region.addresses(lanes if via is None else via, offsets)
         if effect is Effect.WRITE:
             self.launch.version += 1
+        if region.hosts is not None and len(lanes):
+            self._visit(region, lanes, region.hosts[lanes])
         if not len(addresses) or (space.shadow is None and space.written is None):
             return addresses
         cells = space.cells(addresses, size)
@@ -171,6 +197,16 @@ class Machine(Batch):
             if effect >= Effect.ATOMIC_WRITE:
                 space.written[cells] = True
         return addresses
+
+    def _visit(self, region: Region, lanes: Values, hosts: Values) -> None:
+        is_near = self.block[hosts] == self.block[lanes]
+        has_started = is_near | self.clocks.is_over(
+            lanes, self.clocks.agents(hosts), np.array(self._started_at)
+        )
+        if not has_started.all():
+            who = self.who(lanes[has_started.argmin()])
+            raise self.error("race", f"{who} accesses `{region.name}` of a block that may not have started")
+        self._visits[lanes[~is_near], self.block[hosts[~is_near]] % self.cluster_size] = self.tick()
 
     def _agent_name(self, agent: int) -> str:
         cluster, column = divmod(agent, 1 << COLUMN_BITS)
@@ -204,5 +240,16 @@ class Machine(Batch):
         for (block, agent), time in self._obligations.items():
             lanes = np.flatnonzero(self.block == block)
             if not self.clocks.is_over(lanes, np.full(len(lanes), agent), np.array(time)).any():
-                message = f"block {self.blocks[block]} may exit while this still uses its shared memory"
-                raise SimulationError("race", message, self.simulation.history[time] or self.op)
+                raise self._early_exit(block, time)
+        visitors, ranks = np.nonzero(self._visits)
+        hosts, times = (
+            self.block[visitors] // self.cluster_size * self.cluster_size + ranks,
+            self._visits[visitors, ranks],
+        )
+        over = self.clocks.is_over(hosts * self.launch.lanes_per_block, self.clocks.agents(visitors), times)
+        if not over.all():
+            raise self._early_exit(hosts[over.argmin()], times[over.argmin()])
+
+    def _early_exit(self, block: int, time: int) -> SimulationError:
+        message = f"block {self.blocks[block]} may exit while this still uses its shared memory"
+        return SimulationError("race", message, self.simulation.history[time] or self.op)

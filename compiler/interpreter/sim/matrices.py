@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from tilecc.compiler.dialects import hardware
+from tilecc.compiler.dialects.scopes import Scope
 from tilecc.compiler.dialects.types import dtype_of, shape_of, size_of
 from tilecc.compiler.interpreter.batch import Lanes
-from tilecc.compiler.interpreter.collectives import WARP, WARP_GROUP, meet
+from tilecc.compiler.interpreter.collectives import WARP, meet
 from tilecc.compiler.interpreter.program import Program, Rules
 from tilecc.compiler.interpreter.sim.accesses import registers
 from tilecc.compiler.interpreter.sim.copies import CHUNK
@@ -53,7 +54,7 @@ def _load_matrix(op: hardware.LoadMatrixOp, program: Program) -> None:
         held = np.ascontiguousarray(words.transpose(0, 2, 4, 3, 1))
         return lanes.spread(held.view(dtype).reshape(lanes.count, *shape))
 
-    meet(op, program, WARP)
+    meet(op, program, Scope.WARP)
     program.perform(op, load, op.offsets)
 
 
@@ -65,7 +66,7 @@ def _store_matrix(op: hardware.StoreMatrixOp, program: Program) -> None:
         halves = np.ascontiguousarray(words).view(np.uint16)
         machine.shared.store(addresses, CHUNK, halves.swapaxes(2, 4) if op.transposed.data else halves)
 
-    meet(op, program, WARP)
+    meet(op, program, Scope.WARP)
     program.perform(op, store, op.offsets, op.value)
 
 
@@ -103,7 +104,7 @@ def _mma_sync(op: hardware.MmaSyncOp, program: Program) -> None:
         products = multiply(_left_matrices(lanes.take(a), m, k), _right_matrices(lanes.take(b), n, k))
         return np.asarray(accumulator + lanes.spread(_accumulators(products)))
 
-    meet(op, program, WARP)
+    meet(op, program, Scope.WARP)
     program.perform(op, mma, op.a, op.b, op.accumulator)
 
 
@@ -162,7 +163,7 @@ def _wgmma(op: hardware.WgmmaOp, program: Program) -> None:
         parts = np.split(result.reshape(machine.size, m * n, -1), ends, axis=2)
         for part, accumulator in zip(parts, accumulators, strict=False):
             part[...] = accumulator["values"].reshape(-1, *part.shape[1:])
-        for group in _whole(machine, lanes, WARP_GROUP):
+        for group in _whole(machine, lanes, Scope.WARP_GROUP.width):
             if is_described:
                 left = _shared_matrix(machine, op, 0, group, a[group]).reshape(m, 4, 16, -1).swapaxes(0, 1)
             else:
@@ -172,7 +173,7 @@ def _wgmma(op: hardware.WgmmaOp, program: Program) -> None:
         machine.groups["wgmma"].commit(lanes.numbers, machine.now)
         return [_pending(part.reshape(machine.size, -1), machine.now) for part in parts]
 
-    meet(op, program, WARP_GROUP)
+    meet(op, program, Scope.WARP_GROUP)
     program.perform(op, wgmma, op.a, op.b, *op.accumulators)
 
 
@@ -189,7 +190,7 @@ def _wgmma_wait(op: hardware.WgmmaWaitOp, program: Program) -> None:
             raise machine.error("race", "a wgmma result is used while its MMA may be unfinished")
         return [value["values"] for value in pending]
 
-    meet(op, program, WARP)
+    meet(op, program, Scope.WARP)
     program.perform(op, wait, *op.values)
 
 

@@ -26,6 +26,7 @@ from tilecc.compiler.interpreter.sim import (
     matrices,
     mbarriers,
     observations,
+    shared_arrays,
 )
 from tilecc.compiler.interpreter.sim.machine import Machine, Simulation, Watcher
 from tilecc.compiler.interpreter.sim.spaces import global_region
@@ -49,6 +50,7 @@ _RULES: Rules = {
         matrices,
         instructions,
         observations,
+        shared_arrays,
     )
     for kind, rule in part.RULES.items()
 }

@@ -67,8 +67,11 @@ class Region:
     """Which cells belong to the array, where it has gaps."""
     is_collective: bool = False
     """It is a block collective's own array."""
+    hosts: Values | None = None
+    """Of a peer: for each lane, the first of the block that it means."""
 
     def addresses(self, lanes: Values, offsets: Values) -> Values:
+        lanes = lanes if self.hosts is None else self.hosts[lanes]
         return offsets + (self.origins if isinstance(self.origins, int) else self.origins[lanes])
 
 

@@ -1,16 +1,10 @@
 """What is worth knowing about a kernel before it runs."""
 
-from math import prod
 from typing import Any
 
 from tilecc.compiler.dialects import hardware, memory, simt, tc
 from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of
 from tilecc.compiler.interpreter.errors import SimulationError
-
-
-def bytes_of(op: simt.AllocOp) -> int:
-    info = array_of(op.result)
-    return prod(info.static_shape) * info.dtype.itemsize
 
 
 class Survey:
@@ -25,6 +19,7 @@ class Survey:
         self.is_synchronous = not (
             self.has_copies or self.has_async_reads or self._all(hardware.TmaLoadOp | memory.SendOp)
         )
+        self.has_peers = bool(self._all(memory.PeerOp))
         self.has_fences = bool(self._all(tc.FenceOp))
         updates = self._all(memory.UpdateOp)
         self.has_messages = self.has_fences or any(op.order.data != "relaxed" for op in updates)
@@ -40,9 +35,8 @@ class Survey:
         for op in self.allocations:
             if array_of(op.result).ownership == "shared":
                 self._place(op, kernel.settings.shared_bytes)
-        sizes = (
-            self._access_size(op) for op in self._all(memory.FlatAccessOp) if op.array.owner in self.offsets
-        )
+        accesses = self._all(memory.FlatAccessOp)
+        sizes = (self._access_size(op) for op in accesses if memory.allocation_of(op.array) in self.offsets)
         self.shared_cell = min(sizes, default=16)
         """The narrowest access to shared memory, in bytes."""
 
@@ -53,7 +47,7 @@ class Survey:
         if op.offset is None:
             raise SimulationError("unsupported", "shared memory has not been allocated yet", op)
         self.offsets[op] = op.offset.data
-        if op.offset.data % op.alignment.data or op.offset.data + bytes_of(op) > limit:
+        if op.offset.data % op.alignment.data or op.offset.data + array_of(op.result).static_bytes > limit:
             message = f"`{op.array_name.data}` is misaligned, or ends past the block's {limit} shared bytes"
             raise SimulationError("bounds", message, op)
 

@@ -129,4 +129,4 @@ def join(builder: ThreadBuilder, low: SSAValue, high: SSAValue, layout: Layout, 
 def from_writers(builder: ThreadBuilder, value: SSAValue, layout: Layout | None) -> SSAValue:
     """Gives every copy of a tile, or of a scalar, what the writing copy holds."""
     layout = layout or Layout((), (0,) * LANE_BITS, (0,) * log2(builder.warps))
-    return _through_memory(builder, Held(value, layout), layout) if layout.copies_mask else value
+    return _through_memory(builder, Held(value, layout), layout) if builder.holds_copies(layout) else value

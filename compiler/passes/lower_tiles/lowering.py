@@ -20,19 +20,22 @@
 13. A box in unaligned rows is read by the vectors that cover its runs only from a `Tensor`, and where they
     lie in the row. It is written by vectors only within what neighbouring lanes hold under one mask.
 14. Across a cluster, elements are sent to every block, which reads them once it has counted all their bytes.
+15. What each thread of a SIMT kernel does alone stays as it is, and its spare warps write nothing.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import singledispatchmethod
 
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from tilecc.compiler.analysis.boxes import BoxOp
 from tilecc.compiler.analysis.dataflow import holds, used_in
-from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT
+from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, DECLARED
 from tilecc.compiler.analysis.layouts import result_layout, slice_names, slice_start
 from tilecc.compiler.analysis.mma_layouts import Product, is_joined, with_joined
+from tilecc.compiler.analysis.participants import is_per_thread
 from tilecc.compiler.analysis.roles import Roles
 from tilecc.compiler.dialects import hardware, simt, staging, tc, tile
 from tilecc.compiler.dialects.layout import (
@@ -89,12 +92,16 @@ class LowerTiles(TilePass):
         new = Block(arg_types=old.arg_types)
         for argument, copy in zip(old.args, new.args, strict=True):
             copy.name_hint = argument.name_hint
-        builder = ThreadBuilder(new, team, holds(kernel, hardware.WgmmaWaitOp), kernel.span)
+        builder = ThreadBuilder(
+            new, team, holds(kernel, hardware.WgmmaWaitOp), kernel.span, kernel.has_spare_warps
+        )
         _Lowering(kernel, builder).block(old, new)
         kernel.body.erase_block(old, safe_erase=False)
         kernel.body.add_block(new)
         blocks = kernel.settings.min_blocks or (1 if team.has_producer else None)
-        kernel.update(block=(team.threads, 1, 1), min_blocks=blocks)
+        kernel.update(
+            block=kernel.settings.block if kernel.has_spare_warps else (team.threads, 1, 1), min_blocks=blocks
+        )
         if team.has_producer:
             # The hand-over of registers counts on the block starting with all of them.
             kernel.update(max_registers=None)
@@ -149,7 +156,8 @@ class _Lowering:
             self._await_operands(op)
             self.builder.location = op.location
             self.stores.prepare_for(op)
-            results = self.lower(op)
+            is_own = isinstance(op, tc.AccessOp | tc.PrintOp) and is_per_thread(op, self.kernel)
+            results = self._as_it_is(op) if is_own else self.lower(op)
             self.values |= zip(
                 op.results, [results] if isinstance(results, SSAValue) else results or (), strict=False
             )
@@ -189,7 +197,10 @@ class _Lowering:
 
     @singledispatchmethod
     def lower(self, op: Operation) -> SSAValue | Sequence[SSAValue] | None:
-        """What has the same form on fragments: control flow, elementwise ops, checks."""
+        return self._as_it_is(op)
+
+    def _as_it_is(self, op: Operation) -> Sequence[SSAValue]:
+        """What has the same form on fragments: control flow, elementwise ops, checks, a thread's own work."""
         blocks = [Block(arg_types=map(_lowered, region.block.arg_types)) for region in op.regions]
         new = type(op).create(
             operands=self.many(op.operands),
@@ -198,6 +209,10 @@ class _Lowering:
             regions=[Region(block) for block in blocks],
         )
         self.builder.insert(new)
+        if isinstance(op, simt.AllocOp):
+            new.attributes[DECLARED] = UnitAttr()
+        if "cold" in op.attributes:
+            new.attributes["cold"] = UnitAttr()
         for region, block in zip(op.regions, blocks, strict=True):
             self.block(region.block, block)
         return new.results
@@ -308,7 +323,10 @@ class _Lowering:
 
     @lower.register
     def _barrier(self, op: simt.BarrierOp) -> None:
-        self.builder.barrier()
+        if op.across:
+            self._as_it_is(op)
+        else:
+            self.builder.barrier()
 
     @lower.register
     def _print(self, op: tc.PrintOp) -> None:

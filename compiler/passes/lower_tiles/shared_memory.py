@@ -103,7 +103,7 @@ def read(builder: ThreadBuilder, place: Shared, layout: Layout, dtype: DType) ->
 
 def write(builder: ThreadBuilder, place: Shared, held: Held) -> None:
     layout, itemsize = held.layout, dtype_of(held.fragment).itemsize
-    may_use_matrices = builder.has_stmatrix and not layout.copies_mask
+    may_use_matrices = builder.has_stmatrix and not builder.holds_copies(layout)
     if may_use_matrices and (found := _matrices(layout, place.addresses, itemsize)):
         offsets = thread_offsets(builder, place, found.rows, found.groups)
         values = builder.registers(held, found.order.registers)

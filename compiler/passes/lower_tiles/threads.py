@@ -23,9 +23,11 @@ class Held:
 
 
 class ThreadBuilder(Builder):
-    def __init__(self, block: Block, roles: Roles, has_wgmma: bool, span: int = 1) -> None:
+    def __init__(
+        self, block: Block, roles: Roles, has_wgmma: bool, span: int = 1, has_spare_warps: bool = False
+    ) -> None:
         super().__init__(block)
-        self.entry, self.span = block, span
+        self.entry, self.span, self._has_spare_warps = block, span, has_spare_warps
         self.roles, self.warps, self.has_stmatrix = roles, roles.consumers, roles.target.has_stmatrix
         self._group = (CONSUMER_BARRIER, self.warps * WARP_SIZE) if roles.has_producer else None
         self.thread = self.cast(self.position("thread"), i32)
@@ -65,7 +67,12 @@ class ThreadBuilder(Builder):
 
     def is_writer(self, layout: Layout | None) -> SSAValue | None:
         """Picks one among the threads that hold copies; of a scalar, all do."""
-        return self.has_bits(layout.copies_mask if layout else self.warps * WARP_SIZE - 1)
+        threads = self.warps * WARP_SIZE
+        spare = -threads if self._has_spare_warps else 0
+        return self.has_bits(spare | (layout.copies_mask if layout else threads - 1))
+
+    def holds_copies(self, layout: Layout) -> bool:
+        return self._has_spare_warps or layout.copies_mask != 0
 
     def is_first_lane(self) -> SSAValue:
         return self.apply("eq", self.apply("and", self.thread, WARP_SIZE - 1), 0)

@@ -54,6 +54,7 @@ class FetchLoads(TilePass):
     def run(self, kernel: tc.KernelOp) -> None:
         has_wgmma = any(unit_of(op) == "wgmma" for op in find(kernel, tile.MmaOp))
         loads = [op for op in kernel.walk() if isinstance(op, Load) and is_tile(op.result)]
+        loads = [op for op in loads if array_of(op.array).is_global]
         steering = _steering(loads)
         # The operands of products have the first claim on shared memory.
         loads.sort(key=lambda load: not products_taking(load.result))

@@ -29,6 +29,7 @@ from tilecc.compiler.analysis.lookahead import (
     loop_obstacle,
 )
 from tilecc.compiler.analysis.mma_layouts import is_wgmma
+from tilecc.compiler.analysis.participants import holds_tiles, is_per_thread
 from tilecc.compiler.analysis.pressure import register_budget, registers_of
 from tilecc.compiler.analysis.roles import LEAST_PRODUCER_REGISTERS
 from tilecc.compiler.dialects import hardware, staging, tc, tile
@@ -53,9 +54,11 @@ class ScheduleLoops(TilePass):
 
     def run(self, kernel: tc.KernelOp) -> None:
         for op in filter(_is_consumed_load, kernel.walk()):
-            if in_loop(op) and (obstacle := _obstacle(kernel, op)):
+            if in_loop(op) and not is_per_thread(op, kernel) and (obstacle := _obstacle(kernel, op)):
                 _note_synchronous(op, obstacle)
         for loop in reversed(find(kernel, tc.ForOp)):
+            if kernel.settings.track == "simt" and not holds_tiles(loop):
+                continue
             if (obstacle := loop_obstacle(loop)) is None:
                 arrangement = arrange(kernel, loop, self.rotate)
                 _schedule(kernel, loop, arrangement)

@@ -17,10 +17,9 @@ from tilecc.compiler.dialects.attributes import Int
 from tilecc.compiler.dialects.locations import span_of
 from tilecc.compiler.passes.base import TilePass
 from tilecc.core.errors import reject
+from tilecc.core.targets import RESERVED_SHARED_BYTES
 
 MOST_BLOCKS = 3
-RESERVED_SHARED_BYTES = 1024
-"""The driver takes this much for each block."""
 TMA_SLOTS = 8
 CP_ASYNC_SLOTS = 3
 """Two copies in flight hide the latency. `wgmma` holds one slot more, as it reads on after it is issued."""

@@ -5,6 +5,7 @@
    two arrays to be disjoint, so reuse would need a barrier that the author did not write.
 3. A local array gets no offset.
 4. A kernel that needs more than its target has is rejected.
+5. Arrays that are sized at launch come last.
 """
 
 from xdsl.ir import Operation
@@ -23,7 +24,7 @@ class AllocateShared(KernelPass):
     def run(self, kernel: tc.KernelOp) -> None:
         sizes = shared_arrays(kernel)
         end = max((op.offset.data + sizes[op] for op in sizes if op.offset is not None), default=0)
-        for op in sorted(sizes, key=lambda op: -op.alignment.data):
+        for op in sorted(sizes, key=lambda op: (bool(op.sizes), -op.alignment.data)):
             if op.offset is None:
                 op.offset = Int(end + -end % op.alignment.data)
                 end = op.offset.data + sizes[op]

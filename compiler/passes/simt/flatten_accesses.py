@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from tilecc.compiler.analysis.dataflow import all_ops
-from tilecc.compiler.dialects import memory, tc
+from tilecc.compiler.dialects import memory, simt, tc
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.types import dtype_of
 from tilecc.compiler.passes.base import KernelPass
@@ -27,6 +27,13 @@ class FlattenAccesses(KernelPass):
                 builder = Builder.before(op)
                 flat = builder.insert(_flattened(op, builder.offset(op.array, op.indices)))
                 Rewriter.replace_op(op, [], flat.results)
+            elif isinstance(op, simt.AddressOp) and op.indices:
+                builder, itemsize = Builder.before(op), dtype_of(op.array).itemsize
+                offset = builder.apply("mul", builder.offset(op.array, op.indices), itemsize)
+                start = builder.value(simt.AddressOp(op.array, ()))
+                Rewriter.replace_op(
+                    op, [], [builder.apply("add", start, builder.cast(offset, dtype_of(start)))]
+                )
 
 
 def _flattened(op: tc.LoadOp | tc.StoreOp | tc.AtomicOp, offset: SSAValue) -> Operation:

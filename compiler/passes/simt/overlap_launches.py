@@ -4,6 +4,7 @@
    PTX or ends, so that a kernel never finishes ahead of its predecessor.
 2. Only after that wait does it let the next kernel start.
 3. The target is sm_90 or later.
+4. The launch is not cooperative: its blocks need the whole GPU from the start.
 """
 
 from xdsl.ir import Operation
@@ -26,8 +27,12 @@ class OverlapLaunches(KernelPass):
     name = "overlap-launches"
 
     def run(self, kernel: tc.KernelOp) -> None:
-        is_better_alone = kernel.settings.track == "simt" and (_streams(kernel) or _is_latency_bound(kernel))
-        if kernel.target.capability < 90 or is_better_alone:
+        is_better_alone = (
+            kernel.settings.track == "simt"
+            and not kernel.settings.warps
+            and (_streams(kernel) or _is_latency_bound(kernel))
+        )
+        if kernel.target.capability < 90 or kernel.settings.cooperative or is_better_alone:
             return
         first = next((op for op in kernel.body.block.ops if any(map(_reaches_outside, op.walk()))), None)
         if first is not None:

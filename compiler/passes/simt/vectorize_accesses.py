@@ -2,8 +2,8 @@
 
 1. They are all reads or all writes of one array, in one block, under one mask and pad.
 2. Their offsets differ by constants, and make an aligned run of a power of two of at most 16 bytes.
-3. No barrier, atomic or control flow lies between them, and none of the accesses from the first to the last
-   might touch an element that another of those has written.
+3. No barrier, atomic, tile's access or control flow lies between them, and none of the accesses from the
+   first to the last might touch an element that another of those has written.
 4. A merged read stands where the first one stood, and a merged write where the last one did.
 """
 
@@ -41,10 +41,14 @@ class VectorizeAccesses(KernelPass):
 
 def _is_candidate(op: Access) -> bool:
     array = array_of(op.array)
-    is_single = op.width.data == 1 and size_of(op.offsets) == 1
     if isinstance(op.array.owner, simt.AllocOp):
-        return is_single and array.ownership == "shared" and op.array.owner.alignment.data >= VECTOR_BYTES
-    return is_single and array.facts.aligned
+        return array.ownership == "shared" and op.array.owner.alignment.data >= VECTOR_BYTES
+    return array.facts.aligned
+
+
+def _is_one_element(op: Access) -> bool:
+    value = op.result if isinstance(op, memory.ReadOp) else op.value
+    return size_of(value) == 1 and dtype_of(value) is dtype_of(op.array)
 
 
 @dataclass
@@ -71,7 +75,7 @@ def _groups(block: Block, forms: LinearForms) -> Iterator[list[Access]]:
     windows: list[_Window] = []
     current: dict[SSAValue, _Window] = {}
     for op in block.ops:
-        if isinstance(op, Access):
+        if isinstance(op, Access) and _is_one_element(op):
             form = forms.of(op.offsets)
             if op.array not in current or not current[op.array].admits(*form):
                 current[op.array] = _Window()

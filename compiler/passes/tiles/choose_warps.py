@@ -4,7 +4,7 @@ A tile that is too large for one block is spread over the warps of a cluster.
 
 1. A kernel is refused if its warps are no power of two up to 32, or its blocks none up to 8.
 2. It is refused if a thread's share of a tile is too large.
-3. A piece spans blocks only if the target has clusters and the kernel has no product.
+3. A piece spans blocks only if the target has clusters and the kernel is a tile kernel with no product.
 """
 
 from dataclasses import dataclass
@@ -70,6 +70,8 @@ class ChooseWarps(TilePass):
 
 def _span(kernel: tc.KernelOp) -> int:
     largest = max([_largest_tile(kernel), *(_whole_size(op) for op in find(kernel, tc.AccessOp))])
+    if kernel.settings.track == "simt":
+        return 1
     span = kernel.settings.span or (SPANS[-1] if largest > MOST_ELEMENTS_IN_A_BLOCK else 1)
     if span not in SPANS:
         raise reject("E0801", f"`cluster` must be one of {SPANS}, not {span}", span_of(kernel))

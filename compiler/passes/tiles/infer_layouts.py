@@ -43,12 +43,12 @@ class InferLayouts(TilePass):
     name = "infer-layouts"
 
     def run(self, kernel: tc.KernelOp) -> None:
-        _Applier(Layouts(kernel)).apply(kernel)
+        _Applier(Layouts(kernel), kernel.has_spare_warps).apply(kernel)
 
 
 class _Applier:
-    def __init__(self, layouts: Layouts) -> None:
-        self.layouts, self.chosen = layouts, layouts.chosen
+    def __init__(self, layouts: Layouts, has_spare_warps: bool) -> None:
+        self.layouts, self.chosen, self.has_spare_warps = layouts, layouts.chosen, has_spare_warps
         self.copies: dict[tuple[SSAValue, Layout, Block | None], SSAValue] = {}
 
     def apply(self, kernel: tc.KernelOp) -> None:
@@ -104,6 +104,7 @@ class _Applier:
             if (
                 isinstance(first, staging.ReadOp)
                 and not others
+                and not self.has_spare_warps
                 and suits_copies(op.result, self.chosen[first.result])
             ):
                 layout, ring.private = self.chosen[first.result], UnitAttr()

@@ -1,7 +1,7 @@
 """Adds the barriers that make a block's accesses to global memory happen in program order.
 
 1. A barrier parts two accesses to one array if either writes, as a bulk store or an atomic update does. The
-   copies that a pass has made of a `tc.choose` count as one array.
+   copies that a pass has made of a `tc.choose` count as one array, and so do a shared array's peers.
 2. It is spared if one thread makes both accesses to any element: they are scalar writes or atomics, or boxes
    of one shape and layout that start at multiples of that shape, of which no load is held in copies.
    A realigned store hands elements to other lanes, so both are such stores or neither is.
@@ -10,6 +10,7 @@
 5. Every path counts: either arm of a branch, a loop's next iteration or none at all, a break and a continue.
 6. It is spared between boxes that lie apart along an axis, at constant offsets from a value that no loop
    changes. The parts of a tile lie so.
+7. What each thread of a SIMT kernel does alone gets no barrier, which not all might reach.
 """
 
 from collections.abc import Hashable
@@ -24,7 +25,8 @@ from tilecc.compiler.analysis.boxes import BoxOp, box_of, is_realigned
 from tilecc.compiler.analysis.dataflow import in_loop
 from tilecc.compiler.analysis.facts.fixpoint import Facts
 from tilecc.compiler.analysis.hazards import Hazards
-from tilecc.compiler.dialects import simt, staging, tc, tile
+from tilecc.compiler.analysis.participants import is_per_thread
+from tilecc.compiler.dialects import memory, simt, staging, tc, tile
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.choices import choice_of
 from tilecc.compiler.dialects.constants import constant_of
@@ -62,17 +64,17 @@ class OrderAccesses(TilePass):
     name = "order-accesses"
 
     def run(self, kernel: tc.KernelOp) -> None:
-        accesses = partial(_accesses, facts=Facts(kernel))
+        accesses = partial(_accesses, kernel=kernel, facts=Facts(kernel))
         for op in Hazards(accesses, _conflict).needing_barriers(kernel.body.block):
             Builder.before(op).insert(simt.BarrierOp())
 
 
-def _owners(op: tc.AccessOp, facts: Facts) -> Hashable:
+def _owners(op: tc.AccessOp, kernel: tc.KernelOp, facts: Facts) -> Hashable:
     if isinstance(op, BoxOp):
         shape, layout = shape_of(box_of(op)), layout_of(box_of(op))
         multiples = map(facts.multiple, op.indices)
         on_one_lattice = all(multiple >= size for multiple, size in zip(multiples, shape, strict=True))
-        has_one_reader = isinstance(op, tile.StoreOp) or not layout.copies_mask
+        has_one_reader = isinstance(op, tile.StoreOp) or not (layout.copies_mask or kernel.has_spare_warps)
         owners = shape, layout.threads, is_realigned(op, layout)
         return owners if on_one_lattice and has_one_reader else None
     is_scalar = not any(map(is_tile, op.operands))
@@ -89,7 +91,9 @@ def _span(index: SSAValue, size: int) -> _Span:
     return _Span(index, offset, offset + size)
 
 
-def _accesses(op: Operation, facts: Facts) -> list[_Access]:
+def _accesses(op: Operation, kernel: tc.KernelOp, facts: Facts) -> list[_Access]:
+    if is_per_thread(op, kernel):
+        return []
     if isinstance(op, tc.FenceOp):
         return [_Access(None, True)]
     if isinstance(op, staging.BulkStoreOp):
@@ -98,15 +102,17 @@ def _accesses(op: Operation, facts: Facts) -> list[_Access]:
         return []
     if isinstance(op, tc.AtomicOp):
         if op.order.data != "relaxed":
-            return [_Access(None, True, _owners(op, facts))]
+            return [_Access(None, True, _owners(op, kernel, facts))]
         if op.kind.data in _COMMUTATIVE and not op.result.uses:
             # Nothing can tell in which order updates of one kind were made.
             return [_Access(op.array, True, op.kind.data)]
     spans = tuple(map(_span, op.indices, shape_of(box_of(op)))) if isinstance(op, BoxOp) else ()
-    return [_Access(op.array, effect_of(op) in ("write", "atomic write"), _owners(op, facts), spans)]
+    return [_Access(op.array, effect_of(op) in ("write", "atomic write"), _owners(op, kernel, facts), spans)]
 
 
 def _memory(array: SSAValue | None) -> SSAValue | None:
+    if array and (allocation := memory.allocation_of(array)):
+        return allocation.result
     return choice.candidates[0] if array and (choice := choice_of(array)) else array
 
 

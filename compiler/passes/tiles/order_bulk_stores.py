@@ -13,7 +13,7 @@ An earlier read needs only the barrier that `order-accesses` gives it.
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 from xdsl.ir import Operation, SSAValue
 
@@ -23,6 +23,7 @@ from tilecc.compiler.analysis.dataflow import ScalarOp, ancestors, defined_in, h
 from tilecc.compiler.analysis.facts.fixpoint import Facts
 from tilecc.compiler.analysis.hazards import Hazards
 from tilecc.compiler.analysis.linear_forms import LinearForms
+from tilecc.compiler.analysis.participants import is_per_thread
 from tilecc.compiler.dialects import simt, staging, tc
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.constants import constant_of
@@ -39,15 +40,18 @@ class OrderBulkStores(TilePass):
     def run(self, kernel: tc.KernelOp) -> None:
         if not holds(kernel, staging.BulkStoreOp):
             return
-        hazards = Hazards(_accesses, cache(_Conflicts(kernel).between), barriers_suffice=False)
+        hazards = Hazards(
+            partial(_accesses, kernel), cache(_Conflicts(kernel).between), barriers_suffice=False
+        )
         for op in hazards.needing_barriers(kernel.body.block):
             builder = Builder.before(op)
             builder.insert(staging.DrainOp())
             builder.insert(simt.BarrierOp())
 
 
-def _accesses(op: Operation) -> list[Operation]:
-    return [op] if isinstance(op, tc.AccessOp | tc.FenceOp | staging.BulkStoreOp) else []
+def _accesses(kernel: tc.KernelOp, op: Operation) -> list[Operation]:
+    is_access = isinstance(op, tc.AccessOp | tc.FenceOp | staging.BulkStoreOp)
+    return [op] if is_access and not is_per_thread(op, kernel) else []
 
 
 def _orders(op: Operation, order: str) -> bool:

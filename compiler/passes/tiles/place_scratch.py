@@ -6,6 +6,7 @@
 3. Where one takes over memory that other threads may still be using, all the kernel's warps pass a barrier
    first. Within its own life, a buffer is ordered by the code that made it.
 4. That barrier leaves out a producer warp, which would never come to it.
+5. A SIMT kernel's own arrays are left to `allocate-shared`.
 """
 
 from collections import defaultdict
@@ -14,7 +15,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation
 
 from tilecc.compiler.analysis.dataflow import all_ops, find, holds, last_user
-from tilecc.compiler.analysis.footprint import shared_arrays
+from tilecc.compiler.analysis.footprint import DECLARED, shared_arrays
 from tilecc.compiler.analysis.hazards import CONSUMER_BARRIER, Hazards
 from tilecc.compiler.dialects import hardware, memory, simt, tc
 from tilecc.compiler.dialects.attributes import Int
@@ -77,7 +78,7 @@ def _lives(kernel: tc.KernelOp, sizes: dict[simt.AllocOp, int]) -> dict[simt.All
 
 
 def _place(kernel: tc.KernelOp) -> dict[simt.AllocOp, range]:
-    sizes = shared_arrays(kernel)
+    sizes = {op: size for op, size in shared_arrays(kernel).items() if DECLARED not in op.attributes}
     lives, places = _lives(kernel, sizes), dict[simt.AllocOp, range]()
     # The strictest alignments first, which wastes the least.
     for op in sorted(sizes, key=lambda op: (-op.alignment.data, -sizes[op])):

@@ -2,7 +2,7 @@
 
 1. A product of f16, bf16, f8, i8 or tf32 with at least 32 bytes of k runs on tensor cores; others on FMAs.
 2. It takes `wgmma` if the target has it, it has rank 2, 64 rows and 8 columns, and the warps are whole warp
-   groups that can hold its accumulator. Otherwise it takes `mma.sync`.
+   groups that can hold its accumulator, with none to spare. Otherwise it takes `mma.sync`.
 3. Only `wgmma`'s first operand has 64 rows, and only that one may be in registers. So a product is computed
    transposed if it has too few rows, or if it is the second operand that has to pass through registers.
 4. Where the target has no f8 instruction, f8 operands are widened to f16.
@@ -48,7 +48,7 @@ def _unit(kernel: tc.KernelOp, op: tile.MmaOp, may_transpose: bool) -> str:
         why = "tensor cores need 32 bytes of k in 16 bits, 8 bits or tf32"
         note_slow_path(op, "this product runs on FMAs", why)
         return "fma"
-    if not kernel.target.has_wgmma:
+    if not kernel.target.has_wgmma or kernel.has_spare_warps:
         return "mma_sync"
     obstacle = _wgmma_obstacle(shape, kernel.warps)
     if may_transpose and not _wgmma_obstacle(shape[::-1], kernel.warps):

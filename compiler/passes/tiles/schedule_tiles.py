@@ -8,13 +8,14 @@ in the kernel's `schedule`, `order` and `cluster`.
 5. Each tile is otherwise visited once, and its positions are those in the kernel's own grid.
 6. In a persistent kernel, or one with TMA rings, a return ends only the tile.
 7. TMA rings stay outside the loop over tiles.
+8. A SIMT kernel's grid is the hardware's already.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from tilecc.compiler.analysis.dataflow import find
@@ -38,11 +39,20 @@ class ScheduleTiles(TilePass):
     clusters: bool = True
 
     def run(self, kernel: tc.KernelOp) -> None:
+        if kernel.settings.track == "simt":
+            return _keep_grid(kernel)
         fetches = Fetches(kernel)
         plan = plan_grid(kernel, fetches)
         schedule = "persistent" if plan.is_persistent else "linear"
         kernel.update(schedule=schedule, order=plan.order, cluster=plan.cluster if self.clusters else 1)
-        _Scheduler(kernel, fetches).apply()
+        return _Scheduler(kernel, fetches).apply()
+
+
+def _keep_grid(kernel: tc.KernelOp) -> None:
+    if lasting := rings(kernel, "tma"):
+        body, builder = [op for op in kernel.body.block.ops if op not in lasting], Builder(kernel.body.block)
+        builder.scope_without_returns(body, NEXT_TILE)
+        builder.insert(tc.ReturnOp())
 
 
 class _Scheduler:
@@ -147,12 +157,7 @@ class _Scheduler:
     def _enter(self, coordinates: Coordinates) -> None:
         """Moves the kernel's body to where the builder stands, to run for this tile."""
         self._bind(coordinates)
-        scope = Block()
-        self.builder.insert(tc.ScopeOp([], scope, NEXT_TILE))
-        for op in self.body:
-            scope.add_op(self.kernel.body.block.detach_op(op))
-        for op in find(scope, tc.ReturnOp):
-            Rewriter.replace_op(op, tc.YieldOp() if op.parent is scope else tc.BreakOp(NEXT_TILE))
+        self.builder.scope_without_returns(self.body, NEXT_TILE)
 
     def _bind(self, coordinates: Coordinates) -> None:
         builder, pieces = self.builder, partitions(self.kernel)

@@ -10,6 +10,7 @@ from xdsl.rewriter import Rewriter
 from tilecc.compiler.analysis.dataflow import find
 from tilecc.compiler.dialects import hardware, memory, simt, tc
 from tilecc.compiler.dialects.builder import Builder
+from tilecc.compiler.dialects.scopes import Scope
 from tilecc.compiler.passes.base import TilePass
 
 
@@ -24,7 +25,7 @@ class SpanCluster(TilePass):
         for position in find(kernel, tc.PositionOp):
             _renumber(position, blocks, threads)
         for barrier in find(kernel, simt.BarrierOp):
-            Builder.before(barrier).insert(hardware.InstructionOp("cluster_sync"))
+            Builder.before(barrier).insert(simt.BarrierOp(across=Scope.CLUSTER))
             Rewriter.erase_op(barrier)
         if sends := find(kernel, memory.SendOp):
             # As late as it can be, so that the loads before it are under way.

@@ -8,7 +8,8 @@
 5. the box's rows are contiguous and aligned;
 6. the rings leave room for the warps' buffers;
 7. the target has TMA, and a piece lies in one block;
-8. the axes along which the box may start before the array are recorded, as TMA refuses such a box.
+8. the axes along which the box may start before the array are recorded, as TMA refuses such a box;
+9. in a SIMT kernel, no single thread accesses the array, and nothing orders blocks.
 """
 
 from functools import cache, cached_property, partial
@@ -25,11 +26,13 @@ from tilecc.compiler.analysis.dataflow import find, holds
 from tilecc.compiler.analysis.facts.fixpoint import Facts
 from tilecc.compiler.analysis.footprint import bulk_store_bytes, cycles, rings, room_for_rings
 from tilecc.compiler.analysis.mma_layouts import is_wgmma
-from tilecc.compiler.dialects import staging, tc, tile
+from tilecc.compiler.analysis.participants import is_per_thread
+from tilecc.compiler.dialects import simt, staging, tc, tile
 from tilecc.compiler.dialects.attributes import Ints
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.hardware import TMA_ADDS
 from tilecc.compiler.dialects.layout import Layout, axis_bases
+from tilecc.compiler.dialects.scopes import Scope
 from tilecc.compiler.dialects.types import (
     array_of,
     dtype_of,
@@ -50,7 +53,7 @@ class StoreByTma(TilePass):
     name = "store-by-tma"
 
     def run(self, kernel: tc.KernelOp) -> None:
-        if not kernel.target.has_tma or kernel.span > 1:
+        if not kernel.target.has_tma or kernel.span > 1 or kernel.has_spare_warps:
             return
         # Without asynchronous work to overlap, a plain store does not repay its tensor map.
         is_asynchronous = rings(kernel, "tma") or any(map(is_wgmma, kernel.walk()))
@@ -68,7 +71,7 @@ class StoreByTma(TilePass):
 
 
 def _hand_over(kernel: tc.KernelOp, op: Write, value: SSAValue, kind: str) -> None:
-    if not is_tile(value):
+    if not is_tile(value) or not array_of(op.array).is_global:
         return
     candidate = _Candidate(kernel, op, value)
     if candidate.would_gain():
@@ -105,6 +108,12 @@ class _Candidate:
 
     def obstacle(self) -> str | None:
         op, array, box = self.op, self.array, self.box
+        if any(
+            _depends_on_order(other, op.array)
+            for other in self.kernel.walk()
+            if is_per_thread(other, self.kernel)
+        ):
+            return "a barrier or a fence may have to order it, and cannot wait for TMA"
         if box is None:
             return "its indices are not a box: an origin plus `arange` along each axis"
         if self.clipping.obstacle:
@@ -136,6 +145,14 @@ class _Candidate:
         operands = [*op.operands, condition]
         Rewriter.erase_op(op)
         _erase_unused(operands)
+
+
+def _depends_on_order(op: Operation, array: SSAValue) -> bool:
+    """Of what each thread of a SIMT kernel does alone."""
+    if isinstance(op, simt.BarrierOp):
+        return op.participants < Scope.BLOCK
+    is_ordering = isinstance(op, tc.FenceOp) or (isinstance(op, tc.AtomicOp) and op.order.data != "relaxed")
+    return is_ordering or (isinstance(op, tc.AccessOp | simt.AddressOp) and op.array is array)
 
 
 def _has_room(kernel: tc.KernelOp) -> bool:

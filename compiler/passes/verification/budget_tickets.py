@@ -28,7 +28,8 @@ class BudgetTickets(KernelPass):
         takes = [op for op in find(kernel, tc.AtomicOp) if op.kind.data == "take"]
         arrays = list(dict.fromkeys(op.array for op in takes))
         for op in takes:
-            Rewriter.replace_op(op, [], [_within_budget(op, lent_counters(kernel), arrays.index(op.array))])
+            number = kernel.settings.cooperative + arrays.index(op.array)
+            Rewriter.replace_op(op, [], [_within_budget(op, lent_counters(kernel), number)])
         if takes:
             kernel.update(budgets=len(arrays))
 

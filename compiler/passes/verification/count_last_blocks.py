@@ -32,6 +32,7 @@ class CountLastBlocks(KernelPass):
         counters, settings = lent_counters(kernel), kernel.settings
         groups = tuple(op.shared_axes(settings.grid_rank) for op in calls)
         kernel.update(counters=groups)
+        first = settings.cooperative + settings.budgets
         for site, (op, shared) in enumerate(zip(calls, groups, strict=True)):
             builder, follows_barrier = Builder.before(op), isinstance(op.prev_op, simt.BarrierOp)
             group, size = builder.constant(0, i64), builder.constant(1, i64)
@@ -43,7 +44,7 @@ class CountLastBlocks(KernelPass):
                     )
                 else:
                     size = builder.apply("mul", size, blocks)
-            index = builder.apply("add", builder.apply("mul", group, len(calls)), settings.budgets + site)
+            index = builder.apply("add", builder.apply("mul", group, len(calls)), first + site)
             arrive = partial(_arrive, builder, counters, index, size)
             is_tile = settings.track == "tile"
             is_last = arrive() if is_tile else _by_one_thread(kernel, builder, arrive, follows_barrier)

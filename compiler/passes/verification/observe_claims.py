@@ -14,7 +14,7 @@ from tilecc.compiler.analysis.prover.model.events import Iteration, Model
 from tilecc.compiler.analysis.prover.model.relevance import BARRIERS, is_event
 from tilecc.compiler.analysis.prover.modelling import Models
 from tilecc.compiler.claims import ledger
-from tilecc.compiler.dialects import simt, tc, tile
+from tilecc.compiler.dialects import tc, tile
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.types import shape_of
 from tilecc.compiler.passes.base import KernelPass
@@ -76,7 +76,7 @@ class _Sites:
                 self.places["value", value] = self._add(builder, "value", depth, [value], shape_of(value))
 
     def _visit(self, ops: Sequence[Operation], depth: int) -> None:
-        for op in (op for op in ops if op in self._ops):
+        for op in (op for op in ops if op in self._ops and not isinstance(op, tc.YieldOp)):
             before = Builder.before(op)
             if isinstance(op, tc.LabelledExit | tc.ReturnOp):
                 ends_loop = isinstance(op, tc.BreakOp) and not isinstance(op.destination, tc.ScopeOp)
@@ -94,8 +94,8 @@ class _Sites:
             elif is_event(op):
                 self.places["event", op] = self._add(before, "event", depth, shape=_shape_of_event(op))
             if isinstance(op, BARRIERS):
-                is_block = isinstance(op, simt.BarrierOp)
-                self.barriers[op] = self._add(after, "barrier" if is_block else "warp barrier", depth)
+                site = self.barriers[op] = self._add(after, "barrier", depth)
+                self.sites[site] = self.sites[site]._replace(scope=op.participants)
             self._watch(after, op.results, depth)
 
     def _visit_loop(self, loop: Operation, body: Block, depth: int) -> None:

@@ -33,7 +33,7 @@ class VerifyLastBlocks(KernelPass):
 
 def _report(found: Absence, launch: SymbolicLaunch) -> Diagnostic:
     def who(value: Callable[[Term], int]) -> str:
-        block = f"block {[value(axis) for axis in launch.blocks]}"
+        block = f"block {[value(axis) for axis in launch.coordinates]}"
         return f"thread {value(launch.thread)} of {block}" if launch.thread.variables else block
 
     point, cause = found.point, found.cause.origin and span_of(found.cause.origin)

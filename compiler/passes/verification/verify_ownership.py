@@ -1,14 +1,17 @@
 """Holds every access against the ownership in its array's type.
 
 1. Nobody writes a `tensor`, or uses atomics on it.
-2. An `atomic` array is accessed only by atomics, which otherwise apply only to `disjoint` and `shared` ones.
-3. A `partition` belongs to the tile track; `shared` and `local` arrays belong to the SIMT track.
-4. An array has one name: it is a parameter or a top-level allocation, and only accesses and `tc.extent` use
-   it. The launch keeps writable parameters apart, so two names never alias.
+2. An `atomic` array is accessed only by atomics, which otherwise apply only to `disjoint` and shared ones.
+3. A `partition` belongs to the tile track; `shared` and `local` arrays belong to the SIMT track, and
+   no tile comes from or goes to a `local` one.
+4. An array has one name: it is a parameter or a top-level allocation, and only accesses, `tc.extent` and
+   `simt.address` use it. The launch keeps writable parameters apart, so two names never alias.
 5. The kernel holds source-level ops only, each after the values it uses. Lowered ops address memory in
    ways that no proof sees.
 6. A `tc.choose` is among different parameters, and has their type. If it is accessed, it is the one name of
    any that is writable, and no access is atomic.
+7. A `distributed` array has one part for each block of the cluster, and an access goes to one of them.
+8. The host computes each size of a shared array, in integers.
 """
 
 from collections import Counter
@@ -16,18 +19,20 @@ from collections.abc import Iterator
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from tilecc.compiler.analysis.accesses import array_name, effect_of
+from tilecc.compiler.analysis.accesses import array_name, block_of, effect_of, lanes_of
 from tilecc.compiler.analysis.dataflow import find
+from tilecc.compiler.analysis.host_expressions import DeviceOnly, host_expression
 from tilecc.compiler.dialects import simt, tc, tile
 from tilecc.compiler.dialects.locations import span_of
-from tilecc.compiler.dialects.types import ArrayType, FragmentType, PendingType, TileType, array_of
+from tilecc.compiler.dialects.scopes import Scope
+from tilecc.compiler.dialects.types import ArrayType, FragmentType, PendingType, array_of
 from tilecc.compiler.passes.base import KernelPass
 from tilecc.core.diagnostics import Diagnostic
 from tilecc.core.errors import rejection
 
 _TRACK_OPS = {
     "tile": frozenset((*tc.DIALECT.operations, *tile.OPS)) - {tc.KernelOp, tc.ObserveOp},
-    "simt": frozenset((*tc.DIALECT.operations, *simt.OPS)) - {tc.KernelOp, tc.ObserveOp},
+    "simt": frozenset((*tc.DIALECT.operations, *simt.OPS, *tile.OPS)) - {tc.KernelOp, tc.ObserveOp},
 }
 _GLOBAL = {"tile": ("tensor", "disjoint", "atomic", "partition"), "simt": ("tensor", "disjoint", "atomic")}
 
@@ -62,7 +67,9 @@ def _parameter_errors(kernel: tc.KernelOp) -> Iterator[Diagnostic]:
 
 def _choice_errors(kernel: tc.KernelOp) -> Iterator[Diagnostic]:
     choices = find(kernel, tc.ChooseOp)
-    accesses = find(kernel, tc.AccessOp) if choices else []
+    accesses: list[tc.AccessOp | simt.AddressOp] = (
+        [*find(kernel, tc.AccessOp), *find(kernel, simt.AddressOp)] if choices else []
+    )
     accessed, updated = (
         {op.array for op in accesses},
         {op.array for op in accesses if isinstance(op, tc.AtomicOp)},
@@ -99,17 +106,32 @@ def _block_errors(kernel: tc.KernelOp, block: Block, outer: set[SSAValue]) -> It
 
 def _foreignness(kernel: tc.KernelOp, op: Operation, defined: set[SSAValue]) -> str | None:
     track = kernel.settings.track
-    lowered = (FragmentType, PendingType) if track == "tile" else (FragmentType, PendingType, TileType)
     if (
         type(op) not in _TRACK_OPS[track]
-        or any(isinstance(result.type, lowered) for result in op.results)
+        or any(isinstance(result.type, FragmentType | PendingType) for result in op.results)
         or (isinstance(op, simt.BarrierOp) and op.group is not None)
         or (isinstance(op, simt.AllocOp) and op.offset is not None)
+        or (isinstance(op, tc.ExtentOp) and isinstance(op.array.owner, simt.AllocOp) and op.array.owner.sizes)
+        or (
+            isinstance(op, simt.BarrierOp)
+            and op.participants is Scope.CLUSTER
+            and kernel.settings.cluster == 1
+        )
         or (isinstance(op, tc.PositionOp) and not _is_source_position(kernel, op))
     ):
         return f"it is not part of a {track} kernel at the source stage"
     if not defined.issuperset(op.operands):
         return "it uses a value that is not defined before it"
+    if isinstance(op, tc.AccessOp | simt.AddressOp) and array_of(op.array).ownership == "distributed":
+        has_parts = array_of(op.array).dims[:1] == (kernel.settings.cluster,)
+        if not has_parts or not op.indices or block_of(op) is None:
+            return "it does not name one block of the cluster"
+    if isinstance(op, simt.AllocOp):
+        try:
+            for size in op.sizes:
+                host_expression(size, kernel, is_size=True)
+        except DeviceOnly:
+            return "the host cannot compute its size"
     if isinstance(op, tc.RequireOp) and op.parent_op() is not kernel:
         return "it is not at the kernel's top level"
     return None
@@ -126,7 +148,7 @@ def _alias(kernel: tc.KernelOp, op: Operation) -> str | None:
         return None
     if isinstance(op, simt.AllocOp):
         return None if op.parent_op() is kernel else "is not at the kernel's top level"
-    own = 1 if isinstance(op, tc.AccessOp | tc.ExtentOp) else 0
+    own = 1 if isinstance(op, tc.AccessOp | tc.ExtentOp | simt.AddressOp) else 0
     arrays = [value for value in (*op.operands, *op.results) if isinstance(value.type, ArrayType)]
     return f"would give `{array_name(arrays[0])}` a second name" if len(arrays) > own else None
 
@@ -159,5 +181,13 @@ def _access_error(op: tc.AccessOp) -> Diagnostic | None:
             f"atomic operation on `{name}`, which has a single owner",
             span_of(op),
             help="use a plain access, or an `Atomic` parameter",
+        )
+    if ownership == "local" and lanes_of(op):
+        return Diagnostic(
+            "E0403",
+            f"tile access to `{name}`, which has a single owner",
+            span_of(op),
+            "a tile belongs to the whole block",
+            help="use `simt.shared`",
         )
     return None

@@ -8,7 +8,7 @@
 1. The index is the counter, or the counter plus something that the loop does not change, and the step is a
    positive constant. Nor does the loop change the extent, as it may a slice's.
 2. The loop is short and innermost, since it is compiled twice.
-3. It holds no barrier, collective or inline PTX: threads may take different copies.
+3. It holds no barrier, collective, tile or inline PTX: threads may take different copies.
 4. The test covers both ends of the range, in arithmetic that cannot wrap around.
 5. Only the first copy loses anything: those checks, and the comparisons of their indices with 0 and with
    their extents.
@@ -21,7 +21,8 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from tilecc.compiler.analysis.prover.model.relevance import COLLECTIVES, ops_in
+from tilecc.compiler.analysis.participants import touches_tiles
+from tilecc.compiler.analysis.prover.model.relevance import ops_in
 from tilecc.compiler.dialects import simt, tc
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.constants import constant_of
@@ -45,8 +46,8 @@ class VersionLoops(KernelPass):
 
 def _sweeps(loop: tc.ForOp) -> Sweeps:
     inside = ops_in(loop)
-    barred = (tc.ForOp, tc.LoopOp, simt.PtxOp, *COLLECTIVES)
-    if len(inside) > _MAX_OPS or any(isinstance(op, barred) for op in inside):
+    barred = (tc.ForOp, tc.LoopOp, simt.PtxOp, simt.JointOp)
+    if len(inside) > _MAX_OPS or any(isinstance(op, barred) or touches_tiles(op) for op in inside):
         return {}
     checks = (op for op in inside if isinstance(op, tc.CheckOp) and op.kind.data == "bounds")
     checks = (check for check in checks if _is_invariant(check.details[1], loop))

@@ -131,6 +131,14 @@ class Partition(Writable):
         raise kernel_only("store")
 
 
+class Shared(Writable):
+    """What `simt.shared` gives."""
+
+    def of_block(self, rank: Any) -> "Shared":
+        """The same array in the block of this `simt.cluster_rank`."""
+        raise kernel_only("of_block")
+
+
 class Atomic(KernelArray):
     """An array that allows atomic operations only. An index holds scalars or integer tiles."""
 

@@ -7,10 +7,10 @@ from tilecc.core.language.arrays import Atomic, Shape
 from tilecc.core.language.stubs import Axes, Register, kernel_only
 
 __all__ = [
-    "all", "any", "atomic", "ballot", "barrier", "block_dim", "block_idx", "block_max", "block_min",
-    "block_scan", "block_sum", "grid_dim", "grid_size", "index", "lane_idx", "local", "ptx", "shared",
-    "shuffle", "shuffle_down", "shuffle_up", "shuffle_xor", "thread_idx", "warp_barrier", "warp_idx",
-    "warp_max", "warp_min", "warp_sum",
+    "address", "all", "any", "atomic", "ballot", "barrier", "block_dim", "block_idx", "block_max",
+    "block_min", "block_scan", "block_sum", "cluster_barrier", "cluster_rank", "grid_barrier", "grid_dim",
+    "grid_size", "index", "lane_idx", "local", "match_any", "ptx", "shared", "shuffle", "shuffle_down",
+    "shuffle_up", "shuffle_xor", "thread_idx", "warp_barrier", "warp_idx", "warp_max", "warp_min", "warp_sum",
 ]  # fmt: skip
 
 thread_idx = Axes("simt", "thread_idx")
@@ -25,6 +25,8 @@ lane_idx: Any = Register("simt", "lane_idx")
 """This thread's position in its warp, from 0 to 31."""
 warp_idx: Any = Register("simt", "warp_idx")
 """This warp's position in its block."""
+cluster_rank: Any = Register("simt", "cluster_rank")
+"""This block's position in its cluster."""
 
 
 def index() -> Any:
@@ -38,7 +40,10 @@ def grid_size() -> Any:
 
 
 def shared(shape: Shape, dtype: DType) -> Any:
-    """An array that the threads of a block share. Its accesses are proved free of races."""
+    """An array that the threads of a block share. Its accesses are proved free of races.
+
+    Its sizes may follow from extents and scalar parameters. Each launch then checks that it fits.
+    """
     raise kernel_only("simt.shared")
 
 
@@ -57,58 +62,76 @@ def barrier() -> None:
     raise kernel_only("simt.barrier")
 
 
-def warp_barrier() -> None:
-    """Waits for the warp, and orders its accesses. Every lane must reach it."""
+def cluster_barrier() -> None:
+    """Waits for the whole cluster, and orders its accesses. Every thread must reach it."""
+    raise kernel_only("simt.cluster_barrier")
+
+
+def grid_barrier() -> None:
+    """Waits for the whole grid, and orders its accesses. The grid may be at most `kernel.max_grid(...)`."""
+    raise kernel_only("simt.grid_barrier")
+
+
+def warp_barrier(width: int = 32) -> None:
+    """Waits for the group, and orders its accesses.
+
+    Here and below, the group is the warp or an aligned `width` of its lanes, and all of it must get there.
+    """
     raise kernel_only("simt.warp_barrier")
 
 
-def shuffle(value: Any, lane: Any) -> Any:
-    """The value that another lane of the warp holds. Every lane must reach it."""
+def shuffle(value: Any, lane: Any, width: int = 32) -> Any:
+    """The value that the group's lane `lane % width` holds."""
     raise kernel_only("simt.shuffle")
 
 
-def shuffle_xor(value: Any, mask: Any) -> Any:
-    """The value of lane `lane_idx ^ mask`."""
+def shuffle_xor(value: Any, mask: Any, width: int = 32) -> Any:
+    """The value of lane `lane_idx ^ mask`, or this lane's own if the group has none."""
     raise kernel_only("simt.shuffle_xor")
 
 
-def shuffle_up(value: Any, delta: Any) -> Any:
-    """The value of lane `lane_idx - delta`, or this lane's own if there is none."""
+def shuffle_up(value: Any, delta: Any, width: int = 32) -> Any:
+    """The value of lane `lane_idx - delta`, or this lane's own if the group has none."""
     raise kernel_only("simt.shuffle_up")
 
 
-def shuffle_down(value: Any, delta: Any) -> Any:
-    """The value of lane `lane_idx + delta`, or this lane's own if there is none."""
+def shuffle_down(value: Any, delta: Any, width: int = 32) -> Any:
+    """The value of lane `lane_idx + delta`, or this lane's own if the group has none."""
     raise kernel_only("simt.shuffle_down")
 
 
-def ballot(condition: Any) -> Any:
-    """A u32 with one bit for each lane of the warp in which the condition holds."""
+def ballot(condition: Any, width: int = 32) -> Any:
+    """A u32 with one bit for each lane of the group in which the condition holds, its first lane lowest."""
     raise kernel_only("simt.ballot")
 
 
-def any(condition: Any) -> Any:
-    """Whether the condition holds in some lane of the warp."""
+def match_any(value: Any, width: int = 32) -> Any:
+    """The ballot of the lanes whose value has the same bits as this one's."""
+    raise kernel_only("simt.match_any")
+
+
+def any(condition: Any, width: int = 32) -> Any:
+    """Whether the condition holds in some lane of the group."""
     raise kernel_only("simt.any")
 
 
-def all(condition: Any) -> Any:
-    """Whether the condition holds in every lane of the warp."""
+def all(condition: Any, width: int = 32) -> Any:
+    """Whether the condition holds in every lane of the group."""
     raise kernel_only("simt.all")
 
 
-def warp_sum(value: Any) -> Any:
-    """The sum over the warp, for every thread. All must reach it."""
+def warp_sum(value: Any, width: int = 32) -> Any:
+    """The sum over the group, for each of its lanes."""
     raise kernel_only("simt.warp_sum")
 
 
-def warp_max(value: Any) -> Any:
-    """The maximum over the warp, for every thread. All must reach it."""
+def warp_max(value: Any, width: int = 32) -> Any:
+    """The maximum over the group, for each of its lanes."""
     raise kernel_only("simt.warp_max")
 
 
-def warp_min(value: Any) -> Any:
-    """The minimum over the warp, for every thread. All must reach it."""
+def warp_min(value: Any, width: int = 32) -> Any:
+    """The minimum over the group, for each of its lanes."""
     raise kernel_only("simt.warp_min")
 
 
@@ -130,6 +153,14 @@ def block_min(value: Any) -> Any:
 def block_scan(value: Any, exclusive: bool = False) -> Any:
     """The running sum over the block, in thread order. Every thread must reach it."""
     raise kernel_only("simt.block_scan")
+
+
+def address(array: Any, index: Any = None) -> Any:
+    """For `simt.ptx`, inside `tc.unsafe` only: where an element lies, by default the first, unchecked.
+
+    It is a u64 in the global state space, or a u32 in the shared or, for another block's, the cluster's.
+    """
+    raise kernel_only("simt.address")
 
 
 def ptx(assembly: str, *inputs: Any, returns: DType | tuple[DType, ...] | None = None) -> Any:

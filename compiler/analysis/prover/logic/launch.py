@@ -1,14 +1,14 @@
 """The symbols of one launch, what its contract says of them, and how uniform a term over them is."""
 
 from collections.abc import Mapping
-from enum import IntEnum
 from functools import cached_property
 from math import prod
 
 from xdsl.ir import BlockArgument, SSAValue
 
 from tilecc.compiler.analysis.accesses import array_name
-from tilecc.compiler.analysis.prover.logic.arithmetic import floordiv
+from tilecc.compiler.analysis.dataflow import find
+from tilecc.compiler.analysis.prover.logic.arithmetic import floordiv, mod
 from tilecc.compiler.analysis.prover.logic.evaluation import Grid, is_enumerable
 from tilecc.compiler.analysis.prover.logic.terms import (
     ONE,
@@ -24,9 +24,9 @@ from tilecc.compiler.analysis.prover.logic.terms import (
     variable,
     within,
 )
-from tilecc.compiler.dialects import tc
+from tilecc.compiler.dialects import simt, tc
 from tilecc.compiler.dialects.choices import choice_of
-from tilecc.compiler.dialects.layout import WARP_SIZE
+from tilecc.compiler.dialects.scopes import Scope
 from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of
 from tilecc.core.dtypes import DType
 from tilecc.core.limits import MAX_ELEMENTS, MAX_GRID
@@ -34,15 +34,6 @@ from tilecc.core.limits import MAX_ELEMENTS, MAX_GRID
 Limits = Mapping[str, tuple[int, int]]
 Origin = tuple[SSAValue | None, int | None]
 """Of a symbol: (array, axis), (scalar, None) or (None, grid axis)."""
-
-
-class Uniformity(IntEnum):
-    """The largest group whose threads agree on a value, in the same iteration of every loop around it."""
-
-    GRID = 0
-    BLOCK = 1
-    WARP = 2
-    THREAD = 3
 
 
 def limits_of(dtype: DType) -> tuple[int, int]:
@@ -98,7 +89,8 @@ class SymbolicLaunch:
         self.block_shape = settings.block if is_simt else (1, 1, 1)
         self.threads = tuple(variable(f"thread{a}", 0, n - 1) for a, n in enumerate(self.block_shape))
         self.thread = combine((t, prod(self.block_shape[:axis])) for axis, t in enumerate(self.threads))
-        self.warp = floordiv(self.thread, WARP_SIZE)
+        joint = {op.participants for op in find(kernel, simt.JointOp)}
+        self._lane_groups = sorted({Scope.WARP, *(scope for scope in joint if scope > Scope.BLOCK)})
         self.partitions = [
             argument
             for argument in kernel.body.block.args
@@ -106,8 +98,20 @@ class SymbolicLaunch:
         ]
         most = MAX_GRID[: settings.grid_rank] if is_simt else MAX_GRID[:1] * settings.grid_rank
         self.grid = tuple(self._grid_size(axis, size) for axis, size in enumerate(most))
-        self.blocks = tuple(variable(f"block{axis}", 0, size.high - 1) for axis, size in enumerate(self.grid))
-        self._uniformities: dict[Term, Uniformity] = {}
+        self.cluster_size = settings.cluster if is_simt else 1
+        self.counts = (*(floordiv(size, self.cluster_size) for size in self.grid[:1]), *self.grid[1:])
+        """Of clusters, along each axis. Without them, each block is one."""
+        self.clusters = tuple(variable(f"block{a}", 0, max(n.high - 1, 0)) for a, n in enumerate(self.counts))
+        self.rank = variable("rank", 0, self.cluster_size - 1)
+        self.blocks = (*self.clusters, *self.rank.variables)
+        """The variables that tell blocks apart."""
+        self.coordinates = (
+            *(x * self.cluster_size + self.rank for x in self.clusters[:1]),
+            *self.clusters[1:],
+        )
+        self.sizes_of: dict[SSAValue, list[Term]] = {}
+        """The extents of each shared array that is sized at launch, once its allocation has run."""
+        self._uniformities: dict[Term, Scope] = {}
 
     def _symbol(self, name: str, limits: tuple[int, int], origin: Origin) -> Term:
         term = variable(f"${name}", *self._limits.get(f"${name}", limits))
@@ -144,6 +148,8 @@ class SymbolicLaunch:
         dim = array_of(array).dims[axis]
         if isinstance(dim, int):
             return constant(dim)
+        if array in self.sizes_of:
+            return self.sizes_of[array][axis]
         if choice := choice_of(array):
             assert position
             name = f"extent {axis} of {self.name_of(array)}"
@@ -157,13 +163,14 @@ class SymbolicLaunch:
         return self._symbol(name, (0, MAX_ELEMENTS), (array, axis))
 
     def position(self, kind: str, axis: int) -> Term:
-        values = {"thread": self.threads, "block": self.blocks, "blocks": self.grid}[kind]
+        values = {"thread": self.threads, "block": self.coordinates, "blocks": self.grid}[kind]
         return values[axis] if axis < len(values) else ONE if kind == "blocks" else ZERO
 
     @cached_property
     def facts(self) -> list[Term]:
         """What holds for every block that runs."""
-        return [lt(block, size) for block, size in zip(self.blocks, self.grid, strict=True)]
+        inside = [lt(cluster, count) for cluster, count in zip(self.clusters, self.counts, strict=True)]
+        return [*inside, *(eq(mod(size, self.cluster_size), 0) for size in self.grid[:1])]
 
     @cached_property
     def coverage(self) -> list[Term]:
@@ -187,28 +194,43 @@ class SymbolicLaunch:
         counts = (product(self.extent(a, axis) for axis in range(array_of(a).rank)) for a in arrays)
         return [le(count, MAX_ELEMENTS) for count in counts]
 
-    def identity(self, uniformity: Uniformity) -> tuple[Term, ...]:
-        """What tells two such groups apart."""
-        blocks = self.blocks if uniformity > Uniformity.GRID else ()
-        inner = {Uniformity.WARP: (self.warp,), Uniformity.THREAD: (self.thread,)}
-        return (*blocks, *inner.get(uniformity, ()))
+    def identity(self, scope: Scope) -> tuple[Term, ...]:
+        """What tells two such sets of threads apart."""
+        if scope > Scope.BLOCK:
+            return *self.blocks, self.group(scope)
+        return {Scope.GRID: (), Scope.CLUSTER: self.clusters, Scope.BLOCK: self.blocks}[scope]
+
+    def group(self, scope: Scope) -> Term:
+        """The number in its block of the thread's warp or group of lanes, or its own."""
+        return floordiv(self.thread, scope.width)
+
+    def home_of(self, array: SSAValue) -> Scope:
+        """The threads that share one copy of the array."""
+        if array_of(array).is_global:
+            return Scope.GRID
+        return Scope.CLUSTER if array_of(array).ownership == "distributed" else Scope.BLOCK
 
     @cached_property
     def every_thread(self) -> Grid:
         return Grid({thread: (0, thread.high) for thread in self.threads if thread.variables})
 
-    def uniformity(self, term: Term) -> Uniformity:
+    def uniformity(self, term: Term) -> Scope:
+        """The widest scope whose threads agree on it, in the same iteration of every loop around it."""
         if (known := self._uniformities.get(term)) is None:
             known = self._uniformities[term] = self._classify(term)
         return known
 
-    def _classify(self, term: Term) -> Uniformity:
+    def _classify(self, term: Term) -> Scope:
         if term.variables.isdisjoint(self.threads):
-            return Uniformity.GRID if term.variables.isdisjoint(self.blocks) else Uniformity.BLOCK
+            if term.variables.isdisjoint(self.blocks):
+                return Scope.GRID
+            return Scope.CLUSTER if self.cluster_size > 1 and self.rank not in term.variables else Scope.BLOCK
         if not is_enumerable(term, self.every_thread.variables):
             return max(map(self.uniformity, term.args))
         values = self.every_thread(term)
-        leaders = values[self.every_thread(self.warp) * WARP_SIZE]
         if (values == values[0]).all():
-            return Uniformity.GRID
-        return Uniformity.WARP if (values == leaders).all() else Uniformity.THREAD
+            return Scope.GRID
+        for scope in self._lane_groups:
+            if (values == values[self.every_thread(self.group(scope)) * scope.width]).all():
+                return scope
+        return Scope.THREAD

@@ -1,14 +1,27 @@
 """Two threads at once. The first keeps the model's variables, and the second gets copies."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import NamedTuple
 
 from tilecc.compiler.analysis.prover.logic.arithmetic import Substitution
 from tilecc.compiler.analysis.prover.logic.launch import SymbolicLaunch, is_lane, is_symbol
 from tilecc.compiler.analysis.prover.logic.terms import Term, any_of, ne, variable
+from tilecc.compiler.dialects.scopes import Scope
 
-Rivals = Literal["blocks", "warps", "threads", "lanes"]
-"""Two blocks; two warps or two threads of one block; or two elements of one scatter."""
+
+class Rivals(NamedTuple):
+    """Two threads that lie in one scope, but not in one of a narrower kind."""
+
+    together: Scope
+    apart: Scope
+
+    @property
+    def span_blocks(self) -> bool:
+        return self.together < Scope.BLOCK
+
+
+SCATTERED = Rivals(Scope.THREAD, Scope.THREAD)
+"""Or else two elements of one scatter."""
 
 
 def _twin(original: Term) -> Term:
@@ -21,14 +34,14 @@ class Renaming(Substitution):
     def __init__(
         self,
         launch: SymbolicLaunch,
-        rivals: Rivals,
+        together: Scope,
         variables: Iterable[Term],
         ties: dict[Term, Term] | None = None,
     ) -> None:
+        common = launch.identity(min(together, Scope.BLOCK))
+
         def is_own(term: Term) -> bool:
-            if rivals == "lanes":
-                return is_lane(term)
-            return not is_symbol(term) and (rivals == "blocks" or term not in launch.blocks)
+            return is_lane(term) if together is Scope.THREAD else not is_symbol(term) and term not in common
 
         super().__init__({term: _twin(term) for term in variables if is_own(term)} | (ties or {}))
 

@@ -1,4 +1,4 @@
-"""Which lanes' votes a `popcount` counts. Those of the lanes before a thread are a scan of its warp."""
+"""Which lanes' votes a `popcount` counts. Those of the lanes before a thread are a scan of its group."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,8 +11,8 @@ from tilecc.compiler.analysis.prover.logic.evaluation import Assignment
 from tilecc.compiler.analysis.prover.logic.launch import SymbolicLaunch
 from tilecc.compiler.analysis.prover.logic.terms import ONE, ZERO, Term, constant, has_unknowns, le, unknown
 from tilecc.compiler.dialects import tc
-from tilecc.compiler.dialects.layout import WARP_SIZE
 from tilecc.compiler.dialects.types import dtype_of
+from tilecc.core.dtypes import u32
 from tilecc.core.elementwise import Values
 
 _ROUTING = ("and", "shl", "shr")
@@ -21,13 +21,14 @@ _MAX_STEPS = 6
 
 
 class Votes(NamedTuple):
-    """How many lanes have a flag: before this thread's, its own, and in the whole warp."""
+    """How many lanes have a flag: before this thread's, its own, and in the whole group."""
 
     before: Term
     own: Term
     total: Term
     is_inverted: bool
     """Then the ballot's bits are those of the lanes that lack it."""
+    width: int
 
 
 class _Route(NamedTuple):
@@ -39,7 +40,6 @@ class _Route(NamedTuple):
 class Ballots:
     def __init__(self, launch: SymbolicLaunch, term_of: Callable[[SSAValue], Term]) -> None:
         self._launch, self._term_of = launch, term_of
-        self.lane = mod(launch.thread, WARP_SIZE)
         self.votes: dict[SSAValue, Votes] = {}
         """By the ballot's result, as it was last computed."""
 
@@ -52,9 +52,10 @@ class Ballots:
         if value is op.result and not np.isin(images, (0, 1)).all():
             return None
         weights, total = np.bitwise_count(images.view(f"u{images.itemsize}")), ZERO
-        side = np.sign(np.arange(WARP_SIZE) - self._launch.every_thread(self.lane)[:, None])
+        lane = mod(self._launch.thread, votes.width)
+        side = np.sign(np.arange(votes.width) - self._launch.every_thread(lane)[:, None])
         flagged = votes.before, votes.own, votes.total - votes.before - votes.own
-        sizes = self.lane, ONE, -self.lane + (WARP_SIZE - 1)
+        sizes = lane, ONE, -lane + (votes.width - 1)
         for sign, count, size in zip((-1, 0, 1), flagged, sizes, strict=True):
             # The lanes on one side of the thread's own must all count alike.
             if len(found := np.unique(weights[side == sign]).tolist()) != 1:
@@ -73,14 +74,14 @@ class Ballots:
                     bits = one if negation.inputs[0] is one else bits
         if (votes := self.votes.get(bits)) is None:
             return None
-        is_empty = le(WARP_SIZE, votes.total) if votes.is_inverted else le(votes.total, 0)
-        zeros = unknown("zeros above a vote", [self._term_of(value)], 0, WARP_SIZE - 1)
-        return choose(is_empty, constant(WARP_SIZE), zeros)
+        is_empty = le(votes.width, votes.total) if votes.is_inverted else le(votes.total, 0)
+        zeros = unknown("zeros above a vote", [self._term_of(value)], u32.bits - votes.width, u32.bits - 1)
+        return choose(is_empty, constant(u32.bits), zeros)
 
     def _route(self, value: SSAValue, steps: int) -> _Route | None:
         op, dtype = value.owner, dtype_of(value)
         if value in self.votes:
-            bits = np.uint32(1) << np.arange(WARP_SIZE, dtype=np.uint32)
+            bits = np.uint32(1) << np.arange(self.votes[value].width, dtype=np.uint32)
             return _Route(self.votes[value], np.tile(bits, (self._launch.every_thread.size, 1)))
         if not steps or not dtype.is_integer:
             return None
@@ -89,7 +90,8 @@ class Ballots:
         if not isinstance(op, tc.ApplyOp):
             return None
         if op.function.name == "not" and (route := self._route(op.inputs[0], steps=0)):
-            return _Route(route.votes._replace(is_inverted=not route.votes.is_inverted), route.images)
+            inverse = _Route(route.votes._replace(is_inverted=not route.votes.is_inverted), route.images)
+            return inverse if route.votes.width == u32.bits else None  # Or it sets bits of no lane.
         orders = (op.inputs, op.inputs[::-1]) if op.function.name == "and" else (op.inputs,)
         for source, other in orders if op.function.name in _ROUTING else ():
             if (route := self._route(source, steps - 1)) and (column := self._by_thread(other)) is not None:

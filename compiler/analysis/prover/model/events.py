@@ -71,6 +71,13 @@ class Check(Event):
 
 
 @dataclass(frozen=True, eq=False)
+class BlockWide(Event):
+    """In a SIMT kernel: an op on tiles, or control flow around one."""
+
+    scalars: tuple[tuple[SSAValue, Term], ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Access(Event):
     op: tc.AccessOp
     indices: tuple[Term, ...]
@@ -134,6 +141,7 @@ class Model:
     """Accesses, checks, and the ops that several threads must reach together."""
     products: list[tuple[Term, Term]] = field(default_factory=list)
     """The operands of each multiplication."""
+    block_wide: list[BlockWide] = field(default_factory=list)
     # The rest is kept only for `claims`.
     bindings: list[Binding] = field(default_factory=list)
     summed_up: list[SummedUp] = field(default_factory=list)

@@ -8,15 +8,25 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tilecc.compiler.analysis.accesses import effect_of
 from tilecc.compiler.analysis.dataflow import receivers
+from tilecc.compiler.analysis.participants import tile_scalars
 from tilecc.compiler.analysis.prover.logic.launch import SymbolicLaunch
-from tilecc.compiler.analysis.prover.logic.terms import FALSE, Term, negate
+from tilecc.compiler.analysis.prover.logic.terms import FALSE, Term, constant, negate
 from tilecc.compiler.analysis.prover.model import choices
-from tilecc.compiler.analysis.prover.model.events import Binding, Check, Event, Iteration, Model, SummedUp
+from tilecc.compiler.analysis.prover.model.events import (
+    Binding,
+    BlockWide,
+    Check,
+    Event,
+    Iteration,
+    Model,
+    SummedUp,
+)
 from tilecc.compiler.analysis.prover.model.joins import tidy_join
 from tilecc.compiler.analysis.prover.model.last_blocks import LastBlock, last_block_of
 from tilecc.compiler.analysis.prover.model.loops.running import Loop
 from tilecc.compiler.analysis.prover.model.overflow import Overflow
 from tilecc.compiler.analysis.prover.model.paths import (
+    START,
     Arrival,
     Exit,
     LastBarriers,
@@ -42,6 +52,7 @@ class Execution:
         self.tickets = Tickets(self.values)
         self.last_blocks: tuple[LastBlock, ...] = ()
         self.events: list[Event] = []
+        self.block_wide: list[BlockWide] = []
         self.bindings: list[Binding] = []
         self.summed_up: list[SummedUp] = []
         self.barriers: dict[int, Event] = {}
@@ -66,10 +77,10 @@ class Execution:
 
     def run(self) -> Model:
         requirements = self.requirements()
-        start = (Phase(0),)
-        path = Path(phases=LastBarriers(start, start if self.relevance.has_warp_barriers else ()))
+        path = Path(phases=LastBarriers(tuple((scope, START) for scope in self.relevance.scopes)))
         self.block(self.launch.kernel.body.block, path, ())
-        recorded = self.events, list(self.values.products), self.bindings, self.summed_up, self.barriers
+        products = list(self.values.products)
+        recorded = self.events, products, self.block_wide, self.bindings, self.summed_up, self.barriers
         return Model(self.launch, self.overflow, requirements, *recorded, votes=self.values.votes)
 
     def requirements(self) -> list[Check]:
@@ -82,13 +93,16 @@ class Execution:
                 found.append(Check(op, Path(), (), self.values.holds(op.condition)))
             elif op in self.relevance.ops and self._step(op, Path()) is None:
                 break
-        self.events, self.exits, self.bindings, self.summed_up = [], [], [], []
+        self.events, self.exits, self.block_wide, self.bindings, self.summed_up = [], [], [], [], []
         self.tickets, self.last_blocks = Tickets(self.values), ()
         return found
 
     def block(self, block: Block, path: Path, targets: Sequence[SSAValue]) -> Arrival | None:
         """Runs a block whose yield gives `targets`. None if every thread leaves by an exit."""
         for op in block.ops:
+            if op in self.relevance.block_wide and self.is_recording:
+                scalars = tuple((value, self.values[value]) for value in tile_scalars(op))
+                self.block_wide.append(BlockWide(op, path, self.iterations, scalars))
             if isinstance(op, tc.YieldOp):
                 return Arrival(path, self.passed(op.values, targets))
             if op in self._ops:
@@ -157,7 +171,10 @@ class Execution:
         if isinstance(op, tc.LabelledExit | tc.ReturnOp):
             self.exits.append(self._exit(op, path))
             return None
-        if isinstance(op, (*BARRIERS, tc.LastBlockOp)):
+        if isinstance(op, simt.AllocOp):
+            extents = (constant(each) if isinstance(each, int) else self.values[each] for each in op.extents)
+            self.launch.sizes_of[op.result] = list(extents)
+        elif isinstance(op, (*BARRIERS, tc.LastBlockOp)):
             self.values.contents.clear()
         elif isinstance(op, tc.AccessOp) and "write" in effect_of(op):
             self.values.contents.pop(op.array, None)
@@ -189,7 +206,6 @@ class Execution:
             self.last_blocks += (last_block_of(op, self.launch),)
         if not isinstance(op, BARRIERS):
             return path
-        here = (Phase(self.values.fresh(), self.values.iterations),)
-        self.barriers[here[0].barrier] = self.events[-1]
-        by_block = here if isinstance(op, simt.BarrierOp) else path.phases.by_block
-        return Path(path.conditions, LastBarriers(by_block, here if self.relevance.has_warp_barriers else ()))
+        here = Phase(self.values.fresh(), self.values.iterations)
+        self.barriers[here.barrier] = self.events[-1]
+        return Path(path.conditions, path.phases.after(op.participants, here))

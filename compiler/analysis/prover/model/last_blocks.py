@@ -21,5 +21,5 @@ class LastBlock(NamedTuple):
 def last_block_of(op: tc.LastBlockOp, launch: SymbolicLaunch) -> LastBlock:
     """No call stands in a loop, so its place in the kernel names it."""
     site = [other for other in launch.kernel.walk() if isinstance(other, tc.LastBlockOp)].index(op)
-    group = tuple(launch.blocks[axis] for axis in op.shared_axes(len(launch.blocks)))
-    return LastBlock(group, is_last_block(site, group, launch.blocks))
+    group = tuple(launch.coordinates[axis] for axis in op.shared_axes(len(launch.grid)))
+    return LastBlock(group, is_last_block(site, group, launch.coordinates))

@@ -59,8 +59,8 @@ class Magnitudes:
             return constant(largest)
         if is_symbol(term):
             return term
-        if term in self.launch.blocks:
-            return self.launch.grid[self.launch.blocks.index(term)]
+        if term in self.launch.clusters:
+            return self.launch.grid[self.launch.clusters.index(term)]
         if term.kind == "mul":
             return self._of_product(term, facts)
         operands = {"div": term.args[:1], "mod": term.args[1:], "ite": term.args[1:], "min": term.args}

@@ -1,13 +1,13 @@
 """How a thread got somewhere: the conditions it met, and the last barrier it passed."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 from xdsl.ir import Operation
 
 from tilecc.compiler.analysis.prover.logic.arithmetic import choose
+from tilecc.compiler.analysis.prover.logic.pairs import Rivals
 from tilecc.compiler.analysis.prover.logic.terms import (
     FALSE,
     TRUE,
@@ -18,6 +18,7 @@ from tilecc.compiler.analysis.prover.logic.terms import (
     le,
     unknown,
 )
+from tilecc.compiler.dialects.scopes import Scope
 
 Rewrite = Callable[[Term], Term]
 Values = dict[int, Term]
@@ -40,7 +41,7 @@ class Condition:
 class Phase:
     """One candidate for the last barrier passed: this one, in these iterations of the loops around it.
 
-    Two threads of a block run at the same time only if they share their last barrier.
+    Two threads run at the same time only if they share the last barrier that both had to pass.
     """
 
     barrier: int
@@ -57,12 +58,31 @@ class Phase:
 Phases = tuple[Phase, ...]
 
 
-class LastBarriers(NamedTuple):
-    """A *scope* is an index into this."""
+START: Phases = (Phase(0),)
 
-    by_block: Phases = ()
-    by_warp: Phases = ()
-    """Counts warp barriers too. Empty if the kernel has none."""
+
+@dataclass(frozen=True)
+class LastBarriers:
+    """For each scope of the kernel's barriers, the widest first: the last that was at least as wide."""
+
+    by_scope: tuple[tuple[Scope, Phases], ...] = ()
+
+    def __iter__(self) -> Iterator[Phase]:
+        return (phase for _, phases in self.by_scope for phase in phases)
+
+    def __getitem__(self, scope: Scope) -> Phases:
+        return next((phases for own, phases in reversed(self.by_scope) if own <= scope), START)
+
+    def mapped(self, change: Callable[[Scope, Phases], Phases]) -> "LastBarriers":
+        return LastBarriers(tuple((scope, change(scope, phases)) for scope, phases in self.by_scope))
+
+    def after(self, barrier: Scope, here: Phase) -> "LastBarriers":
+        return self.mapped(lambda scope, phases: (here,) if scope >= barrier else phases)
+
+    def between(self, rivals: Rivals) -> "LastBarriers":
+        """Those that may order some such rivals, starting with the one that all of them pass."""
+        inner = (each for each in self.by_scope if rivals.together < each[0] < rivals.apart)
+        return LastBarriers(((rivals.together, self[rivals.together]), *inner))
 
 
 def gathered(phases: Iterable[Phase]) -> Phases:
@@ -126,14 +146,14 @@ def merge(start: Path, arrivals: Sequence[Arrival], leaver: Operation | None) ->
     for test, arrival in zip(tests[-2::-1], arrivals[-2::-1], strict=True):
         values = {at: choose(test, arrival.values[at], value) for at, value in values.items()}
 
-    def phases(scope: int) -> Phases:
-        if all(path.phases[scope] == paths[0].phases[scope] for path in paths):
-            return paths[0].phases[scope]
+    def phases(scope: Scope, first: Phases) -> Phases:
+        if all(path.phases[scope] == first for path in paths):
+            return first
         return gathered(
             p.given(when) for path, when in zip(paths, known, strict=True) for p in path.phases[scope]
         )
 
-    path = Path(start.conditions, LastBarriers(phases(0), phases(1)))
+    path = Path(start.conditions, paths[0].phases.mapped(phases))
     if leaver is not None:
         path = path.then(any_of(*tests), leaver)
     if known != tests or len(arrivals) == 1:

@@ -7,14 +7,15 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from tilecc.compiler.analysis.accesses import bounds_of, effect_of
 from tilecc.compiler.analysis.dataflow import receivers
+from tilecc.compiler.analysis.participants import block_wide_ops, tile_scalars
 from tilecc.compiler.analysis.prover.model.counters import Counters
 from tilecc.compiler.dialects import simt, tc, tile
 from tilecc.compiler.dialects.choices import choice_of
+from tilecc.compiler.dialects.scopes import Scope
 from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of
 
 BARRIERS = (simt.BarrierOp, simt.WarpBarrierOp)
-COLLECTIVES = (*BARRIERS, simt.ShuffleOp, simt.BallotOp, simt.CollectiveOp)
-_ALWAYS = (*COLLECTIVES, tc.CheckOp, tc.ReturnOp, tc.LastBlockOp)
+_ALWAYS = (simt.JointOp, tc.CheckOp, tc.ReturnOp, tc.LastBlockOp)
 _UNMODELLED = (tile.ReduceOp, tile.MmaOp, tile.SortOp, tile.TakeOp, simt.PtxOp, tc.AtomicOp)
 _SCRAMBLING = ("xor", "mulhi", "popcount", "clz")
 
@@ -41,17 +42,23 @@ class Relevance:
         self._sources = _flows(every) | self.counters.flows()
         self.requirements = [op for op in every if isinstance(op, tc.RequireOp)]
         writes = [op for op in every if isinstance(op, tc.AccessOp) and _writes(op)]
-        self.written = {op.array for op in writes}
+        addressed = (op.array for op in every if isinstance(op, simt.AddressOp))
         self.written_unsafely = {op.array for op in writes if op.waiver}
-        self.has_warp_barriers = any(isinstance(op, simt.WarpBarrierOp) for op in every)
-        self.ops = _with_parents(filter(is_event, every))
+        self.written_unsafely.update(array for array in addressed if array_of(array).ownership != "tensor")
+        self.written = {op.array for op in writes} | self.written_unsafely
+        self.scopes = sorted({Scope.BLOCK, *(op.participants for op in every if isinstance(op, BARRIERS))})
+        """Those whose barriers a path keeps track of."""
+        self.block_wide = block_wide_ops(kernel)
+        self.ops = _with_parents(filter(is_event, every)) | self.block_wide
+        self.ops.update(op for op in every if isinstance(op, simt.AllocOp) and op.sizes)
+        shared = [value for op in self.block_wide for value in tile_scalars(op)]
         self.with_barriers = _with_parents(op for op in every if isinstance(op, BARRIERS))
         self.ops.update(self.requirements)
         self.values: set[SSAValue] = set()
         exits = [op for op in every if isinstance(op, tc.LabelledExit)]
         while True:
             roots = [value for op in self.ops for value in _controls(op)]
-            self.values = self._closure(roots, lambda _: True)
+            self.values = self._closure([*roots, *shared], lambda _: True)
             self.ops |= _with_parents(value.op for value in self.values if isinstance(value, OpResult))
             # A break matters once its loop does.
             if not (more := [op for op in exits if op not in self.ops and op.destination in self.ops]):
@@ -123,6 +130,8 @@ def _controls(op: Operation) -> Iterator[SSAValue]:
             yield from op.details
     elif isinstance(op, tc.ForOp):
         yield from (op.start, op.stop, op.step)
+    elif isinstance(op, simt.AllocOp):
+        yield from op.sizes
     elif isinstance(op, tc.AccessOp):
         yield from (op.array, *op.indices)
         if op.mask is not None:

@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from tilecc.compiler.analysis.accesses import effect_of
 from tilecc.compiler.analysis.prover.logic.arithmetic import Substitution, choose, floordiv, mod
 from tilecc.compiler.analysis.prover.logic.data_axioms import TICKET, Ticket, atoms_named
-from tilecc.compiler.analysis.prover.logic.launch import SymbolicLaunch, Uniformity, lanes
+from tilecc.compiler.analysis.prover.logic.launch import SymbolicLaunch, lanes
 from tilecc.compiler.analysis.prover.logic.terms import TRUE, ZERO, Term, all_of, constant, eq, le, unknown
 from tilecc.compiler.analysis.prover.model.counters import may_meet
 from tilecc.compiler.analysis.prover.model.events import Access
@@ -20,8 +20,8 @@ from tilecc.compiler.analysis.prover.model.paths import Path
 from tilecc.compiler.analysis.prover.model.values import Environment
 from tilecc.compiler.dialects import simt, tc
 from tilecc.compiler.dialects.effects import refused_ticket
-from tilecc.compiler.dialects.layout import WARP_SIZE
-from tilecc.compiler.dialects.types import array_of, dtype_of, shape_of
+from tilecc.compiler.dialects.scopes import Scope
+from tilecc.compiler.dialects.types import dtype_of, shape_of
 
 
 def validity(number: int) -> Term:
@@ -59,9 +59,10 @@ class Tickets:
     def follow_shuffle(self, op: simt.ShuffleOp) -> None:
         values = self._values
         is_wanted = op.mode.data == "index" and op.result in self._relevance.values
-        is_one_lane = is_wanted and self._launch.uniformity(values[op.selector]) <= Uniformity.WARP
+        is_one_lane = is_wanted and self._launch.uniformity(values[op.selector]) <= op.participants
         if is_one_lane and atoms_named(TICKET, [values[op.value]]):
-            source = self._launch.warp * WARP_SIZE + mod(values[op.selector], WARP_SIZE)
+            width = op.width.data
+            source = self._launch.group(op.participants) * width + mod(values[op.selector], width)
             values[op.result] = _as_thread(self._launch, source)(values[op.value])
 
     def _ticket(self, op: tc.AtomicOp, access: Access) -> Term:
@@ -71,12 +72,11 @@ class Tickets:
         stores = [w for w in self._counters.writes if not isinstance(w, tc.AtomicOp) and may_meet(w, op)]
         loops = [each for each in access.iterations if each.number.variables]
         rounds = [each.number for each in loops if any(map(each.loop.is_ancestor, stores))]
-        copy = () if array_of(op.array).is_global else launch.blocks
-        places = [*launch.blocks, *launch.threads, *values.iterations, *lanes(shape_of(op.result))]
+        copy, holders = launch.identity(launch.home_of(op.array)), values.holders(op)
+        threads = launch.threads if holders is Scope.THREAD else (ZERO,) * len(launch.threads)
+        places = [*launch.blocks, *threads, *values.iterations, *lanes(shape_of(op.result))]
         taker = [constant(values.fresh()), *places]
-        is_granted = (
-            le(1, values.opaque(op.result, Uniformity.THREAD, (0, 1))) if op.kind.data == "take" else TRUE
-        )
+        is_granted = le(1, values.opaque(op.result, holders, (0, 1))) if op.kind.data == "take" else TRUE
         ticket = Ticket(
             validity(self._numbers[op]),
             choose(all_of(*access.guards, access.happens(launch), is_granted), access.amount, ZERO),

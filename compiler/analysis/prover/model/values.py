@@ -13,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from tilecc.compiler.analysis.prover.logic import arithmetic, terms
 from tilecc.compiler.analysis.prover.logic.arithmetic import as_number, choose, floordiv, is_set, mod
 from tilecc.compiler.analysis.prover.logic.axioms import SCAN
-from tilecc.compiler.analysis.prover.logic.launch import SymbolicLaunch, Uniformity, lanes, limits_of
+from tilecc.compiler.analysis.prover.logic.launch import SymbolicLaunch, lanes, limits_of
 from tilecc.compiler.analysis.prover.logic.terms import TRUE, ZERO, Term, constant, degree, unknown
 from tilecc.compiler.analysis.prover.model.ballots import Ballots, Votes
 from tilecc.compiler.analysis.prover.model.events import Access, Iteration
@@ -26,7 +26,7 @@ from tilecc.compiler.analysis.prover.model.rearrangements import rearranged
 from tilecc.compiler.analysis.prover.model.relevance import Relevance, is_integer_sum
 from tilecc.compiler.dialects import simt, tc, tile
 from tilecc.compiler.dialects.choices import choice_of
-from tilecc.compiler.dialects.layout import WARP_SIZE
+from tilecc.compiler.dialects.scopes import Scope
 from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of, shape_of
 from tilecc.core.dtypes import DType, bool_
 
@@ -104,7 +104,7 @@ class Environment:
         return next(self._names)
 
     def opaque(
-        self, value: SSAValue, level: Uniformity, limits: tuple[int, int] | None = None, *more: Term
+        self, value: SSAValue, level: Scope, limits: tuple[int, int] | None = None, *more: Term
     ) -> Term:
         """A value of which nothing is known but its range and who agrees on it."""
         args = (*self.launch.identity(level), *self.iterations, *lanes(shape_of(value)), *more)
@@ -130,8 +130,9 @@ class Environment:
         if isinstance(op, simt.ShuffleOp):
             return self._shuffle(op)
         if isinstance(op, simt.BallotOp):
-            bits = self.opaque(result, Uniformity.WARP)
-            self.votes[bits] = self._ballots.votes[result] = self._votes(self.holds(op.condition))
+            bits = self.opaque(result, op.participants, (0, (1 << op.width.data) - 1))
+            votes = self._votes(self.holds(op.condition), op.participants)
+            self.votes[bits] = self._ballots.votes[result] = votes
             return bits
         if isinstance(op, simt.CollectiveOp):
             return self._collective(op)
@@ -144,7 +145,11 @@ class Environment:
                 return sums[0] + self[op.inputs[0]] if isinstance(op, tile.ScanOp) else sums[1]
         if (moved := rearranged(op, self.__getitem__)) is not None:
             return moved
-        return self.opaque(result, Uniformity.THREAD)
+        return self.opaque(result, self.holders(op))
+
+    def holders(self, op: Operation) -> Scope:
+        """Those who share one execution of an op that is no control flow, and so its results."""
+        return Scope.BLOCK if op in self.relevance.block_wide else Scope.THREAD
 
     def _apply(self, op: tc.ApplyOp, path: Path) -> Term:
         name, dtype, args = op.function.name, op.operand_dtype, [self[value] for value in op.inputs]
@@ -249,11 +254,12 @@ class Environment:
             # The user's name comes last: how a name starts tells which `axioms` hold.
             held = unknown(f"element of {self.launch.name_of(op.array)}", access.element, *limits)
         elif op.waiver or array.ownership == "local" or op.array in self.relevance.written_unsafely:
-            held = self.opaque(op.result, Uniformity.THREAD)
+            held = self.opaque(op.result, Scope.THREAD)
         else:
             # Threads that read one element here read it in one phase, so a write between would be a race.
             name = self.contents.setdefault(op.array, f"contents{self.fresh()}")
-            held = unknown(name, (*self.launch.blocks, *self.iterations, *access.element), *limits)
+            readers = self.launch.identity(max(self.launch.home_of(op.array), self.relevance.scopes[0]))
+            held = unknown(name, (*readers, *self.iterations, *access.element), *limits)
         if op.pad is not None:
             return choose(access.happens(self.launch), held, self[op.pad])
         # What lies outside an array reads as zero, which is as much a function of the index as the rest.
@@ -262,32 +268,33 @@ class Environment:
 
     def _shuffle(self, op: simt.ShuffleOp) -> Term:
         value = self[op.value]
-        if self.launch.uniformity(value) <= Uniformity.WARP:
+        if self.launch.uniformity(value) <= op.participants:
             return value
         if op.mode.data == "index":
-            return self.opaque(op.result, Uniformity.WARP, (value.low, value.high), self[op.selector])
-        return self.opaque(op.result, Uniformity.THREAD, (value.low, value.high))
+            return self.opaque(op.result, op.participants, (value.low, value.high), self[op.selector])
+        return self.opaque(op.result, Scope.THREAD, (value.low, value.high))
 
     def _collective(self, op: simt.CollectiveOp) -> Term:
         value, dtype, kind = self[op.value], dtype_of(op.result), op.kind.data
-        level, place, size = Uniformity.BLOCK, self.launch.thread, prod(self.launch.block_shape)
-        if op.scope.data == "warp":
-            level, place, size = Uniformity.WARP, mod(place, WARP_SIZE), WARP_SIZE
+        level, place, size = op.participants, self.launch.thread, prod(self.launch.block_shape)
+        if level > Scope.BLOCK:
+            place, size = mod(place, level.width), level.width
         if kind in ("min", "max"):
             return self.opaque(op.result, level, _sum_limits(value, 1, dtype))
         sums = self._running_sums(op.value, self.launch.identity(level), place, size)
         if sums is None:
-            agreeing = level if kind == "sum" else Uniformity.THREAD
+            agreeing = level if kind == "sum" else Scope.THREAD
             return self.opaque(op.result, agreeing, _sum_limits(value, size, dtype))
         before, total = sums
         return {"sum": total, "scan": before + value, "exclusive_scan": before}[kind]
 
-    def _votes(self, condition: Term) -> Votes:
-        """A ballot is a scan of its warp. After one of the opposite condition, it is that scan inverted."""
+    def _votes(self, condition: Term, group: Scope) -> Votes:
+        """A ballot is a scan of its group. After one of the opposite condition, it is that scan inverted."""
         is_inverted = any(key[-1] is as_number(terms.negate(condition)) for key in self._scans)
         own = as_number(terms.negate(condition) if is_inverted else condition)
-        before, total = self._scan(own, self.launch.identity(Uniformity.WARP), self._ballots.lane, WARP_SIZE)
-        return Votes(before, own, total, is_inverted)
+        lane = mod(self.launch.thread, group.width)
+        before, total = self._scan(own, self.launch.identity(group), lane, group.width)
+        return Votes(before, own, total, is_inverted, group.width)
 
     def _running_sums(
         self, addend: SSAValue, group: Sequence[Term], place: Term, size: int
@@ -301,7 +308,7 @@ class Environment:
     def _scan(self, value: Term, group: Sequence[Term], place: Term, size: int) -> tuple[Term, Term]:
         args = (*group, *self.iterations, constant(value.high))
         # A scan and a sum of the same addends share a name, which relates them.
-        name = self._scans.setdefault((*args, place, value), f"{SCAN}{self.fresh()}")
+        name = self._scans.setdefault((*args, constant(size), place, value), f"{SCAN}{self.fresh()}")
         before = unknown(name, (*args, place, value), 0, value.high * (size - 1))
         return before, unknown(name, (*args, constant(size), ZERO), 0, value.high * size)
 

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from tilecc.compiler.analysis.accesses import Effect, effect_of
+from tilecc.compiler.analysis.accesses import Effect, effect_of, lanes_of
 from tilecc.compiler.analysis.prover.logic.evaluation import Points
+from tilecc.compiler.analysis.prover.logic.pairs import Rivals
 from tilecc.compiler.analysis.prover.logic.terms import Term, variables_of
 from tilecc.compiler.analysis.prover.model.events import Access
 from tilecc.compiler.analysis.prover.model.paths import LastBarriers
@@ -17,11 +18,13 @@ from tilecc.compiler.analysis.prover.solvers import footprints, linear
 
 @dataclass(eq=False)
 class Family:
-    """Accesses of one kind, each at `base` plus constant offsets, and all in `phases` if any are given."""
+    """Accesses of one kind, each at `base` plus constant offsets, and all in `phases`."""
 
     effect: Effect
     base: tuple[Term, ...]
     phases: LastBarriers
+    keeps_order: bool
+    """With others of its kind, as the tile accesses of one block do."""
     members: dict[tuple[int, ...], list[Access]] = field(default_factory=dict)
     """By their offsets."""
     _footprints: dict[tuple[Term, tuple[int, ...]], list[Points] | None] = field(default_factory=dict)
@@ -50,7 +53,7 @@ class Family:
 
     @cached_property
     def variables(self) -> list[Term]:
-        terms = [term for scope in self.phases for phase in scope for term in (*phase.iterations, phase.when)]
+        terms = [term for phase in self.phases for term in (*phase.iterations, phase.when)]
         for access in self.accesses:
             terms += [*access.element, *access.guards, *(term for _, term in access.counters)]
             terms += [iteration.number for iteration in access.iterations]
@@ -81,15 +84,20 @@ class Family:
         return [np.concatenate(column) for column in zip(*pieces, strict=True)]
 
 
-def families_of(accesses: Sequence[Access], facts: Sequence[Term], by_phase: bool) -> list[Family]:
+def families_of(accesses: Sequence[Access], facts: Sequence[Term], rivals: Rivals) -> list[Family]:
     """For accesses to one array. Their axes need not be the array's: see `pitches`."""
     known = [[*reversed(access.guards), *facts] for access in accesses]
     axes = simplest_axes(zip(*(access.element for access in accesses), strict=True), known)
     families: dict[object, Family] = {}
     for position, access in enumerate(accesses):
         place = [axis[position] for axis in axes]
-        phases = access.path.phases if by_phase else LastBarriers()
-        kind = effect_of(access.op), tuple(index - index.offset for index in place), phases
+        phases = access.path.phases.between(rivals)
+        kind = (
+            effect_of(access.op),
+            tuple(index - index.offset for index in place),
+            phases,
+            not rivals.span_blocks and bool(lanes_of(access.op)),
+        )
         family = families.setdefault(kind, Family(*kind))
         family.members.setdefault(tuple(index.offset for index in place), []).append(access)
     return list(families.values())

@@ -11,6 +11,7 @@ from tilecc.compiler.analysis.prover.model.last_blocks import LastBlock, last_bl
 from tilecc.compiler.analysis.prover.model.paths import Condition
 from tilecc.compiler.analysis.prover.solvers.smt import Solver
 from tilecc.compiler.dialects import tc
+from tilecc.compiler.dialects.scopes import Scope
 
 
 def are_ordered(first: Access, second: Access, rename: Renaming) -> Term:
@@ -51,7 +52,7 @@ def find_absences(model: Model) -> Iterator[Absence]:
 def _absence(model: Model, event: Event, group: Sequence[Term], solver: Solver) -> Absence | None:
     launch, conditions = model.launch, event.path.conditions
     own = [*launch.blocks, *launch.threads]
-    rename = Renaming(launch, "blocks", variables_of([*own, *event.path.formulas]))
+    rename = Renaming(launch, Scope.GRID, variables_of([*own, *event.path.formulas]))
     setting = [*event.path.formulas, negate(rename.differs(group)), *model.facts, *map(rename, model.facts)]
     for count, test in enumerate(conditions):
         if test.origin is None or test.formula.variables.intersection(own) <= {*group}:

@@ -74,7 +74,7 @@ class _Search:
         self.model, self.launch = model, model.launch
         extents = filter(self.launch.is_extent, self.launch.origins)
         self.facts = [*(le(1, extent) for extent in extents), *(r.condition for r in model.requirements)]
-        self._grid = dict(zip(self.launch.blocks, self.launch.grid, strict=True))
+        self._grid = dict(zip(self.launch.clusters, self.launch.counts, strict=True))
         self.effort = linear.Effort(each=4, left=_MAX_SPLITS)
 
     def overruns(self, access: Access, bound: Bound) -> Iterator[Overrun]:
@@ -128,7 +128,7 @@ class _Search:
         """The thread and the iterations that go farthest out; then the same in the last iteration of a long
         loop."""
         inputs = [variable for variable in variables_of([outside, *tests]) if not is_symbol(variable)]
-        tried = {v: v.high if v.high < MAX_VALUES and v not in self.launch.blocks else 0 for v in inputs}
+        tried = {v: v.high if v.high < MAX_VALUES and v not in self._grid else 0 for v in inputs}
         tried |= blocks
         if prod(high + 1 for high in tried.values()) > MAX_POINTS:
             return

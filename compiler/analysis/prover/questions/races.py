@@ -11,7 +11,7 @@ from tilecc.compiler.analysis.accesses import lanes_of
 from tilecc.compiler.analysis.prover.logic.arithmetic import Substitution
 from tilecc.compiler.analysis.prover.logic.evaluation import Assignment
 from tilecc.compiler.analysis.prover.logic.launch import is_symbol
-from tilecc.compiler.analysis.prover.logic.pairs import Renaming, Rivals
+from tilecc.compiler.analysis.prover.logic.pairs import SCATTERED, Renaming, Rivals
 from tilecc.compiler.analysis.prover.logic.terms import (
     FALSE,
     TRUE,
@@ -30,8 +30,7 @@ from tilecc.compiler.analysis.prover.model.paths import Path
 from tilecc.compiler.analysis.prover.questions.concurrency import (
     Concurrency,
     at_any_time,
-    between_blocks,
-    within_block,
+    between_barriers,
     within_scatter,
 )
 from tilecc.compiler.analysis.prover.questions.families import Family, families_of
@@ -42,6 +41,7 @@ from tilecc.compiler.analysis.prover.solvers.separation import Separation
 from tilecc.compiler.analysis.prover.solvers.smt import KERNEL_LIMIT, QUERY_LIMIT, Solver
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.choices import choice_of
+from tilecc.compiler.dialects.scopes import Scope
 from tilecc.compiler.dialects.types import array_of
 
 _MAX_REPORTS = 4
@@ -89,21 +89,23 @@ def find_races(model: Model, solver: Solver, stops_at_a_doubt: bool = False) -> 
 
 
 def _concurrent(families: list[Family]) -> list[list[Family]]:
-    """Those that may follow one barrier; all of them, if they were not told apart by phase."""
+    """Those that may follow one barrier which all their rivals pass."""
     by_barrier: dict[int, dict[Family, None]] = {}
     for family in families:
-        for barrier in [phase.barrier for phase in family.phases.by_block] or [0]:
+        _, phases = family.phases.by_scope[0]
+        for barrier in [phase.barrier for phase in phases] or [0]:
             by_barrier.setdefault(barrier, {})[family] = None
     return [list(group) for group in by_barrier.values()]
 
 
 def _conflicting(groups: list[list[Family]]) -> Iterable[tuple[Family, Family]]:
-    """The pairs of one group in which one writes, unless both are atomic."""
+    """The pairs of one group in which one writes, unless both are atomic or they keep their order."""
     return dict.fromkeys(
         (a, b)
         for group in groups
         for a, b in combinations_with_replacement(group, 2)
         if "write" in a.effect + b.effect and not ("atomic" in a.effect and "atomic" in b.effect)
+        if not (a.keeps_order and b.keeps_order)
     )
 
 
@@ -118,38 +120,38 @@ class _Search:
         for access in self.model.accesses:
             op = access.op
             if op.waiver is None and isinstance(op, tc.StoreOp) and lanes_of(op):
-                (scatter,) = families_of([access], self.facts, by_phase=False)
+                (scatter,) = families_of([access], self.facts, SCATTERED)
                 yield from self._between(scatter, scatter, within_scatter(self.launch, scatter))
-            if op.waiver is None and array_of(op.array).ownership in ("disjoint", "shared"):
+            if op.waiver is None and array_of(op.array).can_race:
                 arrays.setdefault(op.array, []).append(access)
         for array, accesses in arrays.items():
             # Nothing races on an empty array.
             axes = () if choice_of(array) else range(array_of(array).rank)
             extents = (self.launch.extent(array, axis) for axis in axes)
             facts = [*self.facts, *(le(1, extent) for extent in extents)]
-            # Blocks come first: a barrier cannot mend their races, so the advice would mislead.
-            if array_of(array).is_global:
-                yield from self._among(accesses, facts, by_phase=False)
+            # Blocks come first: a block's barrier cannot mend their races, so the advice would mislead.
+            if (home := self.launch.home_of(array)) < Scope.BLOCK:
+                yield from self._among(accesses, facts, Rivals(home, Scope.BLOCK))
             if self.launch.thread.variables:
-                yield from self._among(accesses, facts, by_phase=True)
+                yield from self._among(accesses, facts, Rivals(Scope.BLOCK, Scope.THREAD))
 
-    def _among(self, accesses: list[Access], facts: list[Term], by_phase: bool) -> Iterator[Race]:
-        """The races within a block, or else those between blocks. Unrolled code is first taken in bulk."""
-        groups = _concurrent(families_of(accesses, facts, by_phase))
-        if by_phase:
+    def _among(self, accesses: list[Access], facts: list[Term], rivals: Rivals) -> Iterator[Race]:
+        """Unrolled code is first taken in bulk. A tile access counts as made by every thread of its block."""
+        groups = _concurrent(families_of(accesses, facts, rivals))
+        if not rivals.span_blocks:
             groups = [self._contenders(group) if len(group) >= _MANY_FAMILIES else group for group in groups]
         pairs = _conflicting(groups)
         is_crowded = any(len(group) >= _MANY_FAMILIES for group in groups)
-        if is_crowded and 2 * len(rolled := rolled_up(accesses, by_phase)) <= len(accesses):
-            suspects = self._suspects(families_of(rolled, facts, by_phase), by_phase)
+        if is_crowded and 2 * len(rolled := rolled_up(accesses, rivals)) <= len(accesses):
+            suspects = self._suspects(families_of(rolled, facts, rivals), rivals)
             pairs = ((a, b) for a, b in pairs if not suspects.isdisjoint(product(a.lines, b.lines)))
-        yield from self._in_pairs(pairs, by_phase)
+        yield from self._in_pairs(pairs, rivals)
 
-    def _suspects(self, rolled: list[Family], by_phase: bool) -> set[tuple[object, ...]]:
+    def _suspects(self, rolled: list[Family], rivals: Rivals) -> set[tuple[object, ...]]:
         """The pairs of lines that are not proved in bulk. The attempt takes no work from their own proof."""
         solver = replace(self.solver, work_left=min(self.solver.work_left, _WORK_IN_BULK))
         attempt = _Search(self.model, solver, explains=False)
-        races = attempt._in_pairs(_conflicting(_concurrent(rolled)), by_phase)
+        races = attempt._in_pairs(_conflicting(_concurrent(rolled)), rivals)
         return {pair for race in races for pair in permutations((race.first.line, race.second.line))}
 
     def _contenders(self, group: list[Family]) -> list[Family]:
@@ -166,18 +168,16 @@ class _Search:
             return group
         return list(compress(group, footprints.contend(touched, ["write" in each.effect for each in group])))
 
-    def _in_pairs(self, pairs: Iterable[tuple[Family, Family]], by_phase: bool) -> Iterator[Race]:
+    def _in_pairs(self, pairs: Iterable[tuple[Family, Family]], rivals: Rivals) -> Iterator[Race]:
         launch = self.launch
         for left, right in pairs:
             if left.lines <= self.reported and right.lines <= self.reported:
                 continue
             # Conditional barriers in loops can give thousands of ways to meet.
-            has_many_phases = sum(map(len, left.phases)) >= _MANY_PHASES
-            if has_many_phases and not self._unseparated(left, right, at_any_time(launch, right)):
+            has_many_phases = len(list(left.phases)) >= _MANY_PHASES
+            if has_many_phases and not self._unseparated(left, right, at_any_time(launch, rivals, right)):
                 continue
-            for concurrency in (
-                within_block(launch, left, right) if by_phase else [between_blocks(launch, right)]
-            ):
+            for concurrency in between_barriers(launch, rivals, left, right):
                 yield from self._between(left, right, concurrency)
 
     def _unseparated(self, left: Family, right: Family, concurrency: Concurrency) -> _Pairs:
@@ -216,7 +216,7 @@ class _Search:
     ) -> Race | None:
         rename = concurrency.rename
         exact = [*setting, first.happens(self.launch), rename(second.happens(self.launch))]
-        if concurrency.rivals == "blocks":
+        if concurrency.rivals.span_blocks:
             exact.append(negate(are_ordered(first, second, rename)))
         query = [*exact, *first.guards, *map(rename, second.guards)]
         if not self.explains:
@@ -233,10 +233,10 @@ class _Search:
         return Race(first, second, concurrency.rivals, rename, point, is_certain, tuple(exact))
 
     def _footprints_apart(self, left: Family, right: Family, concurrency: Concurrency) -> bool:
-        if concurrency.rivals == "blocks":
+        if concurrency.rivals.span_blocks:
             return False
         owner = concurrency.identity[0]
-        if concurrency.rivals == "lanes":
+        if concurrency.rivals == SCATTERED:
             owner = row_major(concurrency.identity, lanes_of(left.first.op))
         # An axis counts only if what cannot be enumerated of it is the same for both.
         rests = enumerate(zip(left.rests(owner), right.rests(owner), strict=True))

@@ -12,6 +12,7 @@ from math import gcd
 
 from tilecc.compiler.analysis.accesses import effect_of, lanes_of
 from tilecc.compiler.analysis.prover.logic.arithmetic import BITWISE, rebuild
+from tilecc.compiler.analysis.prover.logic.pairs import Rivals
 from tilecc.compiler.analysis.prover.logic.terms import ONE, TRUE, ZERO, Term, eq, le, ne, variable
 from tilecc.compiler.analysis.prover.model.events import Access
 from tilecc.compiler.analysis.prover.model.paths import Condition, Path
@@ -24,13 +25,13 @@ _ORDERED, _SYMMETRIC = ("div", "mod", "wrap", "app"), ("mul", "min", *BITWISE)
 _COMPARISONS: dict[str, Callable[[Term, int], Term]] = {"le": le, "eq": eq, "ne": ne}
 
 
-def rolled_up(accesses: Sequence[Access], by_phase: bool) -> list[Access]:
+def rolled_up(accesses: Sequence[Access], rivals: Rivals) -> list[Access]:
     """Stand-ins that do all that the accesses do, and perhaps more."""
     groups: dict[object, list[Access]] = {}
     for access in accesses:
         op = access.op
         kind = access.line, op.location, type(op), effect_of(op), lanes_of(op), access.last_blocks
-        groups.setdefault((*kind, access.path.phases if by_phase else None), []).append(access)
+        groups.setdefault((*kind, access.path.phases.between(rivals)), []).append(access)
     return [access for copies in groups.values() for access in _rolled(copies)]
 
 

@@ -34,6 +34,7 @@ from tilecc.compiler.analysis.prover.solvers import linear
 from tilecc.compiler.analysis.prover.solvers.smt import Solver
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.effects import budget_of
+from tilecc.compiler.dialects.scopes import Scope
 from tilecc.compiler.dialects.types import array_of
 
 _SYMBOL_BITS, _PRODUCT_BITS = 10, 16
@@ -78,8 +79,7 @@ def with_tickets(model: Model, counters: Counters) -> Ticketing:
 
 def _may_race(access: Access) -> bool:
     is_scatter = isinstance(access.op, tc.StoreOp) and bool(lanes_of(access.op))
-    is_shared = array_of(access.op.array).ownership in ("disjoint", "shared")
-    return access.op.waiver is None and (is_shared or is_scatter)
+    return access.op.waiver is None and (array_of(access.op.array).can_race or is_scatter)
 
 
 def _limit(model: Model, counters: Counters, add: tc.AtomicOp) -> Assumption | str:
@@ -114,7 +114,8 @@ def _most_added(model: Model, access: Access, amount: Term) -> Term:
     """A magnitude of all that one add, in all its threads and iterations, adds to one copy of the array."""
     launch, magnitudes = model.launch, Magnitudes(model.launch)
     threads = int(launch.every_thread.where(access.guards).sum())
-    blocks = product(launch.grid) if array_of(access.op.array).is_global else ONE
+    sharers = {Scope.GRID: product(launch.grid), Scope.CLUSTER: constant(launch.cluster_size)}
+    blocks = sharers.get(launch.home_of(access.op.array), ONE)
     times = blocks * (threads * prod(lanes_of(access.op)))
     for iteration in (each.number for each in access.iterations if each.number.variables):
         bounds = (

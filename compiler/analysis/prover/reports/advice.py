@@ -1,16 +1,18 @@
 """What would mend a race, judged by its counter-example."""
 
-from tilecc.compiler.analysis.accesses import array_name, effect_of
+from tilecc.compiler.analysis.accesses import array_name, effect_of, lanes_of
 from tilecc.compiler.analysis.prover.logic.axioms import SCAN
 from tilecc.compiler.analysis.prover.logic.data_axioms import atoms_named, is_data
 from tilecc.compiler.analysis.prover.logic.evaluation import Assignment
 from tilecc.compiler.analysis.prover.logic.launch import SymbolicLaunch
+from tilecc.compiler.analysis.prover.logic.pairs import SCATTERED
 from tilecc.compiler.analysis.prover.logic.polynomials import weights
 from tilecc.compiler.analysis.prover.logic.terms import ONE, has_unknowns, subterms, variables_of
 from tilecc.compiler.analysis.prover.model.events import Access
 from tilecc.compiler.analysis.prover.questions.races import Race
 from tilecc.compiler.analysis.prover.reports.barriers import barrier_advice
 from tilecc.compiler.analysis.prover.reports.data_advice import advice_on_data
+from tilecc.compiler.dialects.scopes import Scope
 from tilecc.compiler.dialects.types import array_of
 
 
@@ -37,14 +39,24 @@ def advice_on(race: Race, point: Assignment, launch: SymbolicLaunch) -> str:
         return f"the index depends on data or on earlier iterations; {remedy}, or {vouch}"
     if wrapping := _on_wrapping(race, point):
         return wrapping
-    if race.rivals == "lanes":
+    if race.rivals == SCATTERED:
         return f"give each element its own index, mask all but one of those that share one, or {atomics}"
-    if race.rivals == "blocks" and both_write:
+    is_one_step = first.op is second.op and _counters_agree(race, point)
+    has_wide_barriers = any(scope < Scope.BLOCK for scope, _ in first.path.phases.by_scope)
+    if race.rivals.span_blocks and (has_wide_barriers or not is_global) and not is_one_step:
+        return barrier_advice(race, launch.kernel)
+    if race.rivals.span_blocks and both_write:
         own = f"nothing orders two blocks; give each its own elements by its block index, or {atomics}"
         return _on_ignored_axis(race, launch) or own
-    if race.rivals == "blocks":
-        return "nothing orders two blocks; read from one array and write to another, or use two launches"
-    if first.element == second.element and first.path == second.path and _counters_agree(race, point):
+    if race.rivals.span_blocks:
+        steps = "`simt.grid_barrier()` or " * (launch.kernel.settings.track == "simt") + "two launches"
+        return f"nothing orders two blocks; read from one array and write to another, or use {steps}"
+    if (
+        first.element == second.element
+        and first.path == second.path
+        and lanes_of(first.op) == lanes_of(second.op)
+        and _counters_agree(race, point)
+    ):
         return f"give each thread its own element, let only one thread write (`if t == 0:`), or {atomics}"
     return barrier_advice(race, launch.kernel)
 
@@ -79,7 +91,7 @@ def _on_ignored_axis(race: Race, launch: SymbolicLaunch) -> str | None:
     """Blocks that differ only along a grid axis that the access never asks about do the same."""
     used = variables_of([*race.first.element, *race.first.guards])
     track = launch.kernel.settings.track
-    for axis, block in zip("xyz", launch.blocks, strict=False):
+    for axis, block in zip("xyz", launch.clusters, strict=False):
         if block.variables and block not in used and not launch.partitions:
             return (
                 f"the access ignores `{track}.block_idx.{axis}`; use that in the index, "

@@ -8,7 +8,7 @@ from math import prod
 from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
-from tilecc.compiler.analysis.dataflow import ancestors
+from tilecc.compiler.analysis.dataflow import ancestors, find
 from tilecc.compiler.analysis.prover.model.relevance import BARRIERS, ops_in
 from tilecc.compiler.analysis.prover.modelling import Models
 from tilecc.compiler.analysis.prover.questions.convergence import find_divergences
@@ -16,17 +16,15 @@ from tilecc.compiler.analysis.prover.questions.races import Race, is_race_free
 from tilecc.compiler.analysis.prover.solvers.smt import Solver
 from tilecc.compiler.dialects import simt, tc
 from tilecc.compiler.dialects.builder import Builder
-from tilecc.compiler.dialects.layout import WARP_SIZE
 from tilecc.compiler.dialects.locations import span_of
+from tilecc.compiler.dialects.scopes import Scope
+from tilecc.compiler.dialects.types import array_of
 
 _TRIAL_WORK = 300_000
 _MAX_RIVALS = 48
 """With more accesses on a race's lines, as in a long unrolled loop, only the race's own two are tried."""
 _MAX_LEVELS = 3
 """Of the branches and loops around the accesses, before which a barrier is tried too."""
-
-Kind = type[simt.BarrierOp] | type[simt.WarpBarrierOp]
-_NAMES: dict[Kind, str] = {simt.BarrierOp: "`simt.barrier()`", simt.WarpBarrierOp: "`simt.warp_barrier()`"}
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class _Place:
 
 
 Plan = tuple[_Place, ...]
-Barrier = tuple[_Place, Kind]
+Barrier = tuple[_Place, Scope]
 
 
 def barrier_advice(race: Race, kernel: tc.KernelOp) -> str:
@@ -52,29 +50,38 @@ def barrier_advice(race: Race, kernel: tc.KernelOp) -> str:
     plans = _plans(*trials.accesses)
     obstacles = trials.obstacles(dict.fromkeys(place for plan in plans for place in plan))
 
-    def causes(plan: Plan, kind: Kind) -> list[Operation]:
+    def causes(plan: Plan, kind: Scope) -> list[Operation]:
         return [obstacles[place, kind] for place in plan if (place, kind) in obstacles]
 
     for plan in plans:
-        if kind := trials.weakest(plan, [kind for kind in trials.kinds if not causes(plan, kind)]):
-            return f"{_reason(race, kind)}; {_addition(plan, _NAMES[kind])}"
-    blocked = [plan for plan in plans if causes(plan, simt.BarrierOp)]
+        if (
+            kind := trials.weakest(plan, [kind for kind in trials.kinds if not causes(plan, kind)])
+        ) is not None:
+            return f"{_reason(race, kind)}; {_addition(plan, _call(kind))}"
+    blocked = [plan for plan in plans if causes(plan, trials.kinds[0])]
     for plan in blocked:
-        if (kind := trials.weakest(plan, trials.kinds)) and (found := causes(plan, kind)):
-            aim = f"so that all reach {_NAMES[kind]} {' and '.join(map(str, plan))}"
+        if (kind := trials.weakest(plan, trials.kinds)) is not None and (found := causes(plan, kind)):
+            aim = f"so that all reach {_call(kind)} {' and '.join(map(str, plan))}"
             return f"{_reason(race, kind)}, and {_rewrite(found[0], plan)}, {aim}"
     return (
-        f"{_reason(race, simt.BarrierOp)}, and none that could be added here is proved to help; give each "
+        f"{_reason(race, trials.kinds[0])}, and none that could be added here is proved to help; give each "
         "thread its own elements, or read and write in separate steps that every thread takes"
     )
 
 
-def _reason(race: Race, kind: Kind) -> str:
-    if kind is simt.WarpBarrierOp:
-        return "a warp does not run in lockstep"
-    return (
-        "a warp barrier orders only its own warp" if race.rivals == "warps" else "no barrier separates them"
-    )
+def _call(scope: Scope) -> str:
+    if scope > Scope.WARP:
+        return f"`simt.warp_barrier(width={scope.width})`"
+    return "`simt.barrier()`" if scope is Scope.BLOCK else f"`simt.{scope.noun}_barrier()`"
+
+
+def _reason(race: Race, kind: Scope) -> str:
+    apart = race.rivals.apart
+    if apart is Scope.THREAD:
+        return "a warp does not run in lockstep" if kind > Scope.BLOCK else "no barrier separates them"
+    if apart is Scope.BLOCK:
+        return f"only a {kind.noun} barrier orders two blocks"
+    return f"a {'warp' if apart > Scope.BLOCK else apart.noun} barrier orders only its own {apart.noun}"
 
 
 def _addition(plan: Plan, barrier: str) -> str:
@@ -140,6 +147,19 @@ def _before(op: Operation, depth: int | None) -> _Place:
     return _Place(next(each for each in mates if _lines(each)[: len(lines)] == lines), lines[-1][1])
 
 
+def _kinds(race: Race, kernel: tc.KernelOp) -> list[Scope]:
+    """The scopes of the barriers to try, the weaker last. Those of lanes are the ones that the kernel has."""
+    rivals, settings = race.rivals, kernel.settings
+    if rivals.span_blocks:
+        wide = [Scope.GRID] * array_of(race.first.op.array).is_global + [Scope.CLUSTER] * (
+            settings.cluster > 1
+        )
+        return [scope for scope in wide if scope < rivals.apart]
+    groups = sorted({Scope.WARP, *(op.participants for op in find(kernel, simt.LaneOp))} - {Scope.BLOCK})
+    fitting = (scope for scope in groups if scope < rivals.apart and prod(settings.block) % scope.width == 0)
+    return [Scope.BLOCK, *fitting]
+
+
 class _Trials:
     def __init__(self, race: Race, kernel: tc.KernelOp) -> None:
         self._race, self._kernel, self._ops = race, kernel, list(kernel.walk())
@@ -154,10 +174,7 @@ class _Trials:
         }
         is_whole = len(rivals) <= _MAX_RIVALS
         self._rivals = rivals if is_whole else {race.first.op, race.second.op}
-        self.kinds: list[Kind] = [simt.BarrierOp]
-        """The weaker last."""
-        if is_whole and race.rivals != "warps" and prod(kernel.settings.block) % WARP_SIZE == 0:
-            self.kinds.append(simt.WarpBarrierOp)
+        self.kinds = _kinds(race, kernel)[: None if is_whole else 1]
 
     def obstacles(self, places: Iterable[_Place]) -> dict[Barrier, Operation]:
         """What keeps some threads from each barrier that not all would reach."""
@@ -169,7 +186,7 @@ class _Trials:
             )
             return {added[op]: cause for op, cause in found if op in added and cause is not None}
 
-    def weakest(self, plan: Plan, kinds: Sequence[Kind]) -> Kind | None:
+    def weakest(self, plan: Plan, kinds: Sequence[Scope]) -> Scope | None:
         """Of those that mend the race."""
         found = None
         for kind in kinds:
@@ -178,7 +195,7 @@ class _Trials:
             found = kind
         return found
 
-    def _mends(self, plan: Plan, kind: Kind) -> bool:
+    def _mends(self, plan: Plan, kind: Scope) -> bool:
         """Whether the race's two lines would be free of races, with each other and with themselves."""
         with self._adding([(place, kind) for place in plan]):
             models = Models(self._kernel)
@@ -198,7 +215,7 @@ class _Trials:
             for place, kind in barriers:
                 for copy in self._copies(place.op):
                     builder = Builder.after(copy) if place.side == "after" else Builder.before(copy)
-                    added[builder.insert(kind())] = place, kind
+                    added[builder.insert(simt.barrier_for(kind))] = place, kind
             yield added
         finally:
             for op in added:

@@ -2,21 +2,22 @@
 
 from collections.abc import Callable, Sequence
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from tilecc.compiler.analysis.accesses import array_name, describe, effect_of, is_box, lanes_of
+from tilecc.compiler.analysis.participants import participants
 from tilecc.compiler.analysis.prover.logic.evaluation import Assignment
 from tilecc.compiler.analysis.prover.logic.launch import (
     SymbolicLaunch,
-    Uniformity,
     is_iteration,
     is_symbol,
     lanes,
     symbol_name,
 )
+from tilecc.compiler.analysis.prover.logic.pairs import SCATTERED, Rivals
 from tilecc.compiler.analysis.prover.logic.terms import Term, has_unknowns, variables_of
 from tilecc.compiler.analysis.prover.model.events import Access, Event, Model
-from tilecc.compiler.analysis.prover.questions.convergence import Divergence, group_of
+from tilecc.compiler.analysis.prover.questions.convergence import Divergence
 from tilecc.compiler.analysis.prover.questions.overruns import Overrun
 from tilecc.compiler.analysis.prover.questions.races import Race
 from tilecc.compiler.analysis.prover.reports.advice import advice_on, several_axes
@@ -25,18 +26,13 @@ from tilecc.compiler.analysis.prover.reports.examples import Example, example_of
 from tilecc.compiler.analysis.prover.reports.waivers import unsafe_cause
 from tilecc.compiler.dialects import simt, tc
 from tilecc.compiler.dialects.locations import span_of
+from tilecc.compiler.dialects.scopes import Scope
 from tilecc.core.diagnostics import Diagnostic, Label
 
 Value = Callable[[Term], int]
 """Evaluates a term for one thread of a counter-example."""
 
 _MAX_DATA = 6
-_RIVALS = {
-    "blocks": ("one block", "another"),
-    "warps": ("one warp", "another"),
-    "threads": ("one thread", "another of its block"),
-    "lanes": ("one part of the scatter", "another"),
-}
 _VERBS = {
     "read": "reads it",
     "write": "writes it",
@@ -47,6 +43,14 @@ _VERBS = {
 
 def _label(op: Operation, text: str) -> tuple[Label, ...]:
     return (Label(span, text),) if (span := span_of(op)) else ()
+
+
+def _pair(rivals: Rivals) -> tuple[str, str]:
+    if rivals == SCATTERED:
+        return "one part of the scatter", "another"
+    if rivals.apart is Scope.THREAD:
+        return "one thread", "another of its block"
+    return f"one {rivals.apart.noun}", "another"
 
 
 def _coordinates(terms: Sequence[Term], value: Value) -> str:
@@ -60,7 +64,7 @@ def _thread(launch: SymbolicLaunch, value: Value) -> str:
 
 
 def _who(launch: SymbolicLaunch, value: Value, names_block: bool) -> str:
-    block = f"block {_coordinates(launch.blocks, value)}" if launch.blocks else "the block"
+    block = f"block {_coordinates(launch.coordinates, value)}" if launch.blocks else "the block"
     if launch.kernel.settings.track == "tile":
         return block
     return f"{_thread(launch, value)} of {block}" if names_block else _thread(launch, value)
@@ -115,9 +119,9 @@ def _unproven_race(race: Race, model: Model) -> Diagnostic:
 def _suspected_race(race: Race, point: Assignment, example: Example, model: Model) -> Diagnostic:
     """The point may be an artefact of the model, so none of its numbers is shown."""
     other, main = sorted((race.first, race.second), key=lambda access: "write" not in effect_of(access.op))
-    one, another = _RIVALS[race.rivals]
+    one, another = _pair(race.rivals)
     return Diagnostic(
-        "E0303" if race.rivals == "lanes" else "E0302",
+        "E0303" if race.rivals == SCATTERED else "E0302",
         f"possible data race on `{array_name(main.op.array)}`",
         span_of(main.op),
         f"{one} {_VERBS[effect_of(main.op)].replace(' it', ' an element')}",
@@ -138,7 +142,9 @@ def race_report(race: Race, model: Model) -> Diagnostic:
     # The reader, or else the later access, is where the damage shows.
     sides.sort(key=lambda side: "write" not in effect_of(side[0].op))
     (other, other_value), (main, main_value) = sides
-    element = ", ".join(str(point(index)) for index in race.first.element[: len(race.first.op.indices)])
+    indices = [str(point(index)) for index in race.first.element[: len(race.first.op.indices)]]
+    if launch.home_of(race.first.op.array) is Scope.CLUSTER:
+        name += f".of_block({indices.pop(0)})"
     involved = [term for access, _ in sides for term in (*access.element, access.mask, *access.path.formulas)]
     notes = _launch_note(involved, point, example)
     if any(map(launch.is_scalar, variables_of([*race.first.element, *race.second.element]))):
@@ -146,8 +152,8 @@ def race_report(race: Race, model: Model) -> Diagnostic:
     if not race.is_certain:
         notes += ("whether it happens depends on values that are known only at run time",)
     return Diagnostic(
-        "E0303" if race.rivals == "lanes" else "E0301" if race.is_certain else "E0302",
-        f"{'' if race.is_certain else 'possible '}data race on `{name}[{element}]`",
+        "E0303" if race.rivals == SCATTERED else "E0301" if race.is_certain else "E0302",
+        f"{'' if race.is_certain else 'possible '}data race on `{name}[{', '.join(indices)}]`",
         span_of(main.op),
         _deed(race, main, launch, main_value),
         _label(other.op, _deed(race, other, launch, other_value)),
@@ -157,23 +163,56 @@ def race_report(race: Race, model: Model) -> Diagnostic:
 
 
 def _deed(race: Race, access: Access, launch: SymbolicLaunch, value: Value) -> str:
-    who = _who(launch, value, race.rivals == "blocks")
-    if race.rivals == "lanes":
+    who = _who(launch, value, race.rivals.span_blocks)
+    if race.rivals == SCATTERED:
         who = f"element {_coordinates(lanes(lanes_of(access.op)), value)} of the scatter"
+    elif lanes_of(access.op) and launch.kernel.settings.track == "simt":
+        who = f"some thread of block {_coordinates(launch.coordinates, value)}, for this tile,"
     return f"{who} {_VERBS[effect_of(access.op)]}{_iteration(access, value)}"
 
 
-def _collective_name(op: Operation) -> str:
+def _joint_name(op: Operation) -> str:
     if isinstance(op, simt.CollectiveOp):
         return f"{op.scope.data} {'scan' if 'scan' in op.kind.data else 'reduction'}"
-    return "warp vote" if isinstance(op, simt.BallotOp) else op.name.removeprefix("simt.").replace("_", " ")
+    if isinstance(op, simt.BarrierOp) and op.across:
+        return f"{op.across.data} barrier"
+    if isinstance(op, simt.BallotOp | simt.MatchOp):
+        return "warp vote"
+    return (
+        op.name.removeprefix("simt.").replace("_", " ") if isinstance(op, simt.JointOp) else "tile operation"
+    )
+
+
+def _disagreement_report(found: Divergence, value: SSAValue, term: Term, model: Model) -> Diagnostic:
+    op, point, launch = found.event.op, found.point, model.launch
+    name, label = f"`{value.name_hint}`" if value.name_hint else "a scalar", ""
+    if point is None:
+        notes = _limit_note(hardest_part(model, [term]))
+    elif (example := example_of(found.conditions, point, launch)).guesses:
+        notes = _no_example(example, model)
+    else:
+        values: list[Value] = [point, lambda each: point(found.rename(each))]
+        label = ", and ".join(f"{_thread(launch, each)} has {each(term)}" for each in values)
+        notes = _launch_note([term], point, example)
+    return Diagnostic(
+        "E0505",
+        f"{name} {'differs' if label else 'may differ'} between the threads that share this tile",
+        span_of(op),
+        label,
+        notes=notes,
+        help="give a tile only what the block agrees on, such as `simt.block_idx` or `simt.block_max(v)`; "
+        "to make one of each thread's value, store them in a shared array, and load it after a barrier",
+    )
 
 
 def divergence_report(found: Divergence, model: Model) -> Diagnostic:
+    if found.scalar:
+        return _disagreement_report(found, *found.scalar, model)
     op, cause, point, launch = found.event.op, found.cause.origin, found.point, model.launch
     assert cause is not None
-    is_block = group_of(op) is Uniformity.BLOCK
-    what, group = _collective_name(op), "thread of the block" if is_block else "lane of the warp"
+    scope, what = participants(op), _joint_name(op)
+    is_lanes = scope > Scope.BLOCK
+    group = f"{'lane' if is_lanes else 'thread'} of the {scope.noun}"
     if isinstance(cause, tc.ForOp | tc.LoopOp):
         absence = "has left this loop"
         advice = "give all threads the same loop bounds, and guard the work inside with an `if`"
@@ -185,17 +224,20 @@ def divergence_report(found: Divergence, model: Model) -> Diagnostic:
             "leaves here" if isinstance(cause, tc.LabelledExit | tc.ReturnOp) else "leaves early at this test"
         )
         advice = f"let every thread go on to the {what}, and guard the work with an `if` instead"
-    code, doubt = "E0501" if is_block else "E0502", f"cannot prove that every {group} reaches this {what}"
+    code, doubt = (
+        "E0502" if is_lanes else "E0506" if scope < Scope.BLOCK else "E0501",
+        f"cannot prove that every {group} reaches this {what}",
+    )
     parting = _label(cause, "threads may part here")
     if waived := unsafe_cause(found, launch.kernel):
-        name, scope = array_name(waived.array), "block" if is_block else "warp"
+        name, agreeing = array_name(waived.array), "warp" if is_lanes else "block"
         return Diagnostic(
             code,
             doubt,
             span_of(op),
             related=(*parting, *_label(waived, f"this {effect_of(waived)} is inside `tc.unsafe`")),
             notes=(f"`tc.unsafe` alone causes this: `{name}` may change between two threads' reads of it",),
-            help=f"have the threads agree on what they read, as in `simt.{scope}_max({name}[i])`",
+            help=f"have the threads agree on what they read, as in `simt.{agreeing}_max({name}[i])`",
         )
     if point is None:
         notes = _limit_note(hardest_part(model, [found.cause.formula]))
@@ -204,12 +246,13 @@ def divergence_report(found: Divergence, model: Model) -> Diagnostic:
         return Diagnostic(
             code, doubt, span_of(op), related=parting, notes=_no_example(example, model), help=advice
         )
-    other = _thread(launch, lambda term: point(found.rename(term)))
+    one = _who(launch, point, scope < Scope.BLOCK)
+    other = _who(launch, lambda term: point(found.rename(term)), scope < Scope.BLOCK)
     return Diagnostic(
         code,
         f"not every {group} reaches this {what}",
         span_of(op),
-        f"{_thread(launch, point)} waits here{_iteration(found.event, point)}",
+        f"{one} waits here{_iteration(found.event, point)}",
         _label(cause, f"{other} {absence}"),
         _launch_note([found.cause.formula], point, example),
         advice,

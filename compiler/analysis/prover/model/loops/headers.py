@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tilecc.compiler.analysis.prover.logic.arithmetic import floordiv, maximum
-from tilecc.compiler.analysis.prover.logic.launch import Uniformity
 from tilecc.compiler.analysis.prover.logic.terms import (
     TRUE,
     ZERO,
@@ -24,6 +23,7 @@ from tilecc.compiler.analysis.prover.model.paths import (
 from tilecc.compiler.analysis.prover.model.values import Environment
 from tilecc.compiler.analysis.prover.solvers.linear import Effort, span
 from tilecc.compiler.dialects import tc
+from tilecc.compiler.dialects.scopes import Scope
 from tilecc.compiler.dialects.types import dtype_of
 
 _MAX_ITERATIONS = 1 << 64
@@ -105,10 +105,10 @@ class LoopHeader:
         return self.range.reaches(iteration) if self.range else TRUE
 
     def unknown_value(
-        self, at: int, level: Uniformity, iteration: Term, limits: tuple[int, int] | None = None
+        self, at: int, level: Scope, iteration: Term, limits: tuple[int, int] | None = None
     ) -> Term:
         return self.values.opaque(self.op.carried[at], level, limits, iteration)
 
-    def unknown_number(self, name: str, level: Uniformity, high: int, *more: Term) -> Term:
+    def unknown_number(self, name: str, level: Scope, high: int, *more: Term) -> Term:
         args = (*self.values.launch.identity(level), *self.values.iterations, *more)
         return unknown(f"iteration {name} of {self.iteration}", args, 0, high)

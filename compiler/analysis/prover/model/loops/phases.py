@@ -4,7 +4,6 @@ from functools import cache
 
 from tilecc.compiler.analysis.prover.logic.arithmetic import Substitution, as_number
 from tilecc.compiler.analysis.prover.logic.axioms import LATEST
-from tilecc.compiler.analysis.prover.logic.launch import Uniformity
 from tilecc.compiler.analysis.prover.logic.terms import (
     FALSE,
     ZERO,
@@ -20,8 +19,9 @@ from tilecc.compiler.analysis.prover.logic.terms import (
 )
 from tilecc.compiler.analysis.prover.model.loops.headers import LoopHeader
 from tilecc.compiler.analysis.prover.model.loops.summaries import Summary
-from tilecc.compiler.analysis.prover.model.paths import Arrival, LastBarriers, Path, Phases, gathered
+from tilecc.compiler.analysis.prover.model.paths import Arrival, Path, Phases, gathered
 from tilecc.compiler.analysis.prover.solvers.linear import proves
+from tilecc.compiler.dialects.scopes import Scope
 
 
 class LoopPhases:
@@ -35,20 +35,19 @@ class LoopPhases:
     def path(self, path: Path, iteration: Term) -> Path:
         """The same path, in this iteration, with `head` resolved."""
 
-        def resolved(scope: int) -> Phases:
-            phases = path.phases[scope]
+        def resolved(scope: Scope, phases: Phases) -> Phases:
             stand_ins = [phase for phase in phases if phase.barrier == self.head]
             earlier = [
                 found.given(phase.when) for phase in stand_ins for found in self._before(iteration, scope)
             ]
             return gathered([*earlier, *(phase for phase in phases if phase.barrier != self.head)])
 
-        return Path(path.conditions, LastBarriers(resolved(0), resolved(1)))
+        return Path(path.conditions, path.phases.mapped(resolved))
 
     def _in_iteration(self, iteration: Term) -> Substitution:
         return Substitution({self.loop.iteration: iteration, self.loop.started: iteration})
 
-    def _candidates(self, iteration: Term, scope: int) -> Phases:
+    def _candidates(self, iteration: Term, scope: Scope) -> Phases:
         entry, onward = self.loop.entry.phases[scope], self.onward
         if onward is None or all(phase.barrier == self.head for phase in onward.path.phases[scope]):
             return entry
@@ -83,11 +82,11 @@ class LoopPhases:
         inside = (phase.rewritten(then).given(since_latest) for phase in ends if phase.barrier != self.head)
         return gathered([*(phase.given(none_from(ZERO)) for phase in entry), *inside])
 
-    def _latest(self, iteration: Term, scope: int, free: Term) -> Term:
+    def _latest(self, iteration: Term, scope: Scope, free: Term) -> Term:
         """The last iteration before this one that passed a barrier, or -1."""
-        launch, level = self.loop.values.launch, (Uniformity.BLOCK, Uniformity.WARP)[scope]
+        launch = self.loop.values.launch
         # One thread's iteration says something of another's only through conditions that they agree on.
-        agreed = all_of(*(part for part in conjuncts([free]) if launch.uniformity(part) <= level))
+        agreed = all_of(*(part for part in conjuncts([free]) if launch.uniformity(part) <= scope))
         has_barrier = as_number(negate(self._in_iteration(iteration)(agreed)))
-        args = (*launch.identity(level), *self.loop.values.iterations, iteration, has_barrier)
-        return unknown(f"{LATEST} {self.head} {scope}", args, -1, self.loop.iteration.high)
+        args = (*launch.identity(scope), *self.loop.values.iterations, iteration, has_barrier)
+        return unknown(f"{LATEST} {self.head} {scope.value}", args, -1, self.loop.iteration.high)

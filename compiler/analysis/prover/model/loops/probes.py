@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from tilecc.compiler.analysis.prover.logic.arithmetic import Substitution
-from tilecc.compiler.analysis.prover.logic.launch import Uniformity, is_fixed
+from tilecc.compiler.analysis.prover.logic.launch import is_fixed
 from tilecc.compiler.analysis.prover.logic.terms import FALSE, TRUE, Term, degree, subterms
 from tilecc.compiler.analysis.prover.model.paths import Values
+from tilecc.compiler.dialects.scopes import Scope
 
 MAX_UNROLLED_ITERATIONS = 66
 _MAX_UNCERTAIN_ITERATIONS = 18
@@ -17,7 +18,7 @@ class Probe:
     iteration: Term
     current: Values
     following: Values
-    levels: dict[int, Uniformity]
+    levels: dict[int, Scope]
     again: Term
     """No exit leaves the loop in this iteration."""
     facts: list[Term]

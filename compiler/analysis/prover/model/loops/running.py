@@ -27,7 +27,6 @@ from tilecc.compiler.analysis.prover.model.loops.summaries import Summary, nothi
 from tilecc.compiler.analysis.prover.model.paths import (
     Arrival,
     Condition,
-    LastBarriers,
     Path,
     Phase,
     Values,
@@ -37,6 +36,7 @@ from tilecc.compiler.analysis.prover.model.paths import (
 from tilecc.compiler.analysis.prover.model.relevance import ops_in
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.constants import constant_of
+from tilecc.compiler.dialects.scopes import Scope
 
 if TYPE_CHECKING:
     from tilecc.compiler.analysis.prover.model.execution import Execution
@@ -219,9 +219,7 @@ class Loop(LoopHeader):
         execution, iteration = self.execution, self.iteration
         head, start = self.values.fresh(), self.entry
         if self.has_barriers:
-            start = Path(
-                start.conditions, LastBarriers(*((Phase(head),) if old else () for old in start.phases))
-            )
+            start = Path(start.conditions, start.phases.after(Scope.GRID, Phase(head)))
         in_iteration = Substitution({self.started: iteration})
         carried = {at: in_iteration(value) for at, value in summary.values.items()}
         path = start.then(summary.alive(iteration), self._leaver).then(self.reaches(iteration), self.op)
@@ -287,7 +285,7 @@ class Loop(LoopHeader):
                 for position, condition in enumerate(path.conditions)
                 if position >= len(self.entry.conditions)
             )
-            phases = LastBarriers(*(gathered(p.rewritten(at_last) for p in old) for old in path.phases))
+            phases = path.phases.mapped(lambda _, old: gathered(p.rewritten(at_last) for p in old))
             values = {at: at_last(value) for at, value in exit.arrival.values.items()}
             arrival = Arrival(Path(cut.conditions + inner, phases), values)
             self.execution.exits.append(replace(exit, arrival=arrival))

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tilecc.compiler.analysis.prover.logic.arithmetic import Substitution
-from tilecc.compiler.analysis.prover.logic.launch import Uniformity
 from tilecc.compiler.analysis.prover.logic.terms import (
     TRUE,
     ZERO,
@@ -24,6 +23,7 @@ from tilecc.compiler.analysis.prover.model.loops.invariants import find_invarian
 from tilecc.compiler.analysis.prover.model.loops.probes import Probe
 from tilecc.compiler.analysis.prover.model.paths import Values
 from tilecc.compiler.analysis.prover.solvers.linear import narrowed
+from tilecc.compiler.dialects.scopes import Scope
 from tilecc.compiler.dialects.types import dtype_of
 
 
@@ -34,7 +34,7 @@ class Summary:
     values: Values
     alive: Callable[[Term], Term]
     """No exit left the loop before this iteration."""
-    exit_level: Uniformity
+    exit_level: Scope
     facts: Term = TRUE
     magnitudes: Values = field(default_factory=dict)
     unsolved: list[int] = field(default_factory=list)
@@ -44,8 +44,8 @@ class Summary:
 
 
 def nothing_known(loop: LoopHeader) -> Summary:
-    values = {at: loop.unknown_value(at, Uniformity.THREAD, loop.started) for at in loop.inits}
-    return Summary(values, _survival(loop, TRUE, Uniformity.THREAD), Uniformity.THREAD)
+    values = {at: loop.unknown_value(at, Scope.THREAD, loop.started) for at in loop.inits}
+    return Summary(values, _survival(loop, TRUE, Scope.THREAD), Scope.THREAD)
 
 
 def summarize(loop: LoopHeader, probe: Probe, closed: dict[int, ClosedForm], is_thorough: bool) -> Summary:
@@ -82,9 +82,7 @@ def summarize(loop: LoopHeader, probe: Probe, closed: dict[int, ClosedForm], is_
     alive = _survival(loop, convex, None if convex is again else level)
     magnitudes = {at: form.magnitude for at, form in closed.items() if form.magnitude is not None}
     magnitudes |= {at: each.magnitude for at, each in counters.items() if each.magnitude is not None}
-    shared = [
-        at for at, each in counters.items() if loop.values.launch.uniformity(each.count) < Uniformity.THREAD
-    ]
+    shared = [at for at, each in counters.items() if loop.values.launch.uniformity(each.count) < Scope.THREAD]
     return Summary(values, alive, level, facts, magnitudes, unsolved, shared)
 
 
@@ -104,7 +102,7 @@ def _is_convex(test: Term, iteration: Term) -> bool:
     )
 
 
-def _survival(loop: LoopHeader, convex: Term, others: Uniformity | None) -> Callable[[Term], Term]:
+def _survival(loop: LoopHeader, convex: Term, others: Scope | None) -> Callable[[Term], Term]:
     """The loop goes on while `convex` holds, and perhaps other tests, of which only the level is known."""
 
     def alive(iteration: Term) -> Term:
