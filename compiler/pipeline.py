@@ -81,10 +81,11 @@ def verification(with_claims: bool) -> list[KernelPass]:
 
 
 # What only a SIMT kernel's source has.
-THREAD_LOWERING: tuple[KernelPass, ...] = (AddressPeers(), LowerCollectives(), EnlistThreads())
+THREAD_LOWERING: tuple[KernelPass, ...] = (AddressPeers(), LowerCollectives())
 
 # Tiles to threads.
 TILE_LOWERING: tuple[KernelPass, ...] = (
+    EnlistThreads(),
     SplitTiles(),
     PlaceBoxes(),
     Simplify(),

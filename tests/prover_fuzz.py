@@ -2,6 +2,8 @@
 
     python tests/prover_fuzz.py COUNT [FIRST_SEED]
 
+Negative seeds give kernels with lane groups, clusters, grid barriers and tiles.
+
 Every kernel is run with the prover's claims checked, even if it was rejected. An accepted kernel must run
 clean. A race called certain must happen in the launch that the prover names, and an index called certainly
 out of bounds must fail its check.
@@ -26,22 +28,26 @@ import numpy as np
 from prover_data_programs import data_arguments, data_program
 from prover_idiom_programs import idiom_program
 from prover_programs import simt_program
+from prover_scope_programs import scope_program
 from prover_tile_programs import tile_program
 from prover_view_programs import chosen_arguments, view_program
 
 import tilecc as tc
 from tilecc.compiler import pipeline
+from tilecc.compiler.analysis.participants import holds_tiles
 from tilecc.compiler.interpreter import SimulationError
 from tilecc.compiler.passes.verification import insert_bounds_checks, verify_races
 
 SETTINGS = {"TILECC_DEVICE": "sim", "TILECC_CHECK_CLAIMS": "1", "TILECC_CACHE_MB": "0"}
-ESSENTIAL_LOWERING = ("lower-collectives", "flatten-accesses", "allocate-shared")
+ESSENTIAL_LOWERING = ("flatten-accesses", "allocate-shared")
 LAUNCHES = 4
 MOST_BLOCKS = 64
 SPECIAL_FLOATS = (0.0, -0.0, np.nan, -np.nan, np.inf, -np.inf, 1e-45, 0.5, 3e38)
 
 
 def program(seed):
+    if seed < 0:
+        return scope_program(seed)
     if seed % 10 == 7:
         return view_program(seed)
     if seed % 10 in (1, 6):
@@ -86,7 +92,7 @@ class Findings:
         # No access may be optimised away.
         pipeline.SIMT_LOWERING = [step for step in pipeline.SIMT_LOWERING if step.name in ESSENTIAL_LOWERING]
         pipeline.TILE_LOWERING = [
-            SimpleNamespace(name=step.name, tracks=("tile",), apply=step.apply)
+            SimpleNamespace(name=step.name, applies_to=holds_tiles, apply=step.apply)
             if step.name == "simplify"
             else step
             for step in pipeline.TILE_LOWERING
@@ -99,7 +105,7 @@ class Findings:
             except tc.SafetyError as error:
                 self._note(error.kind)
 
-        return SimpleNamespace(name=step.name, tracks=step.tracks, apply=apply)
+        return SimpleNamespace(name=step.name, applies_to=step.applies_to, apply=apply)
 
     def _race_report(self, race, model, real=verify_races.race_report):
         report, launch = real(race, model), model.launch
@@ -145,7 +151,10 @@ class Trial:
         )
 
     def random_launch(self):
-        grid = self.random.randint(2, 3), *[self.random.randint(1, 2)] * (self.program.grid_rank - 1)
+        grid = (
+            self.random.randint(2, 3) * self.program.cluster,
+            *[self.random.randint(1, 2)] * (self.program.grid_rank - 1),
+        )
         scalars = self.integer("n", tc.i64), self.integer("raw", getattr(tc, self.program.raw_type))
         return LaunchInputs(grid, self.random.choice((71, 1001, 1001)), *scalars)
 
@@ -205,7 +214,9 @@ def judge(seed, folder):
             assert fault == "race", f"no race at {launch}; {trial.context}"
             return "certain race, reproduced"
         if findings.kinds == {"bounds"}:
-            faults = (run(LaunchInputs((1,), 1001, *scalars)) for scalars in ((2, 3), (3, 2)))
+            faults = (
+                run(LaunchInputs((trial.program.cluster,), 1001, *scalars)) for scalars in ((2, 3), (3, 2))
+            )
             assert "failed check" in faults, f"no check failed; {trial.context}"
             return "certainly out of bounds, reproduced"
     return "rejected: " + min(findings.kinds - {"bounds"}).replace("race", "possible race")

@@ -23,6 +23,7 @@ class Program(NamedTuple):
     raw_type: str
     small: frozenset[str]
     """Which of `n` and `raw` it requires to lie from -1 to 5."""
+    cluster: int = 1
 
 
 class Chooser:

@@ -22,7 +22,7 @@ tc.kernel numbers <tile, block = [64, 1, 1], warps = 1, span = 2> {
 
 // RULE 2: "cluster_sync" => "cluster_barrier"
 // CHECK-LABEL: kernel barrier
-// CHECK-NEXT:  simt.instruction cluster_sync
+// CHECK-NEXT:  simt.barrier across cluster
 // CHECK-NEXT:  tc.return
 tc.kernel barrier <tile, block = [64, 1, 1], warps = 1, span = 2> {
   simt.barrier

@@ -49,10 +49,9 @@ tc.kernel threads <simt, parameters = [x, total, out, piece, passed, flag]> {
   simt.write %out[%i : si64] width 1 = %v : f32 in !out
   // CHECK: error[E0703]: `tc.observe` cannot be verified
   tc.observe 0
-  // CHECK-COUNT-3: error[E0703]: `tc.constant` cannot be verified
+  // CHECK-COUNT-2: error[E0703]: `tc.constant` cannot be verified
   %fragment = tc.constant 0.0 : !simt.fragment<4xf32>
   %pending = tc.constant 0.0 : !simt.pending<4xf32>
-  %tile = tc.constant 0.0 : !tile.tile<4xf32>
   // CHECK: error[E0703]: `simt.barrier` cannot be verified
   simt.barrier group [1, 32]
   // CHECK: error[E0703]: `simt.alloc` cannot be verified

@@ -16,6 +16,7 @@ from fuzz.run_programs import run_programs
 from fuzz.shape_programs import shape_programs
 from fuzz.simt_programs import simt_programs
 from fuzz.store_programs import store_programs
+from fuzz.thread_programs import thread_programs
 from fuzz.tile_programs import tile_programs
 from fuzz.view_programs import view_programs
 
@@ -30,6 +31,7 @@ WRITERS = {
     "runs": run_programs,
     "shapes": shape_programs,
     "views": view_programs,
+    "threads": thread_programs,
     "tile-floats": tile_float_programs,
     "simt-floats": simt_float_programs,
 }

@@ -57,7 +57,7 @@ def _comparable(program, values):
 
 def compare(program, devices):
     """Raises where a device disagrees with NumPy. Counts the runs, and those that the target cannot hold."""
-    should_fault, _, expected = _outcome(program, reference.run)
+    should_fault, _, expected = _outcome(program.as_tiles or program, reference.run)
     tally = Counter()
     for device, arch in devices:
         with pytest.MonkeyPatch.context() as patch:

@@ -92,6 +92,8 @@ class Program:
     scalars: tuple = ()
     """The (name, dtype, value) of each further parameter."""
     is_inexact: bool = False
+    as_tiles: "Program | None" = None
+    """One with the same results, for NumPy to run in its place."""
 
     @property
     def values(self):

@@ -26,6 +26,7 @@ PROGRAMS = dict.fromkeys(WRITERS, 6) | {
     "loops": 2,
     "shapes": 2,
     "views": 1,
+    "threads": 1,
 }
 
 

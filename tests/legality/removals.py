@@ -15,7 +15,12 @@ from tilecc.compiler import pipeline
 
 PASSES = {
     step.name: type(step)
-    for group in (pipeline.VERIFICATION, pipeline.TILE_LOWERING, pipeline.SIMT_LOWERING)
+    for group in (
+        pipeline.VERIFICATION,
+        pipeline.THREAD_LOWERING,
+        pipeline.TILE_LOWERING,
+        pipeline.SIMT_LOWERING,
+    )
     for step in group
 }
 MODULES = [

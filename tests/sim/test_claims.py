@@ -13,6 +13,7 @@ from tilecc.compiler.analysis.prover.model import ballots, values
 from tilecc.compiler.analysis.prover.model.loops import closed_forms, headers, invariants, phases, summaries
 from tilecc.compiler.analysis.prover.questions import bounds
 from tilecc.compiler.analysis.prover.solvers import smt
+from tilecc.compiler.dialects import scopes
 from tilecc.compiler.passes.lower_tiles import combine
 from tilecc.compiler.passes.simt import lower_collectives
 from tilecc.compiler.passes.verification import verify_races
@@ -179,9 +180,7 @@ def tight_range(patch):
 
 
 def uniform_shuffle(patch):
-    patch.setattr(
-        values.Environment, "_shuffle", lambda self, op: self.opaque(op.result, launch.Uniformity.WARP)
-    )
+    patch.setattr(values.Environment, "_shuffle", lambda self, op: self.opaque(op.result, scopes.Scope.WARP))
 
 
 def lanes_keep_their_own(patch):

@@ -138,5 +138,5 @@ def test_accesses_that_never_meet_are_not_compared_barrier_by_barrier(monkeypatc
                 simt.barrier()
         s[simt.thread_idx.x] = 1.0
 
-    monkeypatch.setattr(races, "within_block", lambda *_: pytest.fail("it went through the barriers"))
+    monkeypatch.setattr(races, "between_barriers", lambda *_: pytest.fail("it went through the barriers"))
     assert ".entry" in kernel.compile().ptx

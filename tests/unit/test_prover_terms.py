@@ -115,7 +115,7 @@ def test_lemmas_about_related_divisions_and_products_hold_everywhere():
 
 
 def test_a_magnitude_bounds_its_term_wherever_the_facts_hold():
-    random, magnitudes, by_facts = Random(2), Magnitudes(SimpleNamespace(blocks=())), 0
+    random, magnitudes, by_facts = Random(2), Magnitudes(SimpleNamespace(clusters=())), 0
     wide = [terms.variable(name, -(1 << 62), 1 << 62) for name in ("iteration1", "iteration2", "$m", "$n")]
     first, second, m, n = wide
 

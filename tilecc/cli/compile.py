@@ -32,7 +32,8 @@ from tilecc.cli.terminal import (
 )
 from tilecc.compiler.dialects.module import print_module
 from tilecc.compiler.driver import STAGES
-from tilecc.compiler.pipeline import TILE_LOWERING
+from tilecc.compiler.passes.tiles.split_tiles import SplitTiles
+from tilecc.compiler.pipeline import THREAD_LOWERING
 from tilecc.core.definition import Piece
 from tilecc.jit.bindings import Bindings
 from tilecc.jit.imagined import Geometry
@@ -49,7 +50,7 @@ class _Observed:
     def _observe(self, name: str, module: ModuleOp) -> None:
         self.recorder(name, module)
         if self._keeps_dumps:
-            if name == TILE_LOWERING[0].name:  # A lowering that did not fit is tried again in a leaner way.
+            if name in (THREAD_LOWERING[0].name, SplitTiles.name):  # A lowering may be tried again, leaner.
                 self.dumps = list(takewhile(lambda dump: dump[0] != f"{name}.mlir", self.dumps))
             self.dumps.append((f"{name}.mlir", print_module(module)))
 

@@ -17,8 +17,9 @@ from tilecc.core.errors import CompileError
 
 _GROUPS = {
     "verification": pipeline.VERIFICATION,
+    "thread-lowering": pipeline.THREAD_LOWERING,
     "tile-lowering": pipeline.TILE_LOWERING,
-    "simt-lowering": pipeline.SIMT_LOWERING,
+    "simt-lowering": (*pipeline.THREAD_LOWERING, *pipeline.SIMT_LOWERING),
 }
 _PASSES = {step.name: type(step) for group in _GROUPS.values() for step in group}
 _NAMES = ", ".join([*_PASSES, *_GROUPS])
@@ -79,7 +80,7 @@ def _read_passes(text: str) -> list[KernelPass]:
 
 def _run(step: KernelPass, module: ModuleOp) -> None:
     proves = any(type(other) is type(step) for other in pipeline.VERIFICATION)
-    lowers = any(type(other) is type(step) for other in (*pipeline.TILE_LOWERING, *pipeline.SIMT_LOWERING))
+    lowers = any(type(other) is type(step) for other in next(pipeline.lowerings(None)))
     if not lowers and stage_of(module) != "source":
         raise Failure(f"`{step.name}` takes source IR, and this module's stage is `{stage_of(module)}`")
     try:

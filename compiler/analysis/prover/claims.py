@@ -191,7 +191,7 @@ class Claims:
         for scope, phases in event.path.phases.by_scope:
             if phases and isinstance(event, Access) and self._barriers:
                 is_listed = any_of(*(self._is_last_barrier(phase, scope) for phase in phases))
-                yield is_listed, f"another barrier was the {scope.noun}'s last before this"
+                yield is_listed, f"for the {scope.noun}, another barrier was the last before this"
         if self._doubts is None:
             return
         if isinstance(event, Check):

@@ -84,6 +84,8 @@ class SymbolicLaunch:
         self.kernel, self._limits = kernel, limits
         self._choices: dict[tuple[SSAValue, ...], int] = {}
         self.origins: dict[Term, Origin] = {}
+        self.sizes_of: dict[SSAValue, list[Term]] = {}
+        """The extents of each shared array that is sized at launch, once its allocation has run."""
         settings = kernel.settings
         is_simt = settings.track == "simt"
         self.block_shape = settings.block if is_simt else (1, 1, 1)
@@ -109,8 +111,6 @@ class SymbolicLaunch:
             *(x * self.cluster_size + self.rank for x in self.clusters[:1]),
             *self.clusters[1:],
         )
-        self.sizes_of: dict[SSAValue, list[Term]] = {}
-        """The extents of each shared array that is sized at launch, once its allocation has run."""
         self._uniformities: dict[Term, Scope] = {}
 
     def _symbol(self, name: str, limits: tuple[int, int], origin: Origin) -> Term:
