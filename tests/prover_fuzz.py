@@ -1,11 +1,12 @@
 """Holds the prover against the `sim` device, which finds races by running and shares no code with it.
 
-    python tests/prover_fuzz.py COUNT [FIRST_SEED]
+    python tests/prover_fuzz.py COUNT [FIRST_SEED [CLAIMS_EVERY]]
 
 Negative seeds give kernels with lane groups, clusters, grid barriers and tiles.
 
-Every kernel is run with the prover's claims checked, even if it was rejected. An accepted kernel must run
-clean. A race called certain must happen in the launch that the prover names, and an index called certainly
+Every kernel is run, even if it was rejected, and by default with the prover's claims checked, which takes
+most of the time. An accepted kernel must run clean.
+A race called certain must happen in the launch that the prover names, and an index called certainly
 out of bounds must fail its check.
 """
 
@@ -38,7 +39,7 @@ from tilecc.compiler.analysis.participants import holds_tiles
 from tilecc.compiler.interpreter import SimulationError
 from tilecc.compiler.passes.verification import insert_bounds_checks, verify_races
 
-SETTINGS = {"TILECC_DEVICE": "sim", "TILECC_CHECK_CLAIMS": "1", "TILECC_CACHE_MB": "0"}
+SETTINGS = {"TILECC_DEVICE": "sim", "TILECC_CACHE_MB": "0"}
 ESSENTIAL_LOWERING = ("flatten-accesses", "allocate-shared")
 LAUNCHES = 4
 MOST_BLOCKS = 64
@@ -222,14 +223,20 @@ def judge(seed, folder):
     return "rejected: " + min(findings.kinds - {"bounds"}).replace("race", "possible race")
 
 
-def tally(seeds):
-    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, SETTINGS):
-        return Counter(judge(seed, folder) for seed in seeds)
+def tally(seeds, claims_every=1):
+    outcomes = Counter()
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in seeds:
+            with mock.patch.dict(
+                os.environ, SETTINGS, TILECC_CHECK_CLAIMS=str(int(seed % claims_every == 0))
+            ):
+                outcomes[judge(seed, folder)] += 1
+    return outcomes
 
 
 if __name__ == "__main__":
-    count, first = map(int, [*sys.argv[1:], 0][:2])
+    count, first, claims_every = map(int, [*sys.argv[1:], *[0, 1][len(sys.argv) - 2 :]])
     start = time.process_time()
-    for outcome, times in tally(range(first, first + count)).most_common():
+    for outcome, times in tally(range(first, first + count), claims_every).most_common():
         print(f"{times:6} {outcome}")
     print(f"{count / (time.process_time() - start):.1f} programs a second")

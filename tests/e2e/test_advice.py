@@ -40,7 +40,7 @@ def source_of(body, block=64):
 
 def with_barriers(source, advice):
     """Does what the advice says, and reads nothing else."""
-    lines, barrier = source.splitlines(), re.search(r"`(simt\.\w+\(\))`", advice)[1]
+    lines, barrier = source.splitlines(), re.search(r"`(simt\.\w+\(.*?\))`", advice)[1]
     places = re.findall(r"(before|after|on) line (\d+)", advice)
     for side, number in sorted(places, key=lambda place: (-int(place[1]), place[0] == "before")):
         at = int(number) - 1
@@ -69,6 +69,12 @@ MISSING_BARRIERS = {
     "tree": (128, BLOCK, "for k in (64, 32, 16, 8):\n    if t < k:\n        s[t] += s[t + k]"),
     "last warp of a tree": (64, WARP, "for k in (16, 8, 4):\n    if t < k:\n        s[t] += s[t + k]"),
     "scan": (64, BLOCK, "k = 1\nwhile k < 64:\n    s[t] = s[t] + s[max(t - k, 0)]\n    k *= 2"),
+    "one group's branch": (
+        64, "`simt.warp_barrier(width=8)`", "if t < 8:\n    s[t] = simt.warp_sum(1.0, width=8)\n    out[i] = s[7 - t]"
+    ),
+    "a peer's array": (
+        "64, cluster=2", "`simt.cluster_barrier()`", "s[t] = 1.0\nout[i] = s.of_block(1 - simt.cluster_rank)[t]"
+    ),
 }  # fmt: skip
 
 
@@ -121,6 +127,11 @@ REWRITES = {
         "rank = simt.block_scan(i32(x[t] > 0))\nif x[t] > 0:\n    s[rank] = 1.0",
     ),
     "own block": ("out[i // 128 * 64 + t] = 1.0", "its own elements by its block index", "out[i] = 1.0"),
+    "in place, in two steps": (
+        "out[i] = out[i + 64]",
+        "`simt.grid_barrier()`",
+        "v = out[i + 64]\nsimt.grid_barrier()\nout[i] = v",
+    ),
     "in place": ("out[i] = out[i + 64]", "read from one array and write to another", "out[i] = w[i + 64]"),
     "divergent branch": (
         "if t < n:\n    s[t] = 1.0\n    simt.barrier()",

@@ -4,7 +4,7 @@
 // RULE 1: op.offset.data + sizes[op] for op => 0 for op
 // RULE 2: + -end % op.alignment.data =>
 // RULE 2: end = op.offset.data + sizes[op] => end = op.offset.data
-// RULE 3 in footprint: if array.ownership == "shared" =>
+// RULE 3 in footprint: if array.ownership != "local" =>
 // CHECK-LABEL: kernel places
 // CHECK-SAME:  shared_bytes = 132
 // CHECK-NEXT:  simt.alloc odd align 16 at 112
@@ -26,5 +26,16 @@ tc.kernel places <simt> {
 // CHECK-SAME:  shared_bytes = 101376
 tc.kernel full <simt, arch = sm_89> {
   %all = simt.alloc all align 16 : !tc.array<shared, ui8, [101376]>
+  tc.return
+}
+
+// RULE 5: (bool(op.sizes), -op.alignment.data) => -op.alignment.data
+// CHECK-LABEL: kernel sized_come_last
+// CHECK:       simt.alloc sized align 16 at 16
+// CHECK-NEXT:  simt.alloc fixed align 16 at 0
+tc.kernel sized_come_last <simt, parameters = [n]> {
+^bb0(%n: si64):
+  %sized = simt.alloc sized align 16 sizes %n : si64 : !tc.array<shared, f32, [none]>
+  %fixed = simt.alloc fixed align 16 : !tc.array<shared, f32, [3]>
   tc.return
 }

@@ -1,6 +1,6 @@
 // RUN: tilecc opt %s -p count-last-blocks | filecheck %s
 
-// RULE 1: settings.budgets + site => settings.budgets
+// RULE 1: first + site => first
 // RULE 3: builder.insert(tc.AtomicOp("store" => (tc.AtomicOp("store"
 // CHECK-LABEL: kernel two_calls <tile, parameters = [_tc_counters], grid_rank = 2, counters = {{.}}[1], []]>
 // CHECK:       [[ROW:%\w+]] = tc.position block 1

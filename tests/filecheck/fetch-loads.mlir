@@ -513,3 +513,80 @@ tc.kernel in_a_cluster <tile, parameters = [x, n], warps = 4, stages = 3, span =
   }
   tc.return
 }
+
+// RULE 2 in lookahead: return op.kind.data != "thread" => return True
+// CHECK-LABEL: kernel placed_by_thread
+// CHECK:       tile.allocate_ring cp_async
+tc.kernel placed_by_thread <simt, parameters = [x, a, c, n], warps = 4> {
+^bb0(%x: !x, %a: !T, %c: !Acc, %n: si64):
+  %t = tc.position thread 0
+  tc.for %n to %n step %n : si64, si64, si64 {
+  ^bb1(%k: si64):
+    %b = tile.load %x[%t, %n : si64, si64] in !x -> !T {width = #tc.int 8}
+    %d = tile.mma %a, %b, %c on wgmma : (!T, !T, !Acc) -> !Acc
+    tc.yield
+  }
+  tc.return
+}
+
+// RULE 2 in lookahead: or kernel.settings.cluster > 1 =>
+// CHECK-LABEL: kernel in_a_cluster
+// CHECK:       tile.allocate_ring cp_async
+tc.kernel in_a_cluster <simt, parameters = [x, a, c, n], warps = 4, cluster = 2> {
+^bb0(%x: !x, %a: !T, %c: !Acc, %n: si64):
+  tc.for %n to %n step %n : si64, si64, si64 {
+  ^bb1(%k: si64):
+    %b = tile.load %x[%k, %n : si64, si64] in !x -> !T {width = #tc.int 8}
+    %d = tile.mma %a, %b, %c on wgmma : (!T, !T, !Acc) -> !Acc
+    tc.yield
+  }
+  tc.return
+}
+
+// RULE 2 in lookahead: kernel.settings.cooperative or =>
+// CHECK-LABEL: kernel cooperative
+// CHECK:       tile.allocate_ring cp_async
+tc.kernel cooperative <simt, parameters = [x, a, c, n], warps = 4, cooperative = true> {
+^bb0(%x: !x, %a: !T, %c: !Acc, %n: si64):
+  tc.for %n to %n step %n : si64, si64, si64 {
+  ^bb1(%k: si64):
+    %b = tile.load %x[%k, %n : si64, si64] in !x -> !T {width = #tc.int 8}
+    %d = tile.mma %a, %b, %c on wgmma : (!T, !T, !Acc) -> !Acc
+    tc.yield
+  }
+  tc.return
+}
+
+// RULE 2 in dataflow: return any(left is None or left.is_ancestor(op) for op in later) => return False
+// CHECK-LABEL: kernel threads_leave_before
+// CHECK:       tile.allocate_ring cp_async
+tc.kernel threads_leave_before <simt, parameters = [x, a, c, n], warps = 4> {
+^bb0(%x: !x, %a: !T, %c: !Acc, %n: si64):
+  %t = tc.position thread 0
+  %leaves = tc.apply lt %t, %n : si64, si64 -> i1
+  tc.if %leaves : i1 { tc.return } else { tc.yield }
+  tc.for %n to %n step %n : si64, si64, si64 {
+  ^bb1(%k: si64):
+    %b = tile.load %x[%k, %n : si64, si64] in !x -> !T {width = #tc.int 8}
+    %d = tile.mma %a, %b, %c on wgmma : (!T, !T, !Acc) -> !Acc
+    tc.yield
+  }
+  tc.return
+}
+
+// What threads do afterwards is nothing to the producer.
+// CHECK-LABEL: kernel threads_leave_after
+// CHECK:       tile.allocate_ring tma
+tc.kernel threads_leave_after <simt, parameters = [x, a, c, n], warps = 4> {
+^bb0(%x: !x, %a: !T, %c: !Acc, %n: si64):
+  %t = tc.position thread 0
+  tc.for %n to %n step %n : si64, si64, si64 {
+  ^bb1(%k: si64):
+    %b = tile.load %x[%k, %n : si64, si64] in !x -> !T {width = #tc.int 8}
+    %d = tile.mma %a, %b, %c on wgmma : (!T, !T, !Acc) -> !Acc
+    tc.yield
+  }
+  %leaves = tc.apply lt %t, %n : si64, si64 -> i1
+  tc.if %leaves : i1 { tc.return } else { tc.yield }
+  tc.return
+}

@@ -1,8 +1,8 @@
 // RUN: tilecc opt %s -p lower-collectives | filecheck %s
 
-// RULE 1: threads % WARP_SIZE and op.scope.data == "warp" => False
+// RULE 1: threads % self.width and op.scope.data == "warp" => False
 // RUN: sed 's/\[160,/[144,/' %s | not tilecc opt - -p lower-collectives 2>&1 | filecheck %s --check-prefix PART
-// PART: error[E0503]: a warp collective needs whole warps, not 144 threads
+// PART: error[E0503]: a warp collective needs whole groups, not 144 threads
 // CHECK-LABEL: kernel warp
 // CHECK-COUNT-5: tc.apply max
 // CHECK-NOT:   simt.barrier
@@ -12,7 +12,7 @@ tc.kernel warp <simt, parameters = [v], block = [160, 1, 1]> {
   tc.return
 }
 
-// RULE 1: if self.threads % WARP_SIZE: => if False:
+// RULE 1: if self.threads % self.width: => if False:
 // RULE 1: [thread], value)) self._barrier() => [thread], value))
 // RULE 1: ], ) self._barrier() => ])
 // CHECK-LABEL: kernel part_of_a_warp
@@ -32,7 +32,6 @@ tc.kernel part_of_a_warp <simt, parameters = [v], block = [48, 1, 1]> {
 // RULE 5: builder.constant(0, dtype_of(value)) if function == "add" else value => value
 // RULE 5: , "exclusive_scan": thread} => }
 // CHECK-LABEL: kernel scan_in_part_of_a_warp
-// CHECK:       tc.position thread 0
 // CHECK:       %[[T:.*]] = tc.position thread 0
 // CHECK:       %[[NONE:.*]] = tc.constant 0.0
 // CHECK-NEXT:  tc.for %{{.*}} to %[[T]] {{.*}} carry %[[NONE]]
@@ -42,8 +41,8 @@ tc.kernel scan_in_part_of_a_warp <simt, parameters = [v], block = [48, 1, 1]> {
   tc.return
 }
 
-// RULE 2: for axis in (1, 2): => for axis in (1,):
-// RULE 2: prod(block[:axis]) => block[0]
+// RULE 2 in builder: for axis in (1, 2) if => for axis in (1,) if
+// RULE 2 in builder: prod(block[:axis]) => block[0]
 // CHECK-LABEL: kernel three_axes
 // CHECK:       tc.position thread 1
 // CHECK-NEXT:  tc.constant 8
@@ -153,5 +152,18 @@ tc.kernel in_while_loop <simt, parameters = [v], block = [64, 1, 1]> {
     %result = simt.collective block sum %v : (f32) -> f32
     tc.yield
   }
+  tc.return
+}
+
+// RULE 7: and self.width == WARP_SIZE =>
+// RULE 7: range(0, dtype.bits, _SUMMED_BITS) => range(0, dtype.bits, 32)
+// CHECK-LABEL: kernel by_instruction
+// CHECK-COUNT-2: simt.shuffle xor {{.*}} width 4
+// CHECK-COUNT-3: simt.collective warp sum {{.*}} -> ui32
+// CHECK-NOT:   simt.shuffle
+tc.kernel by_instruction <simt, parameters = [v], block = [32, 1, 1]> {
+^bb0(%v: si64):
+  %four = simt.collective warp sum %v width 4 : (si64) -> si64
+  %all = simt.collective warp sum %v : (si64) -> si64
   tc.return
 }

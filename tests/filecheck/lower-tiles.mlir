@@ -129,7 +129,7 @@ tc.kernel copies_store <tile, parameters = [out, n, v]> {
 
 // RULE 3 in accesses: writer = builder.is_writer(layout) => writer = None
 // RULE 3 in accesses: mask, writer, _updating => Mask(), writer, _updating
-// RULE 3 in threads: self.warps * WARP_SIZE - 1 => WARP_SIZE - 1
+// RULE 3 in threads: else threads - 1 => else WARP_SIZE - 1
 // RULE 3 in accesses: old and exchange.from_writers(builder, old, layout) => old
 // RULE 3 in shared_memory: , builder.is_writer(layout))) => ))
 // CHECK-LABEL: kernel scalar_atomic
@@ -331,7 +331,7 @@ tc.kernel no_stmatrix <tile, parameters = [h], arch = sm_89> {
   tc.return
 }
 
-// RULE 3 in shared_memory: and not layout.copies_mask =>
+// RULE 3 in shared_memory: and not builder.holds_copies(layout) =>
 // CHECK-LABEL: kernel matrix_in_copies
 // CHECK-NOT:   simt.store_matrix
 tc.kernel matrix_in_copies <tile, parameters = [h], warps = 2> {
@@ -1106,5 +1106,26 @@ tc.kernel tests_ahead <tile, parameters = [x, n], warps = 4> {
 tc.kernel across_blocks <tile, parameters = [], warps = 1, span = 2> {
   %t = tc.constant 1.0 : !tile.tile<64xf32, registers = [], lanes = [[1], [2], [4], [8], [16]], warps = [[32]]>
   %moved = tile.convert %t : (!tile.tile<64xf32, registers = [], lanes = [[1], [2], [4], [8], [16]], warps = [[32]]>) -> !tile.tile<64xf32, registers = [], lanes = [[32], [2], [4], [8], [16]], warps = [[1]]>
+  tc.return
+}
+
+// RULE 15: and is_per_thread(op, self.kernel) => and False
+// RULE 15 in threads: -threads if self._has_spare_warps else 0 => 0
+// RULE 15: if op.across: => if False:
+// RULE 15: new.attributes[DECLARED] = UnitAttr() => pass
+// CHECK-LABEL: kernel spare_warps
+// CHECK-SAME:  block = [96, 1, 1]
+// CHECK:       simt.alloc own {{.*}} {declared}
+// CHECK-NEXT:  tc.store %out
+// CHECK-NEXT:  simt.barrier across grid
+// CHECK:       tc.constant -32
+// CHECK:       simt.write {{.*}} mask
+tc.kernel spare_warps <simt, parameters = [out, n, v], block = [96, 1, 1], declared_block = [96, 1, 1], warps = 1> {
+^bb0(%out: !out, %n: si64, %v: f32):
+  %own = simt.alloc own align 16 : !tc.array<shared, f32, [3]>
+  tc.store %out[%n : si64] = %v : f32 in !out
+  simt.barrier across grid
+  %t = tc.constant 0.0 : !V
+  tile.store %out[%n : si64] = %t : !V in !out {inside = #tc.ints [0]}
   tc.return
 }

@@ -396,3 +396,29 @@ tc.kernel moving_base <tile, parameters = [z, n]> {
   }
   tc.return
 }
+
+// RULE 7: if is_per_thread(op, kernel): => if False:
+// RULE 2: or kernel.has_spare_warps =>
+// RULE 1: return allocation.result => pass
+// CHECK-LABEL: kernel threads
+// CHECK:       tc.store
+// CHECK-NEXT:  tc.load
+// CHECK-NEXT:  tile.load
+// CHECK-NEXT:  simt.barrier
+// CHECK-NEXT:  tile.store %z
+// CHECK-NEXT:  tile.store %s
+// CHECK-NEXT:  simt.peer
+// CHECK-NEXT:  simt.barrier
+tc.kernel threads <simt, parameters = [z, i], declared_block = [96, 1, 1], warps = 1> {
+^bb0(%z: !z, %i: si64):
+  %zero = tc.constant 0 : si64
+  %s = simt.alloc s align 16 : !tc.array<shared, si64, [64]>
+  tc.store %z[%i : si64] = %i : si64 in !z
+  %a = tc.load %z[%i : si64] in !z -> si64
+  %own = tile.load %z[%zero : si64] in !z -> !T
+  tile.store %z[%zero : si64] = %own : !T in !z
+  tile.store %s[%i : si64] = %own : !T in !tc.array<shared, si64, [64]>
+  %peer = simt.peer %s of %i : (!tc.array<shared, si64, [64]>, si64) -> !tc.array<peer, si64, [64]>
+  %b = tile.load %peer[%i : si64] in !tc.array<peer, si64, [64]> -> !T
+  tc.return
+}

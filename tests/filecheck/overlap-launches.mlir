@@ -128,3 +128,10 @@ tc.kernel ladder <simt, parameters = [x, n]> {
 tc.kernel ampere <simt, arch = sm_80> {
   tc.return
 }
+
+// RULE 4: or settings.cooperative =>
+// CHECK-LABEL: kernel cooperative
+// CHECK-NOT:   simt.instruction
+tc.kernel cooperative <simt, cooperative = true> {
+  tc.return
+}

@@ -97,3 +97,11 @@ tc.kernel arrivals <tile, parameters = [at], warps = 4> {
   %later = simt.alloc later align 16 : !tc.array<shared, ui8, [2048]>
   tc.return
 }
+
+// RULE 5: if DECLARED not in op.attributes =>
+// CHECK-LABEL: kernel declared
+// CHECK:       simt.alloc own align 16 :
+tc.kernel declared <simt, warps = 4> {
+  %own = simt.alloc own align 16 : !S {declared}
+  tc.return
+}

@@ -44,7 +44,7 @@ tc.kernel shallow <tile, parameters = [x, n, a, c], warps = 4> {
   tc.return
 }
 
-// RULE 2: if not kernel.target.has_wgmma: => if False:
+// RULE 2: if not kernel.target.has_wgmma or => if
 // CHECK-LABEL: kernel no_wgmma
 // CHECK:       tile.mma {{.*}} on mma_sync
 tc.kernel no_wgmma <tile, parameters = [x, n, a, c], arch = sm_100, warps = 4> {
@@ -204,5 +204,14 @@ tc.kernel second_operand_decoded <tile, parameters = [x, n, c], warps = 4> {
 tc.kernel tf32 <tile, parameters = [a, c], warps = 4> {
 ^bb0(%a: !Acc, %c: !Acc):
   %d = tile.mma %a, %a, %c precision tf32 : (!Acc, !Acc, !Acc) -> !Acc
+  tc.return
+}
+
+// RULE 2: or kernel.has_spare_warps =>
+// CHECK-LABEL: kernel spare_warps
+// CHECK:       on mma_sync
+tc.kernel spare_warps <simt, parameters = [a, c], declared_block = [160, 1, 1], warps = 4> {
+^bb0(%a: !T, %c: !Acc):
+  %d = tile.mma %a, %a, %c : (!T, !T, !Acc) -> !Acc
   tc.return
 }

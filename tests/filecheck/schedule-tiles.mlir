@@ -139,7 +139,7 @@ tc.kernel loops_differ <tile, parameters = [c, x, n], grid_rank = 2> {
   tc.return
 }
 
-// RULE 1 in dataflow: [*roots, *self._exits] => [*roots]
+// RULE 1 in dataflow: and self._matters(op, places) => and False
 // CHECK-LABEL: kernel one_may_return
 // CHECK-SAME:  schedule = persistent, order = 16>
 tc.kernel one_may_return <tile, parameters = [c, x, n], grid_rank = 2> {
@@ -219,7 +219,7 @@ tc.kernel mirrors <tile, parameters = [x, n]> {
   tc.return
 }
 
-// RULE 6: find(scope, tc.ReturnOp) => [scope.last_op]
+// RULE 6 in builder: [op for op in scope.walk() if isinstance(op, tc.ReturnOp)] => [scope.last_op]
 // RULE 7: if op not in self.lasting =>
 // CHECK-LABEL: kernel returns
 // CHECK-SAME:  schedule = persistent, order = rows>
@@ -361,5 +361,17 @@ tc.kernel routed <tile, parameters = [x, table], grid_rank = 2> {
   %at = tc.apply add %expert, %j : si64, si64 -> si64
   tile.fill %rows, %x[%ids] : !Ring, !x, !tile.tile<4096xsi64>
   tile.fill %columns, %x[%at] : !Ring, !x, si64
+  tc.return
+}
+
+// RULE 8: if kernel.settings.track == "simt": => if False:
+// RULE 6: if lasting := rings(kernel, "tma"): => if lasting := []:
+// CHECK-LABEL: kernel keeps_its_grid
+// CHECK-NOT:   schedule
+// CHECK:       tc.scope
+// CHECK-NEXT:  tc.position block 1
+tc.kernel keeps_its_grid <simt, grid_rank = 2, warps = 4> {
+  %ring = tile.allocate_ring tma slots 2 sharers 1 : !Ring
+  %j = tc.position block 1
   tc.return
 }

@@ -20,7 +20,7 @@ tc.kernel numbers <tile, block = [64, 1, 1], warps = 1, span = 2> {
   tc.return
 }
 
-// RULE 2: "cluster_sync" => "cluster_barrier"
+// RULE 2: across=Scope.CLUSTER =>
 // CHECK-LABEL: kernel barrier
 // CHECK-NEXT:  simt.barrier across cluster
 // CHECK-NEXT:  tc.return

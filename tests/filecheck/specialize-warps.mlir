@@ -81,7 +81,7 @@ tc.kernel after_a_loop <tile, parameters = [x, n, stop]> {
   tc.return
 }
 
-// RULE 1 in dataflow: [*roots, *self._exits] => [*roots]
+// RULE 1 in dataflow: and self._matters(op, places) => and False
 // CHECK-LABEL: kernel exits
 // CHECK:       producer
 // CHECK:       tc.if %flag
@@ -107,7 +107,7 @@ tc.kernel no_tma <tile> {
   tc.return
 }
 
-// RULE 1 in dataflow: isinstance(op, tc.ForOp | tc.LoopOp) => isinstance(op, tc.ForOp)
+// RULE 1 in dataflow: if isinstance(op, tc.ForOp | tc.LoopOp): => if isinstance(op, tc.ForOp):
 // RULE 1 in dataflow: isinstance(target, tc.ForOp | tc.LoopOp) and => isinstance(target, tc.ForOp) and
 // CHECK-LABEL: kernel while_loop
 // CHECK:       producer

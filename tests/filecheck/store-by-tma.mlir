@@ -308,7 +308,7 @@ tc.kernel result_used <tile, parameters = [sums, t], warps = 4> {
   tc.return
 }
 
-// RULE 3: op.order.data != "relaxed" => False
+// RULE 3: if op.order.data != "relaxed": => if False:
 // CHECK-LABEL: kernel releases
 // CHECK-NOT:   tile.bulk_store
 tc.kernel releases <tile, parameters = [sums, t], warps = 4> {
@@ -447,5 +447,41 @@ tc.kernel in_a_cluster <tile, parameters = [c, t, n], warps = 2, span = 2> {
   %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
   %moved = tile.convert %t : (!T) -> !T
   tile.store %c[%n, %n : si64, si64] = %moved : !T in !c {width = #tc.int 4}
+  tc.return
+}
+
+// RULE 9: and op.array is array => and False
+// CHECK-LABEL: kernel a_thread_reads
+// CHECK-NOT:   bulk_store
+tc.kernel a_thread_reads <simt, parameters = [c, t, n], warps = 4> {
+^bb0(%c: !c, %t: !T, %n: si64):
+  %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
+  %moved = tile.convert %t : (!T) -> !T
+  tile.store %c[%n, %n : si64, si64] = %moved : !T in !c {width = #tc.int 4}
+  %v = tc.load %c[%n, %n : si64, si64] in !c -> f32
+  tc.return
+}
+
+// RULE 9: op.participants < Scope.BLOCK => False
+// CHECK-LABEL: kernel the_grid_meets
+// CHECK-NOT:   bulk_store
+tc.kernel the_grid_meets <simt, parameters = [c, t, n], warps = 4> {
+^bb0(%c: !c, %t: !T, %n: si64):
+  %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
+  %moved = tile.convert %t : (!T) -> !T
+  tile.store %c[%n, %n : si64, si64] = %moved : !T in !c {width = #tc.int 4}
+  simt.barrier across grid
+  tc.return
+}
+
+// RULE 9: return is_ordering or => return
+// CHECK-LABEL: kernel a_thread_fences
+// CHECK-NOT:   bulk_store
+tc.kernel a_thread_fences <simt, parameters = [c, t, n], warps = 4> {
+^bb0(%c: !c, %t: !T, %n: si64):
+  %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
+  %moved = tile.convert %t : (!T) -> !T
+  tile.store %c[%n, %n : si64, si64] = %moved : !T in !c {width = #tc.int 4}
+  tc.fence
   tc.return
 }

@@ -161,7 +161,7 @@ tc.kernel may_start_odd <simt, parameters = [x, i]> {
   tc.return
 }
 
-// RULE 2: is_single and array.facts.aligned => is_single
+// RULE 2: return array.facts.aligned => return True
 // CHECK-LABEL: kernel unaligned_array
 // CHECK-NOT:   width 2
 tc.kernel unaligned_array <simt, parameters = [loose, i]> {
@@ -190,7 +190,7 @@ tc.kernel unaligned_shared <simt, parameters = [i]> {
   tc.return
 }
 
-// RULE 2: and array.ownership == "shared" =>
+// RULE 2: array.ownership == "shared" and =>
 // CHECK-LABEL: kernel local_array
 // CHECK-NOT:   width 2
 tc.kernel local_array <simt, parameters = [i]> {
@@ -205,7 +205,7 @@ tc.kernel local_array <simt, parameters = [i]> {
   tc.return
 }
 
-// RULE 2: op.width.data == 1 and =>
+// RULE 2: size_of(value) == 1 and =>
 // CHECK-LABEL: kernel already_a_vector
 // CHECK:       %b = simt.read {{.*}} width 1
 tc.kernel already_a_vector <simt, parameters = [x, i]> {
@@ -219,7 +219,7 @@ tc.kernel already_a_vector <simt, parameters = [x, i]> {
   tc.return
 }
 
-// RULE 2: and size_of(op.offsets) == 1 =>
+// RULE 2: and _is_one_element(op) =>
 // CHECK-LABEL: kernel fragments
 // CHECK-NOT:   width 2
 tc.kernel fragments <simt, parameters = [x]> {

@@ -25,7 +25,7 @@ tc.kernel first_warp <simt, parameters = [n], block = [64, 1, 1]> {
   tc.return
 }
 
-// RULE 2: _expect_whole_warps(kernel) models => models
+// RULE 2: _expect_whole_groups(kernel) models => models
 // RUN: sed 's/\[96,/[80,/' %s | not tilecc opt - -p verify-convergence 2>&1 | filecheck %s --check-prefix PART
 // PART: error[E0503]: a warp operation needs whole warps, but the block has 80 threads
 // CHECK-LABEL: kernel whole_warps
@@ -56,5 +56,15 @@ tc.kernel assumes_no_overflow <simt, parameters = [n], block = [64, 1, 1]> {
     simt.barrier
     tc.yield
   } else { tc.yield }
+  tc.return
+}
+
+// RULE 4 in convergence: or list(_disagreements(model, solver)) =>
+// RUN: sed 's/position block 2/position thread 0/' %s | not tilecc opt - -p verify-convergence 2>&1 | filecheck %s --check-prefix OWN
+// OWN: error[E0505]: `own` differs between the threads
+// CHECK-LABEL: kernel shared_scalar
+tc.kernel shared_scalar <simt, block = [64, 1, 1]> {
+  %own = tc.position block 2
+  %t = tile.broadcast %own : (si64) -> !tile.tile<4xsi64>
   tc.return
 }

@@ -15,10 +15,9 @@
 // RULE 4: (*op.operands, *op.results) => op.operands
 // RULE 4: (*op.operands, *op.results) => op.results
 // RULE 5: type(op) not in _TRACK_OPS[track] or => False or
-// RULE 5: *simt.OPS)) - {tc.KernelOp, tc.ObserveOp} => *simt.OPS))
-// RULE 5: (FragmentType, PendingType, TileType) => (PendingType, TileType)
-// RULE 5: (FragmentType, PendingType, TileType) => (FragmentType, TileType)
-// RULE 5: (FragmentType, PendingType, TileType) => (FragmentType, PendingType)
+// RULE 5: *simt.OPS, *tile.OPS)) - {tc.KernelOp, tc.ObserveOp} => *simt.OPS, *tile.OPS))
+// RULE 5: FragmentType | PendingType => PendingType
+// RULE 5: FragmentType | PendingType => FragmentType
 // RULE 5: op.group is not None => False
 // RULE 5: op.offset is not None => False
 // RULE 5: op.kind.data != "grid" and =>
@@ -73,9 +72,7 @@ tc.kernel threads <simt, parameters = [x, total, out, piece, passed, flag]> {
 
 // RULE 1 in accesses: tc.StoreOp | tile.StoreOp => tc.StoreOp
 // RULE 2: ("partition", "local") => ("local",)
-// RULE 5: (FragmentType, PendingType) if => (PendingType,) if
-// RULE 5: (FragmentType, PendingType) if => (FragmentType,) if
-// RULE 5: *tile.OPS)) - {tc.KernelOp, tc.ObserveOp} => *tile.OPS))
+// RULE 5: operations, *tile.OPS)) - {tc.KernelOp, tc.ObserveOp} => operations, *tile.OPS))
 // RULE 5: op.kind.data in ("block", "blocks") and =>
 // RULE 5: and op.axis.data >= 0 =>
 // RUN: sed '/^tc.kernel threads/,/^}/d' %s | not tilecc opt - -p verify-ownership 2>&1 | filecheck %s --check-prefix TILE
@@ -101,7 +98,7 @@ tc.kernel tiles <tile, parameters = [x, piece, v]> {
   tc.return
 }
 
-// RUN: sed '/^tc.kernel threads/,/^}/d; /^tc.kernel tiles/,/^}/d; /^tc.kernel chooses/,/^}/d' %s | tilecc opt - -p verify-ownership
+// RUN: sed '/^tc.kernel threads/,/^}/d; /^tc.kernel tiles/,/^}/d; /^tc.kernel chooses/,/^}/d; /^tc.kernel scratch/,/^}/d' %s | tilecc opt - -p verify-ownership
 tc.kernel keeps_the_rules <simt, parameters = [x, total, out]> {
 ^bb0(%x: !x, %total: !total, %out: !out):
   %i = tc.position thread 0
@@ -138,5 +135,32 @@ tc.kernel chooses <simt, parameters = [a, b, c, d, i, v]> {
   // CHOICE: error[E0404]: an atomic operation must name its array
   %counter = tc.choose %i from %d : (si64, !out) -> !out
   %old = tc.atomic add relaxed %counter[%i : si64] with %v : f32 in !out -> f32
+  tc.return
+}
+
+// RULE 3: ownership == "local" and lanes_of(op) => False
+// RULE 7: not has_parts or =>
+// RULE 7: or block_of(op) is None =>
+// RULE 7 in accesses: lanes_of(op)[0] > 1 => False
+// RULE 8 in host_expressions: and not is_size =>
+// RULE 8 in host_expressions: (is_size and dtype_of(value).is_float) => False
+// RUN: sed -n '/^!/p; /^tc.kernel scratch/,/^}/p' %s | not tilecc opt - -p verify-ownership 2>&1 | filecheck %s --check-prefix SCRATCH
+// SCRATCH-COUNT-2: the host cannot compute its size
+// SCRATCH-COUNT-3: it does not name one block of the cluster
+// SCRATCH: error[E0403]: tile access to `local`
+tc.kernel scratch <simt, parameters = [n, f], cluster = 2> {
+^bb0(%n: si64, %f: f32):
+  %blocks = tc.position blocks 0
+  %by_grid = simt.alloc by_grid align 16 sizes %blocks : si64 : !tc.array<shared, f32, [none]>
+  %rounded = tc.cast %f : f32 -> si64
+  %by_float = simt.alloc by_float align 16 sizes %rounded : si64 : !tc.array<shared, f32, [none]>
+  %three = simt.alloc three align 16 : !tc.array<distributed, f32, [3]>
+  %two = simt.alloc two align 16 : !tc.array<distributed, f32, [2]>
+  %local = simt.alloc local align 16 : !local
+  %each = tile.arange 0 : !tile.tile<2xsi64>
+  %a = tc.load %three[%n : si64] in !tc.array<distributed, f32, [3]> -> f32
+  %b = tc.load %two[%each : !tile.tile<2xsi64>] in !tc.array<distributed, f32, [2]> -> !tile.tile<2xf32>
+  %c = tile.load %two[%n : si64] in !tc.array<distributed, f32, [2]> -> !tile.tile<2xf32>
+  %d = tile.load %local[%n : si64] in !local -> !tile.tile<2xf32>
   tc.return
 }

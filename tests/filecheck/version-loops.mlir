@@ -171,7 +171,7 @@ tc.kernel truncated <simt, parameters = [start, stop, size, ok]> {
   tc.return
 }
 
-// RULE 3: , *COLLECTIVES) => )
+// RULE 3: , simt.JointOp) => )
 // CHECK-LABEL: kernel waits
 // CHECK-NOT:   tc.if
 tc.kernel waits <simt, parameters = [start, stop, size, ok]> {

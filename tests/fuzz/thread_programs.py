@@ -54,6 +54,8 @@ def thread_programs(draw):
     body = program.body.replace(f"{out}.index", "(simt.block_idx.x, simt.block_idx.y)")
     body = body.replace(f"{out}.store(", f"{out}.store_tile((simt.block_idx.x, simt.block_idx.y), ")
     body = re.sub(rf"\.load_like\({out}\b", f".load_tile((simt.block_idx.x, simt.block_idx.y), {piece}", body)
+    origin = f"(i * {piece[0]} + \\1, j * {piece[1]} + \\2)"
+    body = re.sub(rf"(?<={out}\.scatter\()\((.*?\[:, None\]), (.*?\[None, [^]]*\])\)", origin, body)
     first_use = body.index("q = ") if has_sums else 0
 
     def with_steps(line):

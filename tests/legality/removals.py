@@ -26,7 +26,9 @@ PASSES = {
 MODULES = [
     module
     for name, module in sorted(sys.modules.items())
-    if name.startswith(("tilecc.compiler.passes.", "tilecc.compiler.analysis."))
+    if name.startswith(
+        ("tilecc.compiler.passes.", "tilecc.compiler.analysis.", "tilecc.compiler.dialects.builder")
+    )
 ]
 MOST_CPU_SECONDS = 10
 """Without its guard, a pass may never end."""

@@ -22,23 +22,25 @@ class OverlapLaunches(KernelPass):
     """Such a kernel cannot use non-coherent loads, the only ones that ptxas moves above stores. A SIMT kernel
     whose inner loop both reads and writes global memory gains more from those, and is left alone. So is one
     whose only loops step through barriers on chip: its blocks are bound by latency, which the pair adds to.
+    And clusters that start as others end are spread unevenly.
     """
 
     name = "overlap-launches"
 
     def run(self, kernel: tc.KernelOp) -> None:
-        is_better_alone = (
-            kernel.settings.track == "simt"
-            and not kernel.settings.warps
-            and (_streams(kernel) or _is_latency_bound(kernel))
-        )
-        if kernel.target.capability < 90 or kernel.settings.cooperative or is_better_alone:
+        settings = kernel.settings
+        is_better_alone = settings.track == "simt" and (settings.cluster > 1 or _loses_by_overlap(kernel))
+        if kernel.target.capability < 90 or settings.cooperative or is_better_alone:
             return
         first = next((op for op in kernel.body.block.ops if any(map(_reaches_outside, op.walk()))), None)
         if first is not None:
             builder = Builder.before(first)
             builder.insert(hardware.InstructionOp("wait_for_previous_grid"))
             builder.insert(hardware.InstructionOp("launch_next_grid"))
+
+
+def _loses_by_overlap(kernel: tc.KernelOp) -> bool:
+    return not kernel.settings.warps and (_streams(kernel) or _is_latency_bound(kernel))
 
 
 def _streams(kernel: tc.KernelOp) -> bool:
