@@ -4,6 +4,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tilecc.compiler.analysis.dataflow import Exit, Structured, all_ops, ancestors, defined_in
 from tilecc.compiler.dialects import simt, tc
+from tilecc.compiler.dialects.choices import choice_of
 from tilecc.compiler.dialects.scopes import Scope
 from tilecc.compiler.dialects.types import ArrayType, is_tile
 
@@ -26,7 +27,8 @@ def tile_scalars(op: Operation) -> list[SSAValue]:
     """Those that a block-wide op mixes with tiles. What control flow passes on beside them is not."""
     if isinstance(op, Structured | Exit | tc.YieldOp):
         return []
-    used = dict.fromkeys(value for inner in all_ops(op) for value in inner.operands)
+    operands = (value for inner in all_ops(op) for value in inner.operands)
+    used = dict.fromkeys(choice.position if (choice := choice_of(value)) else value for value in operands)
     return [v for v in used if not (is_tile(v) or isinstance(v.type, ArrayType) or defined_in(v, op))]
 
 

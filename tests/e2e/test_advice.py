@@ -70,10 +70,12 @@ MISSING_BARRIERS = {
     "last warp of a tree": (64, WARP, "for k in (16, 8, 4):\n    if t < k:\n        s[t] += s[t + k]"),
     "scan": (64, BLOCK, "k = 1\nwhile k < 64:\n    s[t] = s[t] + s[max(t - k, 0)]\n    k *= 2"),
     "one group's branch": (
-        64, "`simt.warp_barrier(width=8)`", "if t < 8:\n    s[t] = simt.warp_sum(1.0, width=8)\n    out[i] = s[7 - t]"
+        64, "`simt.warp_barrier(width=8)`",
+        "if t < 8:\n    s[t] = simt.warp_sum(1.0, width=8)\n    out[i] = s[7 - t]"
     ),
     "a peer's array": (
-        "64, cluster=2", "`simt.cluster_barrier()`", "s[t] = 1.0\nout[i] = s.of_block(1 - simt.cluster_rank)[t]"
+        "64, cluster=2", "`simt.cluster_barrier()`",
+        "s[t] = 1.0\nout[i] = s.of_block(1 - simt.cluster_rank)[t]"
     ),
 }  # fmt: skip
 
@@ -177,6 +179,20 @@ def test_a_defeat_names_its_term_and_several_axes_mend_it(start, owner, place, c
     error = verdict(source)
     assert error.code == code and culprit in error.notes[0] and "several axes" in error.help
     assert verdict(source.replace("[f32, int], x", "[f32, int, int], x").replace(f"{owner} +", "i,")) is None
+
+
+def test_a_flag_that_ends_a_grids_loop_is_read_plainly(verdict):
+    loop = """
+        for k in range(n):
+            if w[i] > k:
+                {}.add(k, 1.0)
+            simt.grid_barrier()
+            if {} == 0:
+                break
+    """
+    wrong = source_of(loop.format("out", "out.load(k)")).replace("out: DisjointSlice", "out: Atomic")
+    assert "through `simt.atomic(out)`, and read it plainly" in verdict(wrong).help
+    assert verdict(source_of(loop.format("simt.atomic(out)", "out[k]"))) is None
 
 
 def test_global_atomics_mend_a_race_between_blocks(verdict):

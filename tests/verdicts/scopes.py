@@ -216,3 +216,43 @@ def assembly_may_write_what_steers(a: DisjointSlice[i32, 1]):
         simt.ptx("st.global.s32 [$0], 1;", simt.address(a))
     if a[0]:
         simt.barrier()  # error: E0501
+
+
+@simt.kernel(block=64)
+def a_tile_of_each_warps_own_array(xs: tuple[(Tensor[i32, 32],) * 12]):
+    print(xs[simt.warp_idx].load_tile((0,), (32,)))  # error: E0505
+
+
+@simt.kernel(block=64)
+def a_tile_of_each_blocks_own_array(xs: tuple[(Tensor[i32, 32],) * 12]):
+    if tile.sum(xs[simt.block_idx.x % 12].load_tile((0,), (32,))) > 0:
+        simt.barrier()
+
+
+@simt.kernel(block=64)
+def the_sum_of_a_tile_that_is_raced_on(n: int):
+    s, total = simt.shared(32, i32), tile.zeros(32, i32)
+    with tc.unsafe("any warp's number will do"):
+        s[simt.lane_idx] = i32(simt.warp_idx)
+    for _ in range(n):
+        total += s.load_tile((0,), (32,))
+    if tile.sum(i32(total > 0)) > 0:
+        simt.barrier()  # error: E0501
+
+
+@simt.kernel(block=64)
+def the_greatest_of_a_tile_that_is_raced_on():
+    s = simt.shared(32, f32)
+    with tc.unsafe("any warp's number will do"):
+        s[simt.lane_idx] = f32(simt.warp_idx)
+    if tile.max(s.load_tile((0,), (32,)) * 2) > 0:
+        simt.barrier()  # error: E0501
+
+
+@simt.kernel(block=64)
+def threads_agree_on_it_first():
+    s = simt.shared(32, i32)
+    with tc.unsafe("any warp's number will do"):
+        s[simt.lane_idx] = i32(simt.warp_idx)
+    if simt.block_max(tile.sum(s.load_tile((0,), (32,)))) > 0:
+        simt.barrier()

@@ -12,7 +12,7 @@ from tilecc.compiler.analysis.prover.model.counters import Counters
 from tilecc.compiler.dialects import simt, tc, tile
 from tilecc.compiler.dialects.choices import choice_of
 from tilecc.compiler.dialects.scopes import Scope
-from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of
+from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of, is_tile
 
 BARRIERS = (simt.BarrierOp, simt.WarpBarrierOp)
 _ALWAYS = (simt.JointOp, tc.CheckOp, tc.ReturnOp, tc.LastBlockOp)
@@ -49,6 +49,8 @@ class Relevance:
         self.scopes = sorted({Scope.BLOCK, *(op.participants for op in every if isinstance(op, BARRIERS))})
         """Those whose barriers a path keeps track of."""
         self.block_wide = block_wide_ops(kernel)
+        self.racy = self._after_racy_loads()
+        """Block-wide ops on tiles that threads may see differently, as each loads its own copy."""
         self.ops = _with_parents(filter(is_event, every)) | self.block_wide
         self.ops.update(op for op in every if isinstance(op, simt.AllocOp) and op.sizes)
         shared = [value for op in self.block_wide for value in tile_scalars(op)]
@@ -75,6 +77,21 @@ class Relevance:
         effects = (op for op in self.ops if isinstance(op, (*_ALWAYS, tc.LabelledExit)) or _writes(op))
         values = self._closure(roots, lambda _: True)
         return {value.op for value in values if isinstance(value, OpResult)}.union(flow, effects), values
+
+    def may_race(self, load: tc.LoadOp | tile.LoadOp) -> bool:
+        return load.waiver is not None or load.array in self.written_unsafely
+
+    def _after_racy_loads(self) -> set[Operation]:
+        loads = (op for op in self.block_wide if isinstance(op, tc.LoadOp | tile.LoadOp))
+        tiles: list[SSAValue] = [op.result for op in loads if self.may_race(op)]
+        found: set[Operation] = set()
+        for value in tiles:
+            users = [use.operation for use in value.uses]
+            found.update(users)
+            passed = (target for target, sources in self._sources.items() if value in sources)
+            computed = (result for op in users for result in op.results)
+            tiles += {each for each in (*passed, *computed) if is_tile(each)}.difference(tiles)
+        return found
 
     def feeding(self, roots: Iterable[SSAValue]) -> set[Operation]:
         """The ops that compute these values."""

@@ -137,7 +137,8 @@ class Environment:
         if isinstance(op, simt.CollectiveOp):
             return self._collective(op)
         is_reversed = isinstance(op, tile.ScanOp) and op.reverse
-        if isinstance(op, tile.Combination) and is_integer_sum(op) and not is_reversed:
+        is_racy = op in self.relevance.racy
+        if isinstance(op, tile.Combination) and is_integer_sum(op) and not (is_reversed or is_racy):
             shape, axis = shape_of(op.inputs[0]), op.axis.data
             here = lanes(shape)
             others = (*self.launch.blocks, *here[:axis], *here[axis + 1 :])
@@ -145,7 +146,7 @@ class Environment:
                 return sums[0] + self[op.inputs[0]] if isinstance(op, tile.ScanOp) else sums[1]
         if (moved := rearranged(op, self.__getitem__)) is not None:
             return moved
-        return self.opaque(result, self.holders(op))
+        return self.opaque(result, Scope.THREAD if is_racy else self.holders(op))
 
     def holders(self, op: Operation) -> Scope:
         """Those who share one execution of an op that is no control flow, and so its results."""
@@ -253,7 +254,7 @@ class Environment:
         if is_constant and is_checked:
             # The user's name comes last: how a name starts tells which `axioms` hold.
             held = unknown(f"element of {self.launch.name_of(op.array)}", access.element, *limits)
-        elif op.waiver or array.ownership == "local" or op.array in self.relevance.written_unsafely:
+        elif array.ownership == "local" or self.relevance.may_race(op):
             held = self.opaque(op.result, Scope.THREAD)
         else:
             # Threads that read one element here read it in one phase, so a write between would be a race.

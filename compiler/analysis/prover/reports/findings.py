@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from xdsl.ir import Operation, SSAValue
 
 from tilecc.compiler.analysis.accesses import array_name, describe, effect_of, is_box, lanes_of
+from tilecc.compiler.analysis.dataflow import find
 from tilecc.compiler.analysis.participants import participants
 from tilecc.compiler.analysis.prover.logic.evaluation import Assignment
 from tilecc.compiler.analysis.prover.logic.launch import (
@@ -17,6 +18,7 @@ from tilecc.compiler.analysis.prover.logic.launch import (
 from tilecc.compiler.analysis.prover.logic.pairs import SCATTERED, Rivals
 from tilecc.compiler.analysis.prover.logic.terms import Term, has_unknowns, variables_of
 from tilecc.compiler.analysis.prover.model.events import Access, Event, Model
+from tilecc.compiler.analysis.prover.model.relevance import Relevance
 from tilecc.compiler.analysis.prover.questions.convergence import Divergence
 from tilecc.compiler.analysis.prover.questions.overruns import Overrun
 from tilecc.compiler.analysis.prover.questions.races import Race
@@ -243,6 +245,7 @@ def divergence_report(found: Divergence, model: Model) -> Diagnostic:
         notes = _limit_note(hardest_part(model, [found.cause.formula]))
         return Diagnostic("E0701", doubt, span_of(op), related=parting, notes=notes, help=advice)
     if (example := example_of(found.conditions, point, launch)).guesses:
+        advice = (scope < Scope.BLOCK and _flag_advice(cause, launch.kernel)) or advice
         return Diagnostic(
             code, doubt, span_of(op), related=parting, notes=_no_example(example, model), help=advice
         )
@@ -257,6 +260,20 @@ def divergence_report(found: Divergence, model: Model) -> Diagnostic:
         _launch_note([found.cause.formula], point, example),
         advice,
     )
+
+
+def _flag_advice(cause: Operation, kernel: tc.KernelOp) -> str | None:
+    """For threads that part on what an atomic gave them."""
+    branch = cause if isinstance(cause, tc.IfOp) else cause.parent_op()
+    deciding = Relevance(kernel).feeding([branch.condition]) if isinstance(branch, tc.IfOp) else set()
+    for op in find(kernel, tc.AtomicOp):
+        if op in deciding:
+            name = array_name(op.array)
+            return (
+                f"an atomic may give each thread another value; declare `{name}` a `DisjointSlice`, update "
+                f"it through `simt.atomic({name})`, and read it plainly after a barrier"
+            )
+    return None
 
 
 def overrun_report(found: Overrun, launch: SymbolicLaunch) -> Diagnostic:
