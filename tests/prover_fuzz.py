@@ -35,7 +35,7 @@ from prover_view_programs import chosen_arguments, view_program
 
 import tilecc as tc
 from tilecc.compiler import pipeline
-from tilecc.compiler.analysis.participants import holds_tiles
+from tilecc.compiler.analysis.participants import block_wide_ops, holds_tiles
 from tilecc.compiler.interpreter import SimulationError
 from tilecc.compiler.passes.verification import insert_bounds_checks, verify_races
 
@@ -73,6 +73,8 @@ class Findings:
     def __init__(self):
         self.kinds = set()
         self.certain_race = None
+        self.races_with_a_tile = False
+        """In a SIMT kernel. The language does not say which thread takes each element, but a layout does."""
         self.assumes_for_bounds = False
 
     @contextmanager
@@ -115,6 +117,9 @@ class Findings:
             sizes = map(race.point, (launch.extent(out, 0), launch.scalar(n), launch.scalar(raw)))
             lengths = tuple(race.point(launch.extent(array, 0)) for array in data[:2])
             self.certain_race = LaunchInputs(tuple(map(race.point, launch.grid)), *sizes, lengths)
+            self.races_with_a_tile = not {race.first.op, race.second.op}.isdisjoint(
+                block_wide_ops(launch.kernel)
+            )
         return report
 
     def _note_assumption(self, note):
@@ -212,6 +217,8 @@ def judge(seed, folder):
             # Past the race, where a real compile ends, the proof of bounds may have assumed more.
             if (fault := run(launch)) == "refused" and findings.assumes_for_bounds:
                 return "certain race, in a launch that the proof of bounds rules out"
+            if fault != "race" and findings.races_with_a_tile:
+                return "certain race with a tile, which this layout hides"
             assert fault == "race", f"no race at {launch}; {trial.context}"
             return "certain race, reproduced"
         if findings.kinds == {"bounds"}:
