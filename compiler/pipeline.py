@@ -24,6 +24,7 @@ from tilecc.compiler.passes.simt.unroll_loops import UnrollLoops
 from tilecc.compiler.passes.simt.vectorize_accesses import VectorizeAccesses
 from tilecc.compiler.passes.tiles.choose_warps import ChooseWarps
 from tilecc.compiler.passes.tiles.enlist_threads import EnlistThreads
+from tilecc.compiler.passes.tiles.expand_scales import ExpandScales
 from tilecc.compiler.passes.tiles.infer_layouts import InferLayouts
 from tilecc.compiler.passes.tiles.order_accesses import OrderAccesses
 from tilecc.compiler.passes.tiles.order_bulk_stores import OrderBulkStores
@@ -86,6 +87,7 @@ THREAD_LOWERING: tuple[KernelPass, ...] = (AddressPeers(), LowerCollectives())
 # Tiles to threads.
 TILE_LOWERING: tuple[KernelPass, ...] = (
     EnlistThreads(),
+    ExpandScales(),
     SplitTiles(),
     PlaceBoxes(),
     Simplify(),

@@ -26,6 +26,6 @@ def device_info(like: Any = None) -> DeviceInfo:
     _, gpu = staging.place("tc.device_info", {} if like is None else {"like": describe(like)}, None, None)
     target, own = (TARGETS[gpu.arch], gpu.properties) if gpu else (TARGETS[simulated_arch()], SIMULATED)
     return DeviceInfo(
-        *(target.name, target.shared_bytes, target.has_wgmma, target.has_clusters),
+        *(target.name, target.shared_bytes, target.matrix_unit == "wgmma", target.has_clusters),
         *(own.multiprocessors, own.cycles_per_second, own.bytes_per_second),
     )

@@ -11,7 +11,7 @@ from tilecc.runtime.streams import LEGACY_STREAM
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
 _READ_ONLY, _IS_COPIED = 1, 2
 _VERSIONED = b"dltensor_versioned"
-_SPECIAL_CODES = {"bf16": 4, "f8e4m3": 10, "f8e5m2": 12}
+_SPECIAL_CODES = {"bf16": 4, "f8e4m3": 10, "f8e5m2": 12, "f8e8m0": 14}
 _KIND_CODES = {"signed": 0, "unsigned": 1, "float": 2, "bool": 6}
 
 

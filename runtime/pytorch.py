@@ -9,7 +9,12 @@ from typing import Any
 
 from tilecc.core.dtypes import DTYPES, DType
 
-_SPECIAL_NAMES = {"bf16": "bfloat16", "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2"}
+_SPECIAL_NAMES = {
+    "bf16": "bfloat16",
+    "f8e4m3": "float8_e4m3fn",
+    "f8e5m2": "float8_e5m2",
+    "f8e8m0": "float8_e8m0fnu",
+}
 _DTYPE_NAMES = {each.name: _SPECIAL_NAMES.get(each.name) or each.numpy.name for each in DTYPES.values()}
 _UNCHANGED = nullcontext()
 

@@ -62,7 +62,12 @@ class Tensor:
 def make_torch(driver):
     """Gives the module. Its `stream` is the current one, and `tensor(values)` makes a tensor."""
     torch = ModuleType("torch")
-    vars(torch).update({name: name for name in (*_DTYPES.split(), "float8_e4m3fn", "float8_e5m2", "strided")})
+    vars(torch).update(
+        {
+            name: name
+            for name in (*_DTYPES.split(), "float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu", "strided")
+        }
+    )
 
     def bump(tensors):
         for each in tensors:

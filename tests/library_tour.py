@@ -47,6 +47,7 @@ def visit_serving():
     kernels.paged_attention(q[:1], *caches, ids[None, -19:], starts[-1:])
     kernels.grouped_matmul(x, normal(3, 256, 200), starts, ids, normal(300))
     kernels.matmul_4bit(x[:9], *kernels.quantize_4bit(x))
+    kernels.matmul_mxfp4(x[:9], *kernels.quantize_mxfp4(x))
     kernels.pack_4bit(tc.ones((5, 64), tc.i32))
     f8, scales = tc.ones((130, 256), tc.f8e4m3), tc.ones((130, 2), tc.f32)
     kernels.scaled_matmul(f8, f8.T, scales, scales.T)

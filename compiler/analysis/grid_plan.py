@@ -105,7 +105,7 @@ def plan_grid(kernel: tc.KernelOp, fetches: Fetches) -> GridPlan:
         return GridPlan(False, "rows", 1)
     if len(fetches.axes) < (1 if order == "mirrored" else 2):
         order = "rows"
-    may_cluster = kernel.target.has_clusters and settings.span is None
+    may_cluster = kernel.target.has_multicast and settings.span is None
     could_share = may_cluster and is_persistent and has_tma_rings and fetches.exact_band()
     return GridPlan(is_persistent, order, 2 if could_share and _may_pair(kernel, fetches, order) else 1)
 

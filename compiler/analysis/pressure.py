@@ -6,13 +6,18 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tilecc.compiler.analysis.dataflow import Elementwise, used_in
 from tilecc.compiler.analysis.footprint import rings
+from tilecc.compiler.analysis.lookahead import Load
+from tilecc.compiler.analysis.operands import products_taking
 from tilecc.compiler.analysis.roles import LEAST_PRODUCER_REGISTERS, Roles
 from tilecc.compiler.dialects import tc, tile
+from tilecc.compiler.dialects.layout import WARP_SIZE
 from tilecc.compiler.dialects.types import dtype_of, is_tile, layout_of, size_of
+from tilecc.core.limits import MAX_THREADS
 
 SCALAR_REGISTERS = 16
 """Set aside for addresses, counters and the temporaries of one op."""
 SPARE_REGISTERS = 8
+OPERAND_REGISTERS = 40
 _View = tile.BroadcastOp | tile.ReshapeOp | tile.PermuteOp
 
 
@@ -32,6 +37,22 @@ def fits_registers(kernel: tc.KernelOp, blocks: int) -> bool:
     return (
         Pressure(registers_of).peak(list(kernel.body.block.ops)) + SCALAR_REGISTERS + SPARE_REGISTERS <= each
     )
+
+
+def leaves_room_for_a_producer(kernel: tc.KernelOp) -> bool:
+    """Before there are layouts, and for warps that read their products' operands into registers."""
+    roles = Roles(kernel.warps, True, kernel.target, LEAST_PRODUCER_REGISTERS)
+    each = live_words(kernel) / (kernel.warps * WARP_SIZE) + SCALAR_REGISTERS + OPERAND_REGISTERS
+    return roles.threads <= MAX_THREADS and each <= roles.consumer_registers
+
+
+def live_words(kernel: tc.KernelOp) -> float:
+    """The most that a block holds at once. A loaded operand of a product stays in shared memory."""
+
+    def cost(value: SSAValue) -> float:
+        return 0 if isinstance(value.owner, Load) and products_taking(value) else words_of(value)
+
+    return Pressure(cost).peak(list(kernel.body.block.ops))
 
 
 def registers_of(value: SSAValue) -> float:

@@ -12,6 +12,7 @@ _Arithmetic = (
     Elementwise
     | tile.Rearrangement
     | tile.CatOp
+    | tile.DequantizeOp
     | tile.MmaOp
     | simt.CollectiveOp
     | simt.BallotOp

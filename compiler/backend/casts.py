@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tilecc.compiler.backend import integers
 from tilecc.compiler.backend.llvm import F32, I16, I32, PURE, Code, Value, integer, real, zero
 from tilecc.compiler.backend.packing import Element, Lane, llvm_type, scalar, unpack
-from tilecc.core.dtypes import DType, bf16, bool_, f8e4m3, f8e5m2, f16, f32
+from tilecc.core.dtypes import DType, bf16, bool_, f8e4m3, f8e5m2, f8e8m0, f16, f32
 from tilecc.core.targets import Target
 
 PAIRS = {f16: "<2 x half>", bf16: "<2 x bfloat>"}
@@ -66,6 +66,8 @@ def widen(code: Code, target: Target, element: Element, dtype: DType) -> Value:
     if dtype is f16:
         half = code.pure("half", f"extractelement {code.bitcast(word, PAIRS[f16])}, i32 {position}")
         return code.convert("fpext", half, F32)
+    if dtype is f8e8m0:
+        return _from_e8m0(code, integers.resize(code, scalar(code, element, dtype), I32))
     if target.has_f8:
         pair = scalar(code, Lane(word, position // 2), f16)
         (halves,) = code.assembly(f"cvt.rn.f16x2.{_F8[dtype][0]}x2 $0, $1;", [pair], [I32], PURE)
@@ -82,6 +84,8 @@ def widen(code: Code, target: Target, element: Element, dtype: DType) -> Value:
 
 def narrow(code: Code, target: Target, values: Sequence[Value], to: DType) -> list[Element]:
     """Rounds f32 values to a float under 32 bits, two at a time."""
+    if to is f8e8m0:
+        return [Lane(_to_e8m0(code, value), 0) for value in values]
     if to.bits == 8 and not target.has_f8:
         return [Lane(_to_f8(code, value, to), 0) for value in values]
     pairs = [(values[min(at + 1, len(values) - 1)], values[at]) for at in range(0, len(values), 2)]
@@ -96,6 +100,20 @@ def narrow(code: Code, target: Target, values: Sequence[Value], to: DType) -> li
         for at in range(0, len(halves), 2)
     ]
     return unpack(words, to, len(values))
+
+
+def _from_e8m0(code: Code, bits: Value) -> Value:
+    """The least code is a subnormal f32. The greatest would be infinity, which times zero is NaN."""
+    power = code.bitcast(code.call(I32, "llvm.umax.i32", _shl(code, bits, 23), integer(I32, 1 << 22)), F32)
+    return code.call(F32, "llvm.fma.f32", power, real(F32, 0.0), power)
+
+
+def _to_e8m0(code: Code, value: Value) -> Value:
+    bits = code.bitcast(value, I32)
+    nearest = code.binary("lshr", code.binary("add", bits, integer(I32, 1 << 22)), integer(I32, 23))
+    small = code.select(code.compare("ult", bits, integer(I32, 3 << 21)), integer(I32, 0), nearest)
+    is_valid = code.compare("ult", code.binary("sub", bits, integer(I32, 1)), integer(I32, 0x7F800000))
+    return code.select(is_valid, small, integer(I32, 0xFF))
 
 
 def _to_f8(code: Code, value: Value, to: DType) -> Value:

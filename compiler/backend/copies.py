@@ -46,7 +46,9 @@ def _tma_load(e: Emitter, op: hardware.TmaLoadOp) -> None:
     rank, buffer = len(op.coordinates), _shared(e, op.buffer, op.offset)
     barrier = _shared(e, op.barriers, op.barrier_offset)
     inputs = [buffer.base, e.pointers[op.map], barrier.base, *e.registers(*op.coordinates)]
-    opcode = f"cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes"
+    # Where there is no multicast, ptxas turns a copy that may reach another block into a call.
+    space = "cluster" if e.target.has_multicast else "cta"
+    opcode = f"cp.async.bulk.tensor.{rank}d.shared::{space}.global.mbarrier::complete_tx::bytes"
     operands = f"{buffer.operand(0)}, [$1, {registers(3, rank)}], {barrier.operand(2)}"
     if op.multicast is not None:
         opcode, operands = f"{opcode}.multicast::cluster", f"{operands}, ${len(inputs)}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from tilecc.compiler.backend import approximations, casts, integers
+from tilecc.compiler.backend import approximations, casts, integers, paired_integers
 from tilecc.compiler.backend.llvm import F32, F64, FALSE, I32, PURE, WIDTHS, Code, Value, integer, real, zero
 from tilecc.compiler.backend.packing import Element, Lane, pack, scalar, unpack
 from tilecc.core.dtypes import DType, bf16, bool_, f16, f64
@@ -168,6 +168,9 @@ def apply(
     if name == "fma" and dtype.bits == 8:  # In f32 the sum could be rounded twice.
         wide = [casts.cast(code, target, operand, dtype, f64) for operand in operands]
         return casts.cast(code, target, apply(code, target, function, f64, wide), f64, dtype)
+    may_pair = name in ("and", "mul") and dtype.is_integer and dtype.bits == 16
+    if may_pair and (paired := paired_integers.with_constant(code, name, dtype, *operands)):
+        return paired
     if not dtype.is_float:
         rule = (_BOOL if dtype is bool_ else _SIGNED if dtype.is_signed else _UNSIGNED)[name]
     else:

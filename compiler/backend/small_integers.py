@@ -12,7 +12,7 @@ from tilecc.compiler.backend import integers
 from tilecc.compiler.backend.casts import PAIRS, narrow
 from tilecc.compiler.backend.llvm import F32, I32, PURE, Code, Value, integer, real
 from tilecc.compiler.backend.packing import Element, Lane, scalar, unpack
-from tilecc.core.dtypes import DType, bf16, f16, f32
+from tilecc.core.dtypes import DType, bf16, f16, f32, u16
 from tilecc.core.targets import Target
 
 _FRACTION_BITS = {f16: 10, bf16: 7, f32: 23}
@@ -44,6 +44,25 @@ def to_floats(
         words = (integers.resize(code, scalar(code, element, source), I32) for element in elements)
         return narrow(code, target, [code.convert("sitofp", word, F32) for word in words], to)
     return None
+
+
+def to_halves(code: Code, elements: Sequence[Element], source: DType) -> list[Element] | None:
+    """Fields of up to a byte as 16-bit integers, two to a word."""
+    found = [byte for element in elements if (byte := _as_byte(code, element, source, source.limits))]
+    if len(found) < max(len(elements), 2) or any(byte.bias for byte in found):
+        return None
+    pairs = zip(found[::2], found[1::2], strict=True)
+    words = [
+        integers.and_(code, _side_by_side(code, a, b), integer(I32, a.mask | b.mask << 16)) for a, b in pairs
+    ]
+    return unpack(words, u16)
+
+
+def _side_by_side(code: Code, low: _Byte, high: _Byte) -> Value:
+    """A word with the two bytes at the start of its halves."""
+    if (low.word, low.position, high.position) == (high.word, 0, 2):
+        return low.word
+    return _permute(code, low.word, high.word, 0x11 * low.position + 0x1100 * (4 + high.position))
 
 
 def _as_byte(code: Code, element: Element, source: DType, interval: Interval) -> _Byte | None:
@@ -101,9 +120,7 @@ def _pair(code: Code, low: _Byte, high: _Byte, to: DType) -> Value:
     if to is f16 and low.word is high.word and masks == 0x00FF00FF:
         selector = 0x5050 + low.position + (high.position << 8)
         return unbiased(_permute(code, low.word, integer(I32, powers), selector), power)
-    word = low.word
-    if (word, low.position, high.position) != (high.word, 0, 2):
-        word = _permute(code, word, high.word, 0x11 * low.position + 0x1100 * (4 + high.position))
+    word = _side_by_side(code, low, high)
     if max(low.mask, high.mask) < power:
         return unbiased(_masked(code, word, masks, powers), power)
     # A bf16 has room for seven bits. The eighth chooses between taking 256 and 128 away.

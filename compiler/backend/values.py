@@ -16,7 +16,7 @@ from tilecc.compiler.dialects.attributes import Ints, Number
 from tilecc.compiler.dialects.layout import log2
 from tilecc.compiler.dialects.types import array_of, dtype_of, size_of
 from tilecc.compiler.dialects.values import ArrayQuery
-from tilecc.core.dtypes import DType, bf16, f32, f64
+from tilecc.core.dtypes import DType, bf16, f8e8m0, f32, f64
 from tilecc.core.limits import VECTOR_BYTES
 from tilecc.core.manifest import Slot
 
@@ -38,7 +38,7 @@ def _number(number: Number, dtype: DType) -> Value:
     if dtype.bits >= 32:
         return real(type, number)
     if math.isnan(number):
-        return integer(type, (1 << dtype.bits - 1) - 1)
+        return integer(type, 0xFF if dtype is f8e8m0 else (1 << dtype.bits - 1) - 1)
     if dtype is bf16:  # It is exact already, and this way ml_dtypes need not be imported.
         return integer(type, int(np.float32(number).view(np.uint32)) >> 16)
     return integer(type, int(np.array(float(number)).astype(dtype.numpy).view(f"u{dtype.itemsize}")))
@@ -96,6 +96,10 @@ def _cast(e: Emitter, op: tc.CastOp) -> Sequence[Element]:
         low, high = known.data if isinstance(known, Ints) else source.limits
         if floats := small_integers.to_floats(e.code, e.target, elements, source, to, (low, high)):
             return floats
+    if to.is_integer and to.bits == 16 < source.bits and source.is_integer:
+        return small_integers.to_halves(e.code, elements, source) or casts.cast(
+            e.code, e.target, elements, source, to
+        )
     return casts.cast(e.code, e.target, elements, source, to)
 
 

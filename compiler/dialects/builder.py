@@ -90,6 +90,8 @@ class Builder:
     def constant(self, number: Number, type: DType | Attribute) -> SSAValue:
         type = scalar_type(type) if isinstance(type, DType) else type
         dtype = dtype_of(type)
+        if dtype is dtypes.f8e8m0 and number == 0 and isinstance(number, int):
+            return self._constants(np.zeros(1, dtype.numpy), type)  # Padding, which has no bit set.
         if dtype.is_float:
             return self._constants(dtypes.cast(np.array([number], np.float64), dtype), type)
         return self.value(tc.ConstantOp([bool(number) if dtype is dtypes.bool_ else int(number)], type))

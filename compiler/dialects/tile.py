@@ -373,6 +373,46 @@ class ScanOp(Combination):
         return shape
 
 
+@irdl_op_definition
+class DequantizeOp(IRDLOperation):
+    """The input's numbers, unpacked along the axis if they are of a `kind`, and cast. Each run of them along
+    that axis is multiplied by one of `scales`."""
+
+    name = "tile.dequantize"
+    input = operand_def(TileType)
+    scales = opt_operand_def(TileType)
+    kind = opt_prop_def(Word)
+    axis = prop_def(Int)
+    result = result_def(TileType)
+    traits = PURE
+    assembly_format = f"$input (`kind` $kind^)? (`scales` $scales^)? `axis` $axis {SIGNATURE}"
+
+    def __init__(
+        self,
+        input: SSAValue,
+        scales: SSAValue | None,
+        kind: dtypes.PackedKind | None,
+        axis: int,
+        type: TileType,
+    ) -> None:
+        properties = {"kind": Word(kind.name) if kind else None, "axis": Int(axis)}
+        super().__init__(operands=[input, scales], properties=properties, result_types=[type])
+
+    @property
+    def packed_kind(self) -> dtypes.PackedKind | None:
+        return dtypes.PACKED_KINDS[self.kind.data] if self.kind else None
+
+    def verify_(self) -> None:
+        shape, axis, kind = shape_of(self.result), self.axis.data, self.packed_kind
+        expect(0 <= axis < len(shape), f"there is no axis {axis}")
+        expect(not kind or dtype_of(self.input).is_integer, "only integers hold packed numbers")
+        count = dtype_of(self.input).bits // kind.bits if kind else 1
+        expect(shape_of(self.input)[axis] * count == shape[axis], f"the input does not unpack to {shape}")
+        for given in map(shape_of, self.operands):
+            stretched = (*given[:axis], shape[axis], *given[axis + 1 :])
+            expect(stretched == shape and shape[axis] % given[axis] == 0, f"{given} has no runs in {shape}")
+
+
 def accumulator_dtype(operand: dtypes.DType) -> dtypes.DType:
     if operand.bits >= 32:
         return operand
@@ -431,5 +471,5 @@ class MmaOp(IRDLOperation):
 
 OPS: list[type[Operation]] = [
     LoadOp, StoreOp, ArangeOp, BroadcastOp, ReshapeOp, PermuteOp, SliceOp, CatOp, FlipOp, SortOp, TakeOp,
-    ReduceOp, ScanOp, MmaOp,
+    ReduceOp, ScanOp, DequantizeOp, MmaOp,
 ]  # fmt: skip

@@ -30,6 +30,7 @@ _SCALARS: dict[DType, Attribute] = {
     dtypes.f64: builtin.f64,
     dtypes.f8e4m3: builtin.f8E4M3FN,
     dtypes.f8e5m2: builtin.f8E5M2,
+    dtypes.f8e8m0: builtin.f8E8M0FNU,
 } | {
     dtype: builtin.IntegerType(
         dtype.bits, builtin.Signedness.SIGNED if dtype.is_signed else builtin.Signedness.UNSIGNED

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from tilecc.compiler.dialects import types
+from tilecc.compiler.dialects import simt, tc, tile, types
 from tilecc.compiler.dialects.attributes import Number, Settings
 from tilecc.compiler.dialects.builder import Builder, Op, Operand
 from tilecc.compiler.dialects.choices import choice_of
@@ -19,7 +19,7 @@ from tilecc.compiler.frontend.sizes import Sizes
 from tilecc.compiler.frontend.values import Rejected, WholeAxis
 from tilecc.core.dependencies import Dependencies
 from tilecc.core.diagnostics import Span
-from tilecc.core.dtypes import DType
+from tilecc.core.dtypes import DType, f8e8m0
 from tilecc.core.elementwise import Values
 from tilecc.core.source import Source
 
@@ -52,6 +52,8 @@ _ADVICE = {
     "`raise`": "use `assert`",
     "`import`": "import at the top of the module",
 }
+
+_COMPUTING = (tc.ApplyOp, tc.AtomicOp, tile.Combination, simt.CollectiveOp)
 
 
 def handles(*kinds: type) -> Callable[[Handler], Handler]:
@@ -165,6 +167,8 @@ class Context(Builder):
         self._ops += 1
         if self._ops > limits.MAX_OPS:
             raise _too_large(f"{limits.MAX_OPS:,} operations")
+        if isinstance(op, _COMPUTING) and not (isinstance(op, tc.ApplyOp) and op.function.name == "select"):
+            expect_computable(*op.operands)
         self.location = self.place[0].location(self.place[1])
         return super().insert(op)
 
@@ -212,6 +216,11 @@ class Context(Builder):
         """Moves ops to the end of the current block."""
         for op in ops:
             self.block.add_op(op.parent.detach_op(op) if op.parent else op)
+
+
+def expect_computable(*values: SSAValue) -> None:
+    if any(types.dtype_of(value) is f8e8m0 for value in values):
+        raise Rejected("E0201", "this cannot be computed in f8e8m0", "cast the scales to `tc.f32` first")
 
 
 def _too_large(amount: str) -> Rejected:

@@ -42,6 +42,7 @@ _REMOVABLE = (
     simt.AllocOp,
     tile.ArangeOp,
     tile.Rearrangement,
+    tile.DequantizeOp,
     tile.MmaOp,
 )
 

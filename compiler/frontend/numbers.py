@@ -14,7 +14,7 @@ from tilecc.compiler.frontend import shapes
 from tilecc.compiler.frontend.context import Context
 from tilecc.compiler.frontend.values import ArrayRef, Rejected, Value, describe, mismatch, shape_of
 from tilecc.core import dtypes
-from tilecc.core.dtypes import DType, bool_, f32, f64, i32, i64
+from tilecc.core.dtypes import DType, bool_, f8e8m0, f32, f64, i32, i64
 from tilecc.core.elementwise import FUNCTIONS, Function
 
 _MAX_LITERALS = 256
@@ -67,6 +67,8 @@ def _wider(a: DType, b: DType) -> DType:
         return a
     if a is bool_:
         return b
+    if f8e8m0 in (a, b):
+        return f64 if f64 in (a, b) else f32
     if a.kind == b.kind:
         if a.bits == b.bits:
             return f32 if a.bits == 16 else dtypes.f16
@@ -83,7 +85,8 @@ def promote(operands: Iterable[Type]) -> Type:
         return distinct[0]
     typed = [dtype for dtype, weak in distinct if not weak]
     if floats := [dtype for dtype in typed if dtype.is_float]:
-        return Type(reduce(_wider, floats))
+        widest = reduce(_wider, floats)
+        return Type(f32 if widest is f8e8m0 else widest)  # It could not hold what it meets.
     if any(dtype.is_float for dtype, _ in distinct):
         return Type(f32) if typed else Type(f64, weak=True)
     return Type(i64 if typed == [bool_] else reduce(_wider, typed))
@@ -213,7 +216,7 @@ def spelling(function: str) -> str:
 
 def operand_type(function: Function, operands: Iterable[Any]) -> Type:
     """The type that a function computes in."""
-    found = [type_of(operand) for operand in operands]
+    found = [Type(f32) if each.dtype is f8e8m0 else each for each in map(type_of, operands)]
     if function.accepts == {"float"} and not any(dtype.is_float for dtype, _ in found):
         return Type(f64, weak=True) if all(weak for _, weak in found) else Type(f32)
     common = promote(found)

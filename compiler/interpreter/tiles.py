@@ -10,7 +10,8 @@ from tilecc.compiler.dialects import tc, tile
 from tilecc.compiler.dialects.types import dtype_of, shape_of
 from tilecc.compiler.interpreter.batch import Strand
 from tilecc.compiler.interpreter.program import Program, Rules, widened
-from tilecc.core.elementwise import Values
+from tilecc.core.dtypes import E2M1_SIZES, PackedKind, cast, f4e2m1, u4
+from tilecc.core.elementwise import FUNCTIONS, Values
 from tilecc.core.floats import round_to_tf32
 
 Combine = Callable[[Sequence[Values], Sequence[Values]], list[Values]]
@@ -141,6 +142,26 @@ def multiply(a: Values, b: Values) -> Values:
     return np.asarray(a.astype(np.float64) @ b.astype(np.float64)).astype(np.int64).astype(np.int32)
 
 
+def _unpack(words: Values, kind: PackedKind, axis: int) -> Values:
+    last = np.ascontiguousarray(np.moveaxis(words, axis, -1)).view(np.uint8)
+    codes = np.stack([last & 15, last >> 4], -1).reshape(*last.shape[:-1], -1)
+    signed = [*E2M1_SIZES, *(-size for size in E2M1_SIZES)] if kind is f4e2m1 else [*range(8), *range(-8, 0)]
+    return np.moveaxis(np.array(range(16) if kind is u4 else signed, np.float32)[codes], -1, axis)
+
+
+def _dequantize(op: tile.DequantizeOp, program: Program) -> None:
+    axis, dtype, kind = op.axis.data + 1, dtype_of(op.result), op.packed_kind
+
+    def dequantize(given: Values, scales: Values | None = None) -> Values:
+        values = cast(_unpack(given, kind, axis) if kind else given, dtype)
+        if scales is None:
+            return values
+        factors = cast(scales, dtype).repeat(values.shape[axis] // scales.shape[axis], axis)
+        return FUNCTIONS["mul"].evaluate(dtype, values, factors)
+
+    program.compute(op, dequantize, *op.operands)
+
+
 def _mma(op: tile.MmaOp, program: Program) -> None:
     if op.precision is None:
         program.compute(op, lambda a, b, c: c + multiply(a, b), *op.operands)
@@ -160,5 +181,6 @@ RULES: Rules = {
     tile.TakeOp: _take,
     tile.ReduceOp: _combination,
     tile.ScanOp: _combination,
+    tile.DequantizeOp: _dequantize,
     tile.MmaOp: _mma,
 }

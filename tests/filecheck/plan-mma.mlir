@@ -44,7 +44,7 @@ tc.kernel shallow <tile, parameters = [x, n, a, c], warps = 4> {
   tc.return
 }
 
-// RULE 2: if not kernel.target.has_wgmma or => if
+// RULE 2: if kernel.target.matrix_unit == "mma_sync" or => if
 // CHECK-LABEL: kernel no_wgmma
 // CHECK:       tile.mma {{.*}} on mma_sync
 tc.kernel no_wgmma <tile, parameters = [x, n, a, c], arch = sm_100, warps = 4> {

@@ -8,7 +8,12 @@ import numpy as np
 
 Kind = Literal["bool", "signed", "unsigned", "float"]
 
-_ML_DTYPES = {"bf16": "bfloat16", "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2"}
+_ML_DTYPES = {
+    "bf16": "bfloat16",
+    "f8e4m3": "float8_e4m3fn",
+    "f8e5m2": "float8_e5m2",
+    "f8e8m0": "float8_e8m0fnu",
+}
 F8_LARGEST = {"f8e4m3": 448.0, "f8e5m2": 57344.0}
 
 
@@ -77,10 +82,12 @@ f16, f32, f64 = (DType(f"f{bits}", "float", bits) for bits in (16, 32, 64))
 bf16 = DType("bf16", "float", 16)
 f8e4m3 = DType("f8e4m3", "float", 8)
 f8e5m2 = DType("f8e5m2", "float", 8)
+f8e8m0 = DType("f8e8m0", "float", 8)
+"""A scale: a power of two from 2^-127 to 2^127, or NaN. It is stored and cast, and computes as an f32."""
 
 DTYPES = {
     dtype.name: dtype
-    for dtype in (bool_, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, f8e4m3, f8e5m2)
+    for dtype in (bool_, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, f8e4m3, f8e5m2, f8e8m0)
 }
 _BY_NUMPY = {dtype.numpy: dtype for dtype in DTYPES.values() if dtype.name not in _ML_DTYPES}
 _BY_ML_NAME = {ml_name: DTYPES[name] for name, ml_name in _ML_DTYPES.items()}
@@ -99,6 +106,10 @@ class PackedKind:
 
 
 i4, u4 = PackedKind("i4", 4, (-8, 7)), PackedKind("u4", 4, (0, 15))
+f4e2m1 = PackedKind("f4e2m1", 4, (-6, 6))
+PACKED_KINDS = {kind.name: kind for kind in (i4, u4, f4e2m1)}
+E2M1_SIZES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
+"""By the low three bits of a code. The fourth is the sign."""
 
 
 def dtype_named(name: str) -> DType:
@@ -131,10 +142,19 @@ def cast(values: np.ndarray[Any, Any], to: DType) -> np.ndarray[Any, Any]:
         single = (
             _round_to_odd(values) if source.bits >= 32 and source is not f32 else values.astype(np.float32)
         )
+        if to is f8e8m0:
+            return _to_e8m0(single)
         if to.bits == 8:
             largest = np.float32(F8_LARGEST[to.name])
             single = np.asarray(np.clip(single, -largest, largest))
         return single.astype(to.numpy)
+
+
+def _to_e8m0(values: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """The nearest power, and of two the greater. What is not positive, or rounds past the last, is NaN."""
+    bits = values.view(np.uint32).astype(np.int64)
+    codes = np.where(bits < 0x600000, 0, bits + 0x400000 >> 23)
+    return np.where((bits == 0) | (codes > 255), 255, codes).astype(np.uint8).view(f8e8m0.numpy)
 
 
 def _saturate(values: np.ndarray[Any, Any], to: DType) -> np.ndarray[Any, Any]:

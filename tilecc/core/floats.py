@@ -14,7 +14,8 @@ def canonical(values: Values) -> Values:
     if values.dtype.kind in "biu" or not (is_nan := np.isnan(values)).any():
         return values
     bits = np.dtype(f"u{values.itemsize}")
-    return np.where(is_nan, bits.type(np.iinfo(bits).max >> 1), values.view(bits)).view(values.dtype)
+    has_sign = values.dtype.name != "float8_e8m0fnu"
+    return np.where(is_nan, bits.type(np.iinfo(bits).max >> has_sign), values.view(bits)).view(values.dtype)
 
 
 def round_to_tf32(values: Values) -> Values:

@@ -12,6 +12,7 @@ from tilecc.kernels.gemm import matmul
 from tilecc.kernels.gemv import matvec
 from tilecc.kernels.grouped import grouped_matmul
 from tilecc.kernels.losses import cross_entropy, cross_entropy_with_gradient
+from tilecc.kernels.microscaled import matmul_mxfp4, quantize_mxfp4
 from tilecc.kernels.normalization import layer_norm, rms_norm, softmax
 from tilecc.kernels.paging import append_to_cache, paged_attention
 from tilecc.kernels.quantized import matmul_4bit, pack_4bit, quantize_4bit
@@ -22,7 +23,7 @@ from tilecc.kernels.tokens import embedding, rope
 
 __all__ = [
     "add", "append_to_cache", "argmax", "attention", "cross_entropy", "cross_entropy_with_gradient", "cumsum",
-    "decode_attention", "embedding", "grouped_matmul", "layer_norm", "matmul", "matmul_4bit", "matvec",
-    "pack_4bit", "paged_attention", "quantize_4bit", "ragged_attention", "rms_norm", "rope", "sample",
-    "scaled_matmul", "softmax", "sum", "swiglu", "transpose",
+    "decode_attention", "embedding", "grouped_matmul", "layer_norm", "matmul", "matmul_4bit", "matmul_mxfp4",
+    "matvec", "pack_4bit", "paged_attention", "quantize_4bit", "quantize_mxfp4", "ragged_attention",
+    "rms_norm", "rope", "sample", "scaled_matmul", "softmax", "sum", "swiglu", "transpose",
 ]  # fmt: skip

@@ -21,7 +21,7 @@ def with_rows(name: str, x: Any) -> tc.Array:
 
 
 def is_f8(dtype: tc.DType) -> bool:
-    return dtype.is_float and dtype.bits == 8
+    return dtype in (tc.f8e4m3, tc.f8e5m2)
 
 
 def result(out: Any, like: Any, shape: tuple[int, ...], dtype: tc.DType) -> Any:

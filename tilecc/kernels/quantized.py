@@ -92,8 +92,8 @@ def multiply_4bit(
     packed: Tensor[i32, N, W],
     scales: Tensor[U, G, N],
     zeros: Tensor[V, G, N] | None,
-    steps: int,
     group: Const[int],
+    steps: int,
     BK: Const[int],
 ) -> None:
     """Each of the P slabs takes so many steps of k."""
@@ -127,6 +127,18 @@ def _plan(info: tc.DeviceInfo, rows: int, columns: int, depth: int) -> Plan:
     return plan._replace(splits=min(range(1, 9), key=cost))
 
 
+def multiply_in_splits(kernel: Any, out: Any, a: Any, packed: Any, *more: Any) -> None:
+    """The kernel takes a slab of `out` for each split of k, these arguments, its steps and their depth."""
+    depth = a.shape[-1]
+    for c, rows in batches(1, tc.asarray(out), a):
+        plan = _plan(tc.device_info(a), max(len(rows), 1), max(len(packed), 1), depth)
+        parts = c[None] if plan.splits == 1 else tc.asarray(tc.empty_like(a, (plan.splits, *c.shape), f32))
+        launch = kernel.options(tile=(1, plan.rows, plan.columns), warps=plan.warps)
+        launch(parts, rows, packed, *more, tc.cdiv(depth, plan.depth * plan.splits), plan.depth)
+        if plan.splits > 1:
+            finish_splits(c[None], parts[:, None])
+
+
 @torch_operator
 def matmul_4bit(a: Any, packed: Any, scales: Any, zeros: Any = None, out: Any = None) -> Any:
     """`a @ w.T`, where `w[n, k]` is `(code - zeros[g, n]) * scales[g, n]`, computed in the dtype of `a`.
@@ -148,13 +160,5 @@ def matmul_4bit(a: Any, packed: Any, scales: Any, zeros: Any = None, out: Any = 
         _expect_group(depth // len(scales) if depth % len(scales) == 0 else depth / len(scales), depth)
     group = depth // len(scales) if len(scales) > 1 else 1 << 40
     out = result(out, a, (*a.shape[:-1], len(packed)), a.dtype)
-    for c, rows in batches(1, tc.asarray(out), a):
-        plan = _plan(tc.device_info(a), max(len(rows), 1), max(len(packed), 1), depth)
-        parts = c[None] if plan.splits == 1 else tc.asarray(tc.empty_like(a, (plan.splits, *c.shape), f32))
-        kernel = multiply_4bit.options(tile=(1, plan.rows, plan.columns), warps=plan.warps)
-        kernel(
-            parts, rows, packed, scales, zeros, tc.cdiv(depth, plan.depth * plan.splits), group, plan.depth
-        )
-        if plan.splits > 1:
-            finish_splits(c[None], parts[:, None])
+    multiply_in_splits(multiply_4bit, out, a, packed, scales, zeros, group)
     return out

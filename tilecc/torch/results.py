@@ -40,6 +40,15 @@ def _grouped(a: Any, b: Any, starts: Any, order: Any = None, *_: Any) -> Any:
     return a.new_empty(((a if order is None else order).shape[0], b.shape[2]))
 
 
+def _with_packed_weights(a: Any, packed: Any, *_: Any) -> Any:
+    return a.new_empty((*a.shape[:-1], packed.shape[0]))
+
+
+def _microscaled(w: Any) -> Any:
+    forms = (2, torch.uint8), (32, torch.float8_e8m0fnu)
+    return tuple(w.new_empty((w.shape[0], w.shape[1] // run), dtype=dtype) for run, dtype in forms)
+
+
 def _packed(w: Any) -> Any:
     return w.new_empty((w.shape[0], (w.shape[1] + RUN - 1) // RUN * (RUN // PER_WORD)), dtype=torch.int32)
 
@@ -51,6 +60,7 @@ NAMES = {
     "cross_entropy_with_gradient": ("losses", "gradient"),
     "paged_attention": ("out", "lse"),
     "quantize_4bit": ("packed", "scales"),
+    "quantize_mxfp4": ("packed", "scales"),
     "ragged_attention": ("out", "lse", "peaks", "log_totals"),
 }
 """Of an op's results, where that is not just `out`. The peaks and the totals are for the backward pass."""
@@ -68,11 +78,13 @@ RESULTS: dict[str, Callable[..., Any]] = {
     "grouped_matmul": _grouped,
     "layer_norm": _alike,
     "matmul": _product,
-    "matmul_4bit": lambda a, packed, *_: a.new_empty((*a.shape[:-1], packed.shape[0])),
+    "matmul_4bit": _with_packed_weights,
+    "matmul_mxfp4": _with_packed_weights,
     "matvec": lambda w, *_: w.new_empty(w.shape[:1]),
     "pack_4bit": _packed,
     "paged_attention": lambda q, *_: _attended(q, q.shape[:-1], 1),
     "quantize_4bit": lambda w, group=128: (_packed(w), w.new_empty((w.shape[1] // group, w.shape[0]))),
+    "quantize_mxfp4": _microscaled,
     "ragged_attention": lambda q, *_: _attended(q, (q.shape[1], q.shape[0]), 3),
     "rms_norm": _alike,
     "rope": _alike,

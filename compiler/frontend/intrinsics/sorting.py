@@ -8,7 +8,7 @@ from tilecc.compiler.dialects import tile, types
 from tilecc.compiler.dialects.layout import WARP_SIZE
 from tilecc.compiler.dialects.sort_keys import bits_of, from_key, to_key, to_tying_key
 from tilecc.compiler.frontend import picking, shapes
-from tilecc.compiler.frontend.context import Context
+from tilecc.compiler.frontend.context import Context, expect_computable
 from tilecc.compiler.frontend.intrinsics.reductions import fold_axis
 from tilecc.compiler.frontend.intrinsics.tiles import join, read_tile
 from tilecc.compiler.frontend.registry import intrinsic
@@ -23,6 +23,11 @@ _QUEUE = 4
 """Neighbours that one thread holds, in a row of 32-bit elements that it has loaded by vectors."""
 
 
+def _read_keys(cx: Context, value: Any) -> SSAValue:
+    expect_computable(source := read_tile(cx, value))
+    return source
+
+
 def _sorted(cx: Context, keys: SSAValue, axis: int) -> SSAValue:
     return cx.value(tile.SortOp(keys, axis))
 
@@ -33,7 +38,7 @@ def _places(cx: Context, shape: shapes.Shape, axis: int, dtype: DType) -> SSAVal
 
 @intrinsic(language.sort)
 def sort(cx: Context, value: Any, axis: Any, descending: Any) -> Value:
-    source, axis = read_tile(cx, value), shapes.read_axis(axis, len(value.shape))
+    source, axis = _read_keys(cx, value), shapes.read_axis(axis, len(value.shape))
     if not constant_bool(descending, "`descending`"):
         return Value(_sorted(cx, source, axis))
     keys = cx.apply("not", _sorted(cx, cx.apply("not", to_key(cx, source)), axis))
@@ -42,7 +47,7 @@ def sort(cx: Context, value: Any, axis: Any, descending: Any) -> Value:
 
 @intrinsic(language.argsort)
 def argsort(cx: Context, value: Any, axis: Any, descending: Any) -> Value:
-    source, axis = read_tile(cx, value), shapes.read_axis(axis, len(value.shape))
+    source, axis = _read_keys(cx, value), shapes.read_axis(axis, len(value.shape))
     order = _order(cx, source, axis, constant_bool(descending, "`descending`"))
     return Value(_as_index(cx, order, value.shape[axis]))
 
@@ -75,7 +80,7 @@ def _as_index(cx: Context, places: SSAValue, size: int) -> SSAValue:
 
 @intrinsic(language.topk)
 def topk(cx: Context, value: Any, k: Any, axis: Any) -> tuple[Value, Value]:
-    source, axis = read_tile(cx, value), shapes.read_axis(axis, len(value.shape))
+    source, axis = _read_keys(cx, value), shapes.read_axis(axis, len(value.shape))
     size, count = value.shape[axis], constant_int(k, "`k`")
     if not 1 <= count <= size:
         raise Rejected("E0205", f"`k` must be from 1 to the axis's size, {size}, and it is {count}")

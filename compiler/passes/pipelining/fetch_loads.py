@@ -1,8 +1,8 @@
 """Hands loads to a copy engine: each becomes a fetch into a ring of shared memory, and a read from there.
 
 1. Only a `Tensor` is fetched, as nothing writes it, and only in aligned runs of 16 bytes, by one block.
-2. TMA takes a box that it can clip as the mask does (`analysis/clipping.py`), in a kernel with `wgmma`, if a
-   producer warp can tell where and whether it is loaded.
+2. TMA takes a box that it can clip as the mask does (`analysis/clipping.py`), in a kernel that uses the
+   target's best matrix unit, if a producer warp fits the block and can tell where and whether it is loaded.
 3. `cp.async` takes a box or a gather whose mask is constant over each run, in a `for` that runs every
    iteration to its end, if its position and mask can be computed some iterations early.
 4. An engine pads with zeros, so any other padding is selected after the read.
@@ -33,6 +33,7 @@ from tilecc.compiler.analysis.lookahead import (
 )
 from tilecc.compiler.analysis.mma_layouts import unit_of
 from tilecc.compiler.analysis.operands import Origin, products_taking, users_through_views, wgmma_can_read
+from tilecc.compiler.analysis.pressure import leaves_room_for_a_producer
 from tilecc.compiler.dialects import staging, tc, tile
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.constants import constant_of
@@ -52,7 +53,6 @@ class FetchLoads(TilePass):
     """Or only the plainest `operands` of products, or `none`, where shared memory is short."""
 
     def run(self, kernel: tc.KernelOp) -> None:
-        has_wgmma = any(unit_of(op) == "wgmma" for op in find(kernel, tile.MmaOp))
         loads = [op for op in kernel.walk() if isinstance(op, Load) and is_tile(op.result)]
         loads = [op for op in loads if array_of(op.array).is_global]
         steering = _steering(loads)
@@ -60,8 +60,7 @@ class FetchLoads(TilePass):
         loads.sort(key=lambda load: not products_taking(load.result))
         taken: dict[Operation | None, int] = {}
         # Decided before anything changes, as the tests look at the loads around them.
-        engines, has_tma = {}, has_wgmma and kernel.target.has_tma
-        clippings = _clippings(kernel, loads) if has_tma else {}
+        engines, clippings = {}, _clippings(kernel, loads) if _takes_a_producer(kernel) else {}
         for load in (load for load in loads if load not in steering and _gains(kernel, load)):
             engine = _engine(kernel, load, clippings.get(load))
             total = taken.get(load.parent_op(), 0) + bytes_of(load.result)
@@ -79,6 +78,16 @@ class FetchLoads(TilePass):
 
     def _may_spend_on(self, load: Load, engine: str) -> bool:
         return self.fetched == "all" or (self.fetched == "operands" and _is_plain_operand(load, engine))
+
+
+def _takes_a_producer(kernel: tc.KernelOp) -> bool:
+    target, units = kernel.target, set(map(unit_of, find(kernel, tile.MmaOp)))
+    if not target.has_tma or target.matrix_unit not in units or kernel.has_spare_warps:
+        return False
+    if target.matrix_unit == "mma_sync" and not leaves_room_for_a_producer(kernel):
+        note_slow_path(kernel, "no load uses TMA", "a producer warp would leave the others too few registers")
+        return False
+    return True
 
 
 def _clippings(kernel: tc.KernelOp, loads: list[Load]) -> Mapping[Load, Clipping]:

@@ -10,14 +10,10 @@ A tile that is too large for one block is spread over the warps of a cluster.
 from dataclasses import dataclass
 from math import prod
 
-from xdsl.ir import SSAValue
-
 from tilecc.compiler.analysis.accesses import lanes_of
 from tilecc.compiler.analysis.dataflow import find, holds
-from tilecc.compiler.analysis.lookahead import Load
 from tilecc.compiler.analysis.mma_layouts import WGMMA_ROWS
-from tilecc.compiler.analysis.operands import products_taking
-from tilecc.compiler.analysis.pressure import Pressure, words_of
+from tilecc.compiler.analysis.pressure import live_words
 from tilecc.compiler.dialects import tc, tile
 from tilecc.compiler.dialects.attributes import Int
 from tilecc.compiler.dialects.layout import WARP_SIZE, log2
@@ -112,16 +108,10 @@ def _threads_to_move(op: tc.AccessOp, share: int) -> int:
 
 
 def _for_registers(kernel: tc.KernelOp) -> int:
-    # A loaded operand of a product stays in shared memory.
-    pressure = Pressure(lambda value: 0 if _is_loaded_operand(value) else words_of(value))
-    words = pressure.peak(list(kernel.body.block.ops))
+    words = live_words(kernel)
     each = LIVE_REGISTERS
     if products := find(kernel, tile.MmaOp):
         # Two warp groups share rows at no cost, but columns only by exchanging what they reduce.
         is_tall = all(shape_of(op.result)[-2] >= 2 * WGMMA_ROWS for op in products)
         each = LIVE_REGISTERS_WITH_TALL_PRODUCTS if is_tall else LIVE_REGISTERS_WITH_PRODUCTS
     return next(n for n in WARP_COUNTS if words <= n * WARP_SIZE * each or n == ALL_REGISTERS_WARPS)
-
-
-def _is_loaded_operand(value: SSAValue) -> bool:
-    return isinstance(value.owner, Load) and bool(products_taking(value))

@@ -48,7 +48,7 @@ def _unit(kernel: tc.KernelOp, op: tile.MmaOp, may_transpose: bool) -> str:
         why = "tensor cores need 32 bytes of k in 16 bits, 8 bits or tf32"
         note_slow_path(op, "this product runs on FMAs", why)
         return "fma"
-    if not kernel.target.has_wgmma or kernel.has_spare_warps:
+    if kernel.target.matrix_unit == "mma_sync" or kernel.has_spare_warps:
         return "mma_sync"
     obstacle = _wgmma_obstacle(shape, kernel.warps)
     if may_transpose and not _wgmma_obstacle(shape[::-1], kernel.warps):

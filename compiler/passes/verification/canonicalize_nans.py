@@ -23,7 +23,7 @@ from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of
 from tilecc.compiler.passes.base import KernelPass
 
 Use = tuple[Operation, int]
-_Arithmetic = tc.ApplyOp | tc.CastOp | tc.ConstantOp | tile.MmaOp | simt.CollectiveOp
+_Arithmetic = tc.ApplyOp | tc.CastOp | tc.ConstantOp | tile.DequantizeOp | tile.MmaOp | simt.CollectiveOp
 
 
 class CanonicalizeNans(KernelPass):

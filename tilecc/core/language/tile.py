@@ -135,12 +135,12 @@ def take_along_axis(t: Tile, indices: Tile, axis: int | None = -1) -> Tile:
 
 
 def unpack(t: Tile, kind: PackedKind, dtype: DType, axis: int = -1) -> Tile:
-    """The `tc.i4` or `tc.u4` numbers in a tile of integers, low bits first, which lengthen the axis."""
+    """The `tc.i4`, `tc.u4` or `tc.f4e2m1` numbers in a tile of integers, low bits first. The axis grows."""
     raise kernel_only("tile.unpack")
 
 
 def pack(t: Tile, kind: PackedKind, axis: int = -1) -> Tile:
-    """Casts to `tc.i4` or `tc.u4`, and puts each two neighbours along the axis in a u8, low bits first."""
+    """Casts to a kind of four bits, and puts each two neighbours along the axis in a u8, low bits first."""
     raise kernel_only("tile.pack")
 
 
@@ -159,8 +159,22 @@ def randn(seed: Any, offset: Any, shape: Shape) -> Tile:
     raise kernel_only("tile.randn")
 
 
-def mma(a: Tile, b: Tile, acc: Tile | None = None, *, precision: str | None = None) -> Tile:
-    """`acc + a @ b`, in f32 for narrower floats and i32 for i8. f32 is exact unless `precision="tf32"`."""
+def mma(
+    a: Tile,
+    b: Tile,
+    acc: Tile | None = None,
+    *,
+    precision: str | None = None,
+    scale_a: Tile | None = None,
+    scale_b: Tile | None = None,
+    kind_a: PackedKind | None = None,
+    kind_b: PackedKind | None = None,
+) -> Tile:
+    """`acc + a @ b`, in f32 for narrower floats and i32 for i8. f32 is exact unless `precision="tf32"`.
+
+    A scale has its operand's shape, but with one element for each run along k. An operand with a kind is
+    packed along k, as for `unpack`.
+    """
     raise kernel_only("tile.mma")
 
 

@@ -16,7 +16,15 @@ from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of, is_til
 
 BARRIERS = (simt.BarrierOp, simt.WarpBarrierOp)
 _ALWAYS = (simt.JointOp, tc.CheckOp, tc.ReturnOp, tc.LastBlockOp)
-_UNMODELLED = (tile.ReduceOp, tile.MmaOp, tile.SortOp, tile.TakeOp, simt.PtxOp, tc.AtomicOp)
+_UNMODELLED = (
+    tile.ReduceOp,
+    tile.DequantizeOp,
+    tile.MmaOp,
+    tile.SortOp,
+    tile.TakeOp,
+    simt.PtxOp,
+    tc.AtomicOp,
+)
 _SCRAMBLING = ("xor", "mulhi", "popcount", "clz")
 
 
