@@ -111,22 +111,34 @@ def matmul(
     )
 
 
-def matmul_for_sm80():
-    def config(depth, **options):
-        kernel = tile.kernel(**options)(example_matmul.definition.function)
+def on_mma_sync(arch, depth, **options):
+    kernel = tile.kernel(**options)(example_matmul.definition.function)
 
-        def run(c, a, b):
-            with mock.patch.dict(os.environ, TILECC_ARCH="sm_80"):
-                kernel(c, a, b, depth)
+    def run(c, a, b):
+        with mock.patch.dict(os.environ, TILECC_ARCH=arch):
+            kernel(c, a, b, depth)
 
-        return run
+    return run
 
-    sweep = [
-        config(64, tile=(128, 256)),
-        config(64, tile=(128, 128), warps=4, stages=3),
-        config(32, tile=(128, 128), warps=4, stages=4),
-    ]
-    return matmul(4096, 4096, 4096, 0.55, sweep)
+
+BY_CP_ASYNC = [
+    on_mma_sync("sm_80", 64, tile=(128, 256)),
+    on_mma_sync("sm_80", 64, tile=(128, 128), warps=4, stages=3),
+    on_mma_sync("sm_80", 32, tile=(128, 128), warps=4, stages=4),
+]
+BY_TMA = [
+    on_mma_sync("sm_90", depth, tile=(128, 128), warps=warps) for depth in (64, 128) for warps in (4, 8)
+]
+
+
+def matmul_by_tma(side=4096):
+    """What sm_100 and sm_120 run, against what they would without TMA."""
+    a, b, out = normal(side, side), normal(side, side).T, Output(side, side)
+    sweeps = {"tilecc": BY_TMA, "cp.async": BY_CP_ASYNC}
+    contenders = {name: [partial(run, out.tensor, a, b) for run in sweep] for name, sweep in sweeps.items()}
+    return out.job(
+        2 * side**3, "TFLOP/s", contenders, a.double() @ b.double(), BF16_TOLERANCE, {"cp.async": 1.0}
+    )
 
 
 def linear_gelu():
@@ -205,7 +217,8 @@ JOBS = {
     **{f"matmul {m}x{n}x{k}": partial(matmul, m, n, k, 0.85) for m, n, k in SHAPES},
     "matmul bias gelu": linear_gelu,
     "matmul f8": matmul_f8,
-    "matmul for sm_80": matmul_for_sm80,
+    "matmul for sm_80": partial(matmul, 4096, 4096, 4096, 0.55, BY_CP_ASYNC),
+    "matmul for sm_90": matmul_by_tma,
     "attention": partial(attention, causal=False),
     "attention causal": partial(attention, causal=True),
 }

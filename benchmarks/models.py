@@ -105,6 +105,15 @@ def matmul_4bit(m, n, k, target, group=128):
     return job(2 * m * n * k, "TFLOP/s", a.float() @ w.T.float(), contenders, target)
 
 
+def matmul_mxfp4(m, n, k, target):
+    a, (packed, scales) = normal(m, k), kernels.quantize_mxfp4(normal(n, k) / 64)
+    sizes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6], device=DEVICE, dtype=a.dtype)
+    numbers = torch.cat([sizes, -sizes])[torch.stack([packed & 15, packed >> 4], 2).int()]
+    w = (numbers.view(n, -1, 32) * scales.to(a.dtype)[:, :, None]).view(n, k)
+    contenders = {"tilecc": partial(kernels.matmul_mxfp4, a, packed, scales), "cublas": lambda: a @ w.T}
+    return job(2 * m * n * k, "TFLOP/s", a.float() @ w.T.float(), contenders, target)
+
+
 def experts(tokens=8192, count=8, n=7168, k=4096):
     a, weights, gates = normal(tokens, k), normal(count, n, k).mT / 64, normal(2 * tokens).abs()
     chosen = (torch.rand(tokens, count) + torch.linspace(0, 0.3, count)).topk(2).indices.flatten().to(DEVICE)
@@ -148,5 +157,7 @@ JOBS = {
     **{f"cross-entropy {n}": partial(cross_entropy, n) for n in (32000, 50257, 128256)},
     "4-bit 16x28672x8192": partial(matmul_4bit, 16, 28672, 8192, 2.0),
     "4-bit 4096x8192x8192": partial(matmul_4bit, 4096, 8192, 8192, 0.75),
+    "mxfp4 16x28672x8192": partial(matmul_mxfp4, 16, 28672, 8192, 1.8),
+    "mxfp4 4096x8192x8192": partial(matmul_mxfp4, 4096, 8192, 8192, 0.75),
     "experts": experts,
 }

@@ -48,7 +48,17 @@ def operand_layout(op: Operation, result: Layout) -> Layout:
     if isinstance(op, tile.PermuteOp):
         names = renaming(shape_of(op.input), shape_of(op.result), op.axes.data)
         return result.renamed({new: old for old, new in names.items()})
+    if isinstance(op, tile.SliceOp):
+        return result.renamed({new: old for old, new in slice_names(op).items()}).completed(
+            shape_of(op.input)
+        )
     return result
+
+
+def _slices_a_read(op: Operation) -> bool:
+    """Whether it takes much of a buffer, which may as well be read in a layout that suits the slice."""
+    is_read = isinstance(op, tile.SliceOp) and isinstance(op.input.owner, staging.ReadOp)
+    return is_read and size_of(op.operands[0]) <= 4 * size_of(op.results[0])
 
 
 def slice_names(op: tile.SliceOp) -> dict[int, int]:
@@ -232,7 +242,7 @@ class Layouts:
             for operand in operands:
                 for result in results:
                     self._link(operand, result, lambda layout: result_layout(op, layout))
-                    if not isinstance(op, tile.ReduceOp | tile.SliceOp):
+                    if not isinstance(op, tile.ReduceOp | tile.SliceOp) or _slices_a_read(op):
                         self._link(result, operand, lambda layout: operand_layout(op, layout))
                 if isinstance(op, tile.Combination):
                     self._unite(operands[0], operand)

@@ -96,7 +96,7 @@ def comes_from_product(value: SSAValue) -> bool:
 def is_decoded(value: SSAValue) -> bool:
     """Whether the tile is converted, scaled or unpacked from what its own block has just loaded."""
     root = Origin.of(value).root
-    found = sources(root, through=(tile.ReshapeOp, tile.PermuteOp, tile.BroadcastOp))
+    found = sources(root, through=(tile.ReshapeOp, tile.PermuteOp, tile.BroadcastOp, tile.SliceOp))
     loads = [op for op in found if isinstance(op, Load | staging.ReadOp)]
     is_plain = all(op in loads or isinstance(op, tc.ConstantOp | tile.ArangeOp) for op in found)
     return is_plain and root.owner not in loads and any(op.parent is root.owner.parent for op in loads)

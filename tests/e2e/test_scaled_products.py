@@ -213,7 +213,9 @@ def test_quantising_follows_ocp(device):
 
 @pytest.mark.parametrize(
     ("rows", "outputs", "inputs", "dtype"),
-    cases([(9, 70, 2080, tc.bf16), (40, 24, 96, tc.f16)], [(300, 520, 1024, tc.bf16), (16, 4096, 2880, tc.bf16)]),
+    cases(
+        [(9, 70, 2080, tc.bf16), (40, 24, 96, tc.f16)], [(300, 520, 1024, tc.bf16), (16, 4096, 2880, tc.bf16)]
+    ),
 )
 def test_the_library_multiplies_mxfp4_weights(device, rows, outputs, inputs, dtype):
     rng = np.random.default_rng(0)

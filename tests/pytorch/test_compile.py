@@ -150,6 +150,7 @@ def paged(w, caches, ids):
         caches,
         drawn,
         kernels.pack_4bit(ids[None]),
+        kernels.matmul_mxfp4(w[:2].repeat(1, 2), *kernels.quantize_mxfp4(w.repeat(1, 2))),
         kernels.cross_entropy_with_gradient(logits, ids),
     )
 

@@ -3,13 +3,15 @@
 from typing import Any
 
 import tilecc as tc
-from tilecc import Const, Partition, Tensor, f8e8m0, f32, i32, tile, u8
-from tilecc.kernels.arguments import expect, result
+from tilecc import Const, Partition, Tensor, bf16, f8e8m0, f32, i32, tile, u8
+from tilecc.kernels.arguments import batches, expect, result
 from tilecc.kernels.dispatch import torch_operator
-from tilecc.kernels.quantized import multiply_in_splits
+from tilecc.kernels.gemm_plans import FEW_ROWS
+from tilecc.kernels.quantized import multiply_in_splits, plan_unpacking
 
 S, T, U, P, M, N, K, G, W = tc.symbols("S T U P M N K G W")
 RUN = 32
+QUAD_RUN = 4 * RUN
 LARGEST_EXPONENT = 2
 """Of an E2M1 number."""
 
@@ -60,6 +62,39 @@ def multiply_mxfp4(
     out.store(sums.astype(out.dtype))
 
 
+def _as_threads_take_it(t: Any) -> Any:
+    """Tensor cores give each of four threads two neighbours in every eight. In this order of k, those lie
+    half a word apart, and all that one thread takes share a scale."""
+    return t.reshape(t.shape[0], -1, 4, 4, 2, 4).permute(0, 1, 3, 5, 2, 4).reshape(t.shape)
+
+
+@tile.kernel(tile=(8, 512))
+def reorder_rows(out: Partition[T, M, N], a: Tensor[T, M, K]) -> None:
+    out.store(_as_threads_take_it(a.load_tile(out.index, out.tile_shape)))
+
+
+@tile.kernel(stages=3)
+def multiply_few_rows(
+    out: Partition[S, P, M, N],
+    reordered: Tensor[bf16, M, K],
+    packed: Tensor[u8, N, W],
+    scales: Tensor[U, N, G],
+    steps: int,
+    BK: Const[int],
+) -> None:
+    """Unpacking sets the pace here, and repays a copy of the rows in the order that suits it."""
+    (split, i, j), (_, BM, BN), runs = out.index, out.tile_shape, BK // RUN
+    sums = tile.zeros((BM, BN), f32)
+    for step in range(steps):
+        k = split * steps + step
+        both = scales.load_tile((j, k // 2), (BN, 2 * runs))  # A copy engine takes no less than 16 bytes.
+        factors = tc.bitcast(tc.where(k % 2 == 0, both[:, :runs], both[:, runs:]), f8e8m0).astype(bf16)
+        numbers = tile.unpack(packed.load_tile((j, k), (BN, BK // 2)), tc.f4e2m1, bf16)
+        weights = (numbers.reshape(BN, runs, RUN) * factors[:, :, None]).reshape(BN, BK)
+        sums = tile.mma(reordered.load_tile((i, k), (BM, BK)), _as_threads_take_it(weights).T, sums)
+    out.store(sums.astype(out.dtype))
+
+
 @torch_operator
 def matmul_mxfp4(a: Any, packed: Any, scales: Any, out: Any = None) -> Any:
     """`a @ w.T`, where `packed` holds the numbers of `w`, low bits first, and `scales` one for each 32.
@@ -82,5 +117,11 @@ def matmul_mxfp4(a: Any, packed: Any, scales: Any, out: Any = None) -> Any:
         f"`scales` holds f8e8m0 or u8 of shape {shape}, not {scales.dtype} of shape {scales.shape}",
     )
     out = result(out, a, (*a.shape[:-1], len(packed)), a.dtype)
-    multiply_in_splits(multiply_mxfp4, out, a, packed, scales)
+    for c, rows in batches(1, tc.asarray(out), a):
+        if len(rows) > FEW_ROWS or a.dtype is not bf16:
+            multiply_in_splits(multiply_mxfp4, plan_unpacking(c, depth), c, rows, packed, scales)
+            continue
+        reordered = tc.asarray(tc.empty_like(a, (len(rows), tc.cdiv(depth, QUAD_RUN) * QUAD_RUN)))
+        reorder_rows(reordered, rows)
+        multiply_in_splits(multiply_few_rows, plan_unpacking(c, depth, 3), c, reordered, packed, scales)
     return out

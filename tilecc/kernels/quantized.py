@@ -11,7 +11,7 @@ from tilecc import Const, Partition, Tensor, f32, i32, tile
 from tilecc.kernels.arguments import batches, expect, result
 from tilecc.kernels.dispatch import torch_operator
 from tilecc.kernels.gemm import finish_splits
-from tilecc.kernels.gemm_plans import Plan, piece_height
+from tilecc.kernels.gemm_plans import FEW_ROWS, Plan, piece_height
 
 S, T, U, V, P, M, N, K, G, W = tc.symbols("S T U V P M N K G W")
 RUN, PER_WORD, MIDDLE = 64, 8, 8
@@ -110,16 +110,19 @@ def multiply_4bit(
     out.store(sums.astype(out.dtype))
 
 
-def _plan(info: tc.DeviceInfo, rows: int, columns: int, depth: int) -> Plan:
+def plan_unpacking(c: tc.Array, depth: int, resident_blocks: int = 1) -> Plan:
     """Tall pieces share each weight's unpacking. With few rows it sets the pace, and wants many warps."""
+    info, (rows, columns) = tc.device_info(c), (max(size, 1) for size in c.shape)
     height = piece_height(rows, 256 if info.has_wgmma else 128)
     plan = (
-        Plan(height, 64, 256) if height <= 32 else Plan(height, 128, 128 if info.has_wgmma else 64, warps=8)
+        Plan(height, 64, 256)
+        if height <= FEW_ROWS
+        else Plan(height, 128, 128 if info.has_wgmma else 64, warps=8)
     )
     pieces, start = tc.cdiv(rows, height) * tc.cdiv(columns, plan.columns), STARTING_DEPTH + 2 * height
 
     def cost(splits: int) -> float:
-        waves = tc.cdiv(pieces * splits, info.multiprocessors)
+        waves = tc.cdiv(pieces * splits, info.multiprocessors * resident_blocks)
         return float(
             max(waves, 1.3) * (depth / splits + start) + (splits > 1) * (SPLIT_DEPTH + splits * height)
         )
@@ -127,16 +130,13 @@ def _plan(info: tc.DeviceInfo, rows: int, columns: int, depth: int) -> Plan:
     return plan._replace(splits=min(range(1, 9), key=cost))
 
 
-def multiply_in_splits(kernel: Any, out: Any, a: Any, packed: Any, *more: Any) -> None:
-    """The kernel takes a slab of `out` for each split of k, these arguments, its steps and their depth."""
-    depth = a.shape[-1]
-    for c, rows in batches(1, tc.asarray(out), a):
-        plan = _plan(tc.device_info(a), max(len(rows), 1), max(len(packed), 1), depth)
-        parts = c[None] if plan.splits == 1 else tc.asarray(tc.empty_like(a, (plan.splits, *c.shape), f32))
-        launch = kernel.options(tile=(1, plan.rows, plan.columns), warps=plan.warps)
-        launch(parts, rows, packed, *more, tc.cdiv(depth, plan.depth * plan.splits), plan.depth)
-        if plan.splits > 1:
-            finish_splits(c[None], parts[:, None])
+def multiply_in_splits(kernel: Any, plan: Plan, c: tc.Array, a: tc.Array, *more: Any) -> None:
+    """The kernel takes a slab of `c` for each split of k, these arguments, its steps and their depth."""
+    parts = c[None] if plan.splits == 1 else tc.asarray(tc.empty_like(a, (plan.splits, *c.shape), f32))
+    launch = kernel.options(tile=(1, plan.rows, plan.columns), warps=plan.warps)
+    launch(parts, a, *more, tc.cdiv(a.shape[1], plan.depth * plan.splits), plan.depth)
+    if plan.splits > 1:
+        finish_splits(c[None], parts[:, None])
 
 
 @torch_operator
@@ -160,5 +160,6 @@ def matmul_4bit(a: Any, packed: Any, scales: Any, zeros: Any = None, out: Any = 
         _expect_group(depth // len(scales) if depth % len(scales) == 0 else depth / len(scales), depth)
     group = depth // len(scales) if len(scales) > 1 else 1 << 40
     out = result(out, a, (*a.shape[:-1], len(packed)), a.dtype)
-    multiply_in_splits(multiply_4bit, out, a, packed, scales, zeros, group)
+    for c, rows in batches(1, tc.asarray(out), a):
+        multiply_in_splits(multiply_4bit, plan_unpacking(c, depth), c, rows, packed, scales, zeros, group)
     return out
