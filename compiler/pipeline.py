@@ -8,6 +8,7 @@ from tilecc.compiler.passes.lower_tiles.lowering import LowerTiles
 from tilecc.compiler.passes.pipelining.expand_loops import ExpandLoops
 from tilecc.compiler.passes.pipelining.fetch_loads import FetchLoads
 from tilecc.compiler.passes.pipelining.join_fetches import JoinFetches
+from tilecc.compiler.passes.pipelining.offload_products import OffloadProducts
 from tilecc.compiler.passes.pipelining.place_waits import PlaceWaits
 from tilecc.compiler.passes.pipelining.schedule_loops import ScheduleLoops
 from tilecc.compiler.passes.pipelining.size_rings import SizeRings
@@ -29,6 +30,7 @@ from tilecc.compiler.passes.tiles.infer_layouts import InferLayouts
 from tilecc.compiler.passes.tiles.order_accesses import OrderAccesses
 from tilecc.compiler.passes.tiles.order_bulk_stores import OrderBulkStores
 from tilecc.compiler.passes.tiles.place_boxes import PlaceBoxes
+from tilecc.compiler.passes.tiles.place_columns import PlaceColumns
 from tilecc.compiler.passes.tiles.place_scratch import PlaceScratch
 from tilecc.compiler.passes.tiles.plan_mma import PlanMma
 from tilecc.compiler.passes.tiles.schedule_tiles import ScheduleTiles
@@ -38,6 +40,7 @@ from tilecc.compiler.passes.tiles.specialize_warps import SpecializeWarps
 from tilecc.compiler.passes.tiles.split_tiles import SplitTiles
 from tilecc.compiler.passes.tiles.stage_operands import StageOperands
 from tilecc.compiler.passes.tiles.store_by_tma import StoreByTma
+from tilecc.compiler.passes.tiles.verify_columns import VerifyColumns
 from tilecc.compiler.passes.verification.budget_tickets import BudgetTickets
 from tilecc.compiler.passes.verification.canonicalize_nans import CanonicalizeNans
 from tilecc.compiler.passes.verification.choose_rounding import ChooseRounding
@@ -53,6 +56,7 @@ from tilecc.compiler.passes.verification.verify_ownership import VerifyOwnership
 from tilecc.compiler.passes.verification.verify_races import VerifyRaces
 from tilecc.compiler.passes.verification.verify_requirements import VerifyRequirements
 from tilecc.compiler.passes.verification.version_loops import VersionLoops
+from tilecc.core.targets import Target
 
 # Source IR in, source IR out: proves the kernel safe and makes the remaining checks explicit.
 VERIFICATION: tuple[KernelPass, ...] = (
@@ -99,6 +103,7 @@ TILE_LOWERING: tuple[KernelPass, ...] = (
     Simplify(),
     JoinFetches(),
     InferLayouts(),
+    OffloadProducts(),
     StoreByTma(),
     SizeRings(),
     ScheduleLoops(),
@@ -110,6 +115,8 @@ TILE_LOWERING: tuple[KernelPass, ...] = (
     SpecializeWarps(),
     LowerTiles(),
     PlaceScratch(),
+    PlaceColumns(),
+    VerifyColumns(),
     SpanCluster(),
 )
 
@@ -126,15 +133,20 @@ SIMT_LOWERING: tuple[KernelPass, ...] = (
     OverlapLaunches(),
     AllocateShared(),
 )
+LOWERING = (*THREAD_LOWERING, *TILE_LOWERING, *SIMT_LOWERING)
 
 
-def lowerings(stages: int | None) -> Iterator[tuple[KernelPass, ...]]:
-    """The whole lowering, and then ones that spend less shared memory. Stages asked for must fit."""
-    for fetched in ("all", "operands") if stages else ("all", "operands", "none"):
-        yield *THREAD_LOWERING, *(_leaner(step, fetched) for step in TILE_LOWERING), *SIMT_LOWERING
+def lowerings(stages: int | None, target: Target) -> Iterator[tuple[KernelPass, ...]]:
+    """The whole lowering, then ones that spend less shared or tensor memory. Stages asked for must fit."""
+    for uses_tensor_memory in (True, False) if target.matrix_unit == "tcgen05" else (True,):
+        for fetched in ("all", "operands") if stages else ("all", "operands", "none"):
+            tiles = (_leaner(step, fetched, uses_tensor_memory) for step in TILE_LOWERING)
+            yield *THREAD_LOWERING, *tiles, *SIMT_LOWERING
 
 
-def _leaner(step: KernelPass, fetched: str) -> KernelPass:
+def _leaner(step: KernelPass, fetched: str, uses_tensor_memory: bool) -> KernelPass:
     if isinstance(step, ChooseWarps):
         return replace(step, spans_unasked=fetched == "all")
+    if isinstance(step, ExpandScales | PlanMma):
+        return replace(step, uses_tensor_memory=uses_tensor_memory)
     return replace(step, fetched=fetched) if isinstance(step, FetchLoads) else step

@@ -77,13 +77,15 @@ class Gpu:
 
 
 def targets_for(capability: int) -> list[str]:
-    """The targets whose PTX runs on such a GPU, the best first."""
+    """The targets whose PTX runs on such a GPU, the best first, but last any that a user has to choose."""
     runnable = (
         target
         for target in TARGETS.values()
         if target.capability == capability or (target.capability < capability and target.name[-1].isdigit())
     )
-    return [target.name for target in sorted(runnable, key=lambda target: -target.capability)]
+    return [
+        target.name for target in sorted(runnable, key=lambda target: (target.is_opt_in, -target.capability))
+    ]
 
 
 def driver() -> Driver:

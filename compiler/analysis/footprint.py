@@ -32,6 +32,11 @@ def rings(kernel: tc.KernelOp, engine: str | None = None) -> list[staging.RingOp
     return [ring for ring in found if engine in (None, ring.engine.data)]
 
 
+def lasting_ops(kernel: tc.KernelOp) -> list[Operation]:
+    """What runs on from one piece to the next, and is shared between the roles of the warps."""
+    return [*rings(kernel, "tma"), *find(kernel, staging.SumsOp)]
+
+
 def cycles(ring: staging.RingOp) -> bool:
     """Whether one tile of the output fetches into the ring again and again."""
     return ring.result.has_more_than_one_use() or any(in_loop(use.operation) for use in ring.result.uses)

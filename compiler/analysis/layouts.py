@@ -24,6 +24,7 @@ from tilecc.compiler.analysis.boxes import (
 )
 from tilecc.compiler.analysis.dataflow import Elementwise, ancestors, flows
 from tilecc.compiler.analysis.mma_layouts import Product
+from tilecc.compiler.analysis.tensor_layouts import scale_cells
 from tilecc.compiler.dialects import staging, tc, tile
 from tilecc.compiler.dialects.layout import Layout, axis_bases, log2, renaming
 from tilecc.compiler.dialects.types import dtype_of, is_tile, placement_of, shape_of, size_of
@@ -145,6 +146,10 @@ class Layouts:
         seeds: list[tuple[Operation, SSAValue, Callable[[], Layout]]] = [
             (op, op.a, partial(compact, p.a)) for op, p in products.items() if is_tile(op.a)
         ]
+        scales = (
+            (op, each, scale_cells(shape_of(each), self.warps)) for op in products for each in op.scales
+        )
+        seeds += [(op, each, partial(compact, cells.layout)) for op, each, cells in scales]
         accessed = ((op, *seed) for op in ops for seed in self._seeds_of(op))
         seeds += sorted(accessed, key=lambda seed: -size_of(seed[1]))
         # Inner loops are served first, which leaves conversions to where they run least often.

@@ -3,25 +3,32 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from tilecc.compiler.analysis.boxes import coalesced
-from tilecc.compiler.dialects import tile
+from tilecc.compiler.dialects import staging, tc, tile
 from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.dialects.hardware import MMA_DEPTH_BYTES
 from tilecc.compiler.dialects.layout import Layout, Placement, Shape, axis_bases, log2, renaming
 from tilecc.compiler.dialects.types import dtype_of, shape_of
 
 WARP_GROUP = 4
-WGMMA_ROWS, WGMMA_COLUMNS = 64, 256
+WGMMA_ROWS, MOST_COLUMNS = 64, 256
 
 
 def unit_of(op: tile.MmaOp) -> str:
     return op.unit.data if op.unit else "fma"
 
 
-def is_wgmma(op: object) -> bool:
-    return isinstance(op, tile.MmaOp) and unit_of(op) == "wgmma"
+def is_async(op: object) -> bool:
+    """Whether it is a product that reads shared memory by descriptors, and has to be waited for."""
+    return isinstance(op, tile.MmaOp) and unit_of(op) in ("wgmma", "tcgen05")
+
+
+def uses_tensor_memory(kernel: tc.KernelOp) -> bool:
+    return kernel.target.matrix_unit == "tcgen05" and any(
+        is_async(op) or isinstance(op, staging.SumsOp) for op in kernel.walk()
+    )
 
 
 def continues(op: object, earlier: object) -> bool:
@@ -48,7 +55,7 @@ def with_joined(op: tile.MmaOp) -> list[tile.MmaOp]:
     )
 
 
-def _padded(bases: list[int], count: int) -> list[int]:
+def padded(bases: list[int], count: int) -> list[int]:
     """An instruction larger than the tile computes copies."""
     return bases + [0] * (count - len(bases))
 
@@ -79,12 +86,28 @@ class Product:
             *flags,
         )
 
+    @staticmethod
+    def onto(sums: staging.SumsOp, warps: int, a: SSAValue | None = None) -> "Product":
+        """Without an operand, it tells only of the accumulator."""
+        shape, is_transposed = shape_of(sums.tile), sums.transposed is not None
+        depth, itemsize = (shape_of(a)[1], dtype_of(a).itemsize) if a else (MMA_DEPTH_BYTES, 1)
+        return Product(
+            shape[::-1] if is_transposed else shape, depth, itemsize, "tcgen05", warps, False, is_transposed
+        )
+
     @property
     def result(self) -> Layout:
         """The accumulator, as the op's own result."""
         if not self.is_transposed:
             return self.accumulator
         return self.accumulator.renamed(renaming(self.shape, self.shape[::-1], (1, 0)))
+
+    @property
+    def height(self) -> int:
+        """The rows of one instruction, over a warp group. The taller of `tcgen05`'s needs 16 columns."""
+        if self.unit == "tcgen05" and self.shape[0] >= 128 and self.shape[1] >= 16:
+            return 128
+        return WGMMA_ROWS if self.unit in ("wgmma", "tcgen05") else 16
 
     @property
     def steps(self) -> int:
@@ -113,9 +136,10 @@ class Product:
     def _warp_bases(self) -> tuple[int, ...]:
         rows, columns = axis_bases(self.shape, -2)[4:], axis_bases(self.shape, -1)[3:]
         batches = self.batches(self.shape)
-        chosen, rows = (rows[:2], rows[2:]) if self.unit == "wgmma" else ([], rows)
+        chosen = rows[: log2(self.height // 16)][-log2(WARP_GROUP) :]
+        rows = [base for base in rows if base not in chosen]
         while len(chosen) < log2(self.warps):
-            by_rows = self.unit == "wgmma" or self.by_rows or len(rows) + 1 > len(columns)
+            by_rows = self.height > 16 or self.by_rows or len(rows) + 1 > len(columns)
             chosen.append((batches or (rows if by_rows else columns) or rows or columns or [0]).pop())
         return tuple(chosen)
 
@@ -133,7 +157,7 @@ class Product:
     def accumulator(self) -> Layout:
         if self.unit == "fma":
             return self._squared(coalesced(self.shape, len(self.shape) - 1, 4, self.warps, run=32))
-        rows, columns = _padded(axis_bases(self.shape, -2), 4), _padded(axis_bases(self.shape, -1), 3)
+        rows, columns = padded(axis_bases(self.shape, -2), 4), padded(axis_bases(self.shape, -1), 3)
         warps = self._warp_bases()
         repeats = [base for base in columns[3:] + rows[4:] + self.batches(self.shape) if base not in warps]
         return Layout((columns[0], rows[3], *repeats), (*columns[1:3], *rows[:3]), warps)
@@ -148,7 +172,7 @@ class Product:
         shared = self.accumulator.renamed(names)
         if self.unit == "fma":
             return shared.with_registers([*depth, *shared.registers])
-        packed, outer = log2(4 // self.itemsize), _padded(axis_bases(shape, axis), 4)
+        packed, outer = log2(4 // self.itemsize), padded(axis_bases(shape, axis), 4)
         own = (outer[3],) if axis == -2 else ()
         repeats = [names[base] for base in self.accumulator.registers[2:] if base in names]
         return Layout(
@@ -172,23 +196,22 @@ class Product:
 
 @dataclass(frozen=True)
 class MatrixDescriptor:
-    """The constant fields of a `wgmma` operand in shared memory."""
+    """The constant fields of an asynchronous product's operand in shared memory."""
 
     transposed: bool
     leading_bytes: int
     stride_bytes: int
     swizzle: int
 
-    @property
-    def bits(self) -> int:
-        mode = {128: 1, 64: 2, 32: 3}[self.swizzle]
-        return self.leading_bytes // 16 << 16 | self.stride_bytes // 16 << 32 | mode << 62
+    def bits_for(self, unit: str) -> int:
+        mode, version = {128: 1, 64: 2, 32: 3}[self.swizzle], int(unit == "tcgen05")
+        return self.leading_bytes // 16 << 16 | self.stride_bytes // 16 << 32 | version << 46 | mode << 62
 
 
 def describe(
     placement: Placement, outer: list[int], depth: list[int], itemsize: int
 ) -> MatrixDescriptor | None:
-    """The descriptor of an operand with these bases along m or n and along k, if `wgmma` can read it."""
+    """The descriptor of an operand with these bases along m or n and along k, if it has one."""
     swizzle = placement.swizzle
     outer_at = [placement.plain(base) for base in outer[:8]]
     depth_at = [placement.plain(base) for base in depth[: log2(MMA_DEPTH_BYTES // itemsize)]]

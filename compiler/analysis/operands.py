@@ -56,7 +56,7 @@ def descriptor(shape: Shape, placement: Placement, depth_axis: int, itemsize: in
     return describe(placement, axis_bases(shape, 1 - depth_axis), axis_bases(shape, depth_axis), itemsize)
 
 
-def wgmma_can_read(operand: SSAValue, depth_axis: int) -> bool:
+def has_descriptor(operand: SSAValue, depth_axis: int) -> bool:
     placement = Origin.of(operand).viewed_placement
     return descriptor(shape_of(operand), placement, depth_axis, dtype_of(operand).itemsize) is not None
 

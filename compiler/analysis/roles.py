@@ -20,6 +20,8 @@ class Roles:
     producer_registers: int
     blocks: int = 1
     """How many are to share a multiprocessor."""
+    has_multiplier: bool = False
+    """It follows the producer."""
 
     @property
     def hands_over_registers(self) -> bool:
@@ -28,7 +30,9 @@ class Roles:
 
     @property
     def warps(self) -> int:
-        return self.consumers + (WARP_GROUP if self.hands_over_registers else self.has_producer)
+        return self.consumers + (
+            WARP_GROUP if self.hands_over_registers else self.has_producer + self.has_multiplier
+        )
 
     @property
     def threads(self) -> int:

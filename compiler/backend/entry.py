@@ -13,6 +13,7 @@ from tilecc.compiler.backend import (  # noqa: F401
     inline_ptx,
     printing,
     tensor_cores,
+    tensor_memory,
     values,
     warps,
 )

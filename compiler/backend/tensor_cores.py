@@ -101,7 +101,7 @@ def _pend(e: Emitter, op: hardware.PendOp) -> Sequence[Element]:
     return e.code.assembly("", (), e.registers(op.input))
 
 
-@emits(hardware.WgmmaWaitOp)
-def _wgmma_wait(e: Emitter, op: hardware.WgmmaWaitOp) -> None:
+@emits(hardware.ProductWaitOp)
+def _product_wait(e: Emitter, op: hardware.ProductWaitOp) -> None:
     text = f"wgmma.wait_group.sync.aligned {op.outstanding.data};"
     e.define(op.outputs, e.code.assembly(text, (), e.registers(*op.values), CONVERGENT))

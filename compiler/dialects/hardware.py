@@ -251,11 +251,11 @@ class PendOp(IRDLOperation):
 
 
 @irdl_op_definition
-class WgmmaWaitOp(IRDLOperation):
-    """Waits until at most `outstanding` of the warp group's `simt.wgmma`s are unfinished, and gives the
+class ProductWaitOp(IRDLOperation):
+    """Waits until at most `outstanding` of the warp's asynchronous products are unfinished, and gives the
     fragments of `values`, which must be finished by then. Its reads of `buffers` end here."""
 
-    name = "simt.wgmma_wait"
+    name = "simt.product_wait"
     outstanding = prop_def(Int)
     values = var_operand_def(PendingType)
     buffers = var_operand_def(SHARED_ARRAY | Holding(BufferType, SCALAR) | Holding(RingType, SCALAR))
@@ -502,6 +502,6 @@ class InstructionOp(IRDLOperation):
 
 
 OPS: list[type[Operation]] = [
-    SharedAddressOp, LoadMatrixOp, StoreMatrixOp, MmaSyncOp, WgmmaOp, PendOp, WgmmaWaitOp, TensorMapOp,
+    SharedAddressOp, LoadMatrixOp, StoreMatrixOp, MmaSyncOp, WgmmaOp, PendOp, ProductWaitOp, TensorMapOp,
     TmaLoadOp, TmaStoreOp, MbarrierOp, MbarrierTestOp, CopyAsyncOp, InstructionOp,
 ]  # fmt: skip

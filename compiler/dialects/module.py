@@ -10,7 +10,7 @@ from xdsl.ir import Dialect
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from tilecc.compiler.dialects import hardware, memory, simt, staging, tc, tile, types
+from tilecc.compiler.dialects import hardware, memory, simt, staging, tc, tensor_memory, tile, types
 
 Stage = Literal["source", "lowering", "lowered"]
 """`source` is what the safety passes prove and `cpu` runs; `lowered` is what is emitted and `sim` runs."""
@@ -25,8 +25,8 @@ def context() -> Context:
         Dialect("tile", [*tile.OPS, *staging.OPS], [types.TileType, types.BufferType, types.RingType]),
         Dialect(
             "simt",
-            [*simt.OPS, *memory.OPS, *hardware.OPS],
-            [types.FragmentType, types.PendingType, types.TensorMapType],
+            [*simt.OPS, *memory.OPS, *hardware.OPS, *tensor_memory.OPS],
+            [types.FragmentType, types.PendingType, types.TensorMapType, types.TensorMemoryType],
         ),
     ):
         loaded.load_dialect(dialect)

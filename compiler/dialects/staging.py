@@ -10,6 +10,7 @@ from xdsl.irdl import (
     operand_def,
     opt_operand_def,
     opt_prop_def,
+    opt_region_def,
     prop_def,
     region_def,
     result_def,
@@ -33,10 +34,12 @@ from tilecc.compiler.dialects.control import ForOp
 from tilecc.compiler.dialects.definition import IRDLOperation, irdl_op_definition
 from tilecc.compiler.dialects.effects import SEGMENTS
 from tilecc.compiler.dialects.layout import Layout, Placement, Shape, renaming
+from tilecc.compiler.dialects.tile import MmaOp
 from tilecc.compiler.dialects.types import (
     BufferType,
     RingType,
     Shaped,
+    TensorMemoryType,
     TileType,
     dtype_of,
     placement_of,
@@ -136,7 +139,7 @@ class RingOp(IRDLOperation):
     With `tma`, each slot has a full and an empty mbarrier, and is empty once `sharers` blocks of a cluster
     have released it. With `cp_async`, the threads copy a tile in the layout `copied_as`, `lead` iterations
     ahead. If the ring is `private`, each thread reads back just what it copied. A slot holds only the corner
-    of its shape that is `copied`, if that is given.
+    of its shape that is `copied`, if that is given. Only the multiplier warp reads a ring that is for it.
     """
 
     name = "tile.allocate_ring"
@@ -148,11 +151,13 @@ class RingOp(IRDLOperation):
     private = opt_prop_def(UnitAttr)
     lead = opt_prop_def(Int)
     copied = opt_prop_def(Ints)
+    for_multiplier = opt_prop_def(UnitAttr)
     result = result_def(RingType)
     traits = WRITES
     assembly_format = (
         "$engine `slots` $slots `sharers` $sharers (`tf32` $rounds_to_tf32^)? (`private` $private^)? "
-        "(`lead` $lead^)? (`copied_as` $copied_as^)? (`copied` $copied^)? `:` type($result) attr-dict"
+        "(`lead` $lead^)? (`copied_as` $copied_as^)? (`copied` $copied^)? "
+        "(`for_multiplier` $for_multiplier^)? `:` type($result) attr-dict"
     )
 
     def __init__(self, engine: str, like: SSAValue | TileType, placement: Placement, slots: int = 1) -> None:
@@ -274,6 +279,10 @@ class AcquireOp(IRDLOperation):
         super().__init__(operands=[ring], result_types=[_slot_type(ring)])
 
 
+def source_of(buffer: SSAValue) -> SSAValue:
+    return buffer.owner.input if isinstance(buffer.owner, ViewOp) else buffer
+
+
 def ring_behind(buffer: SSAValue) -> RingOp | None:
     """The ring that a buffer is a slot of, through views and the loops that carry it."""
     source = buffer.owner
@@ -299,6 +308,73 @@ class ReleaseOp(IRDLOperation):
 
     def __init__(self, ring: SSAValue, keep: int = 0) -> None:
         super().__init__(operands=[ring], properties={"keep": Int(keep)})
+
+
+@irdl_op_definition
+class SumsOp(IRDLOperation):
+    """`slots` accumulators in tensor memory, which take turns. Each starts at zero and gives a `tile`, which
+    is `transposed` as a product is."""
+
+    name = "tile.allocate_sums"
+    slots = prop_def(Int)
+    tile = prop_def(TileType)
+    transposed = opt_prop_def(UnitAttr)
+    result = result_def(TensorMemoryType)
+    traits = WRITES
+    assembly_format = "`slots` $slots `of` $tile (`transposed` $transposed^)? `:` type($result) attr-dict"
+
+    def __init__(self, like: MmaOp, columns: int, slots: int) -> None:
+        super().__init__(
+            properties={"slots": Int(slots), "tile": like.result.type, "transposed": like.transposed},
+            result_types=[TensorMemoryType(columns * slots)],
+        )
+
+
+def sums_of(sums: SSAValue) -> SumsOp:
+    assert isinstance(sums.owner, SumsOp)
+    return sums.owner
+
+
+@irdl_op_definition
+class AccumulateOp(IRDLOperation):
+    """Adds `a @ b` onto the current slot."""
+
+    name = "tile.accumulate"
+    a = operand_def(BufferType)
+    b = operand_def(BufferType)
+    sums = operand_def(TensorMemoryType)
+    traits = WRITES
+    assembly_format = f"$a `,` $b `onto` $sums {_OPERANDS}"
+
+    def __init__(self, sums: SSAValue, a: SSAValue, b: SSAValue) -> None:
+        super().__init__(operands=[a, b, sums])
+
+
+@irdl_op_definition
+class CollectOp(IRDLOperation):
+    """The current slot's sums, after which the next is current."""
+
+    name = "tile.collect"
+    sums = operand_def(TensorMemoryType)
+    result = result_def(TileType)
+    traits = WRITES
+    assembly_format = f"$sums {SIGNATURE}"
+
+    def __init__(self, sums: SSAValue) -> None:
+        super().__init__(operands=[sums], result_types=[sums_of(sums).tile])
+
+
+@irdl_op_definition
+class PublishOp(IRDLOperation):
+    """The multiplier's side of a `tile.collect`."""
+
+    name = "tile.publish"
+    sums = operand_def(TensorMemoryType)
+    traits = WRITES
+    assembly_format = f"$sums {_OPERANDS}"
+
+    def __init__(self, sums: SSAValue) -> None:
+        super().__init__(operands=[sums])
 
 
 @irdl_op_definition
@@ -368,16 +444,20 @@ class TurnOp(IRDLOperation):
 
 @irdl_op_definition
 class SpecializeOp(IRDLOperation):
-    """One extra thread runs `producer`, which only fills rings, while the kernel's warps run `consumer`."""
+    """One extra thread runs `producer`, which only fills rings, while the kernel's warps run `consumer`. An
+    extra warp runs any `multiplier`."""
 
     name = "tile.specialize"
     producer = region_def("single_block")
     consumer = region_def("single_block")
+    multiplier = opt_region_def("single_block")
     traits = WRITES
-    assembly_format = "`producer` $producer `consumer` $consumer attr-dict"
+    assembly_format = "`producer` $producer `consumer` $consumer (`multiplier` $multiplier^)? attr-dict"
 
-    def __init__(self, producer: Block, consumer: Block) -> None:
-        super().__init__(regions=[Region(producer), Region(consumer)])
+    def __init__(self, producer: Block, consumer: Block, multiplier: Block | None = None) -> None:
+        super().__init__(
+            regions=[Region(producer), Region(consumer), Region(multiplier) if multiplier else None]
+        )
 
 
 class Timing(NamedTuple):
@@ -400,5 +480,5 @@ def set_timing(op: Operation, timing: Timing | None) -> None:
 
 OPS: list[type[Operation]] = [
     ConvertOp, StageOp, ViewOp, ReadOp, RingOp, FetchOp, FillOp, ShareOp, AcquireOp, ReleaseOp, BulkStoreOp,
-    DrainOp, TurnOp, SpecializeOp,
+    SumsOp, AccumulateOp, CollectOp, PublishOp, DrainOp, TurnOp, SpecializeOp,
 ]  # fmt: skip

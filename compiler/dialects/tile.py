@@ -428,9 +428,11 @@ class MmaOp(IRDLOperation):
     a = operand_def(one_of(TileType, BufferType))
     b = operand_def(one_of(TileType, BufferType))
     accumulator = operand_def(_ACCUMULATOR)
+    scales = var_operand_def(TileType)
+    """Lowering has left it E8M0 scales of [row, run] and [column, run]. Its u8s then hold E2M1 numbers."""
     precision = opt_prop_def(Word)
     unit = opt_prop_def(Word)
-    """What lowering has chosen to compute it with: `wgmma`, `mma_sync` or `fma`."""
+    """What lowering has chosen to compute it with: `tcgen05`, `wgmma`, `mma_sync` or `fma`."""
     transposed = opt_prop_def(UnitAttr)
     """Lowering has swapped the operands, so that it gives `accumulator + (a @ b).T`."""
     by_rows = opt_prop_def(UnitAttr)
@@ -440,19 +442,26 @@ class MmaOp(IRDLOperation):
     result = result_def(_ACCUMULATOR)
     traits = PURE
     assembly_format = (
-        "$a `,` $b `,` $accumulator (`precision` $precision^)? (`on` $unit^)? (`transposed` $transposed^)? "
-        f"(`by_rows` $by_rows^)? (`from` $first_column^)? {SIGNATURE}"
+        "$a `,` $b `,` $accumulator (`scales` $scales^)? (`precision` $precision^)? (`on` $unit^)? "
+        f"(`transposed` $transposed^)? (`by_rows` $by_rows^)? (`from` $first_column^)? {SIGNATURE}"
     )
 
-    def __init__(self, a: SSAValue, b: SSAValue, accumulator: SSAValue, precision: str | None = None) -> None:
+    def __init__(
+        self,
+        a: SSAValue,
+        b: SSAValue,
+        accumulator: SSAValue,
+        precision: str | None = None,
+        scales: Sequence[SSAValue] = (),
+    ) -> None:
         super().__init__(
-            operands=[a, b, accumulator],
+            operands=[a, b, accumulator, scales],
             properties={"precision": optional_word(precision)},
             result_types=[accumulator.type],
         )
 
     def verify_(self) -> None:
-        a, b, c = map(shape_of, self.operands)
+        a, b, c, *scales = map(shape_of, self.operands)
         expect(len(a) == len(b) == len(c) and len(c) in (2, 3), "the operands have rank 2, or all rank 3")
         given = c[::-1] if self.transposed else c
         if self.first_column is not None:
@@ -464,7 +473,9 @@ class MmaOp(IRDLOperation):
         left, right = dtype_of(self.a), dtype_of(self.b)
         both_f8 = all(dtype.is_float and dtype.bits == 8 for dtype in (left, right))
         expect(left is right or both_f8, f"cannot multiply {left} by {right}")
-        expect(dtype_of(self.result) is accumulator_dtype(left), f"{left} sums in {accumulator_dtype(left)}")
+        sums = dtypes.f32 if scales else accumulator_dtype(left)
+        expect(dtype_of(self.result) is sums, f"{left} sums in {sums}")
+        expect(scales in ([], [(size, scales[0][-1]) for size in given if scales]), "the scales do not fit")
         expect_shape(self.result, c)
         expect(self.precision is None or (self.precision.data, left) == ("tf32", dtypes.f32), "bad precision")
 

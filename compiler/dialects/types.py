@@ -131,6 +131,21 @@ class PendingType(ShapedType):
 
 
 @irdl_attr_definition
+class TensorMemoryType(Data[int], TypeAttribute, metaclass=Nominal):
+    """So many columns of tensor memory. Like an array, it never flows through control flow."""
+
+    name = "simt.tensor_memory"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> int:
+        with parser.in_angle_brackets():
+            return parser.parse_integer(allow_negative=False)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+@irdl_attr_definition
 class TensorMapType(ParametrizedAttribute, TypeAttribute, metaclass=Nominal):
     name = "simt.tensor_map"
 

@@ -142,7 +142,7 @@ def multiply(a: Values, b: Values) -> Values:
     return np.asarray(a.astype(np.float64) @ b.astype(np.float64)).astype(np.int64).astype(np.int32)
 
 
-def _unpack(words: Values, kind: PackedKind, axis: int) -> Values:
+def unpack(words: Values, kind: PackedKind, axis: int) -> Values:
     last = np.ascontiguousarray(np.moveaxis(words, axis, -1)).view(np.uint8)
     codes = np.stack([last & 15, last >> 4], -1).reshape(*last.shape[:-1], -1)
     signed = [*E2M1_SIZES, *(-size for size in E2M1_SIZES)] if kind is f4e2m1 else [*range(8), *range(-8, 0)]
@@ -153,7 +153,7 @@ def _dequantize(op: tile.DequantizeOp, program: Program) -> None:
     axis, dtype, kind = op.axis.data + 1, dtype_of(op.result), op.packed_kind
 
     def dequantize(given: Values, scales: Values | None = None) -> Values:
-        values = cast(_unpack(given, kind, axis) if kind else given, dtype)
+        values = cast(unpack(given, kind, axis) if kind else given, dtype)
         if scales is None:
             return values
         factors = cast(scales, dtype).repeat(values.shape[axis] // scales.shape[axis], axis)

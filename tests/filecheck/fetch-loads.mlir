@@ -108,7 +108,7 @@ tc.kernel reached_by_writable_memory <tile, parameters = [x, counts, a, c, n], w
   tc.return
 }
 
-// RULE 2: has_wgmma and kernel.target.has_tma => kernel.target.has_tma
+// RULE 2: has_async_products and kernel.target.has_tma => kernel.target.has_tma
 // CHECK-LABEL: kernel by_cp_async
 // CHECK:       tc.constant 64
 // CHECK-NEXT:  %[[RING:.*]] = tile.allocate_ring cp_async

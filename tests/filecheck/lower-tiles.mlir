@@ -611,7 +611,7 @@ tc.kernel two_groups <tile, warps = 8, max_registers = 64> {
   tc.return
 }
 
-// RULE 10: if holds(self.kernel, hardware.WgmmaWaitOp): => if False:
+// RULE 10: if holds(self.kernel, hardware.ProductWaitOp): => if False:
 // CHECK-LABEL: kernel stages_for_wgmma
 // CHECK:       simt.store_matrix
 // CHECK-NEXT:  fence_async_shared
@@ -623,7 +623,7 @@ tc.kernel stages_for_wgmma <tile, parameters = [h]> {
   } consumer {
     %t = tile.broadcast %h : (f16) -> !Matrix
     %buffer = tile.stage %t : (!Matrix) -> !Dense
-    simt.wgmma_wait 0 buffers %buffer : !Dense
+    simt.product_wait 0 buffers %buffer : !Dense
     tc.yield
   }
   tc.return
@@ -702,7 +702,7 @@ tc.kernel bulk_store_of_one_chunk <tile, parameters = [out, n, v]> {
 // CHECK-LABEL: kernel products
 // CHECK:       %[[FIRST:.*]] = simt.wgmma f16 %{{[0-9]+}}, f16 %{{[0-9]+}} columns 8 repeats [1, 1, 1] transposed [0, 0]
 // CHECK:       simt.wgmma {{.*}} onto %[[FIRST]]
-// CHECK-NEXT:  simt.wgmma_wait 0 for {{.*}} buffers
+// CHECK-NEXT:  simt.product_wait 0 for {{.*}} buffers
 tc.kernel products <tile, warps = 4> {
   %left = tile.allocate_ring cp_async slots 1 sharers 1 copied_as <64x16xf16, registers = [[0, 1], [0, 2], [0, 4]], lanes = [[0, 8], [1, 0], [2, 0], [4, 0], [8, 0]], warps = [[16, 0], [32, 0]]> : !Left
   %right = tile.allocate_ring cp_async slots 1 sharers 1 copied_as <16x8xf16, registers = [[1, 0], [2, 0], [4, 0]], lanes = [[8, 0], [0, 1], [0, 2], [0, 4], [0, 0]], warps = []> : !Right
@@ -711,7 +711,7 @@ tc.kernel products <tile, warps = 4> {
   %zeros = tc.constant 0.0 : !Acc
   %first = tile.mma %a, %b, %zeros on wgmma : (!A, !B, !Acc) -> !Pending
   %second = tile.mma %a, %b, %first on wgmma : (!A, !B, !Pending) -> !Pending
-  %sum = simt.wgmma_wait 0 for %second : !Pending buffers %a, %b : !A, !B -> !Acc
+  %sum = simt.product_wait 0 for %second : !Pending buffers %a, %b : !A, !B -> !Acc
   tc.return
 }
 
@@ -1066,7 +1066,7 @@ tc.kernel shifts_between_neighbours <tile, parameters = [out, n, v]> {
 // CHECK:       simt.read %[[SLOT]]
 // CHECK:       %[[TESTED:.*]] = simt.mbarrier_test
 // CHECK:       simt.write %[[FULL]]{{.*}} = %[[TESTED]]
-// CHECK-NEXT:  simt.wgmma_wait
+// CHECK-NEXT:  simt.product_wait
 tc.kernel tests_ahead <tile, parameters = [x, n], warps = 4> {
 ^bb0(%x: !x, %n: si64):
   %ring = tile.allocate_ring tma slots 2 sharers 1 : !Box
@@ -1081,7 +1081,7 @@ tc.kernel tests_ahead <tile, parameters = [x, n], warps = 4> {
     tc.for %n to %n step %n : si64, si64, si64 {
     ^bb2(%l: si64):
       %slot = tile.acquire %ring : (!Box) -> !Slot
-      simt.wgmma_wait 0 buffers %slot : !Slot
+      simt.product_wait 0 buffers %slot : !Slot
       tile.release %ring keep 0 : !Box
       tc.yield
     }

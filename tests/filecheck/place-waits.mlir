@@ -16,10 +16,10 @@
 // CHECK-NEXT:  tc.for {{.*}} carry %[[START]] : !simt.pending
 // CHECK-NOT:   simt.pend %
 // CHECK:       tile.mma
-// CHECK-NEXT:  simt.wgmma_wait 1
+// CHECK-NEXT:  simt.product_wait 1
 // CHECK-NEXT:  tile.release %ring keep 1
 // CHECK-NEXT:  tc.yield
-// CHECK:       simt.wgmma_wait 0 for %sum : {{.*}} buffers %a :
+// CHECK:       simt.product_wait 0 for %sum : {{.*}} buffers %a :
 // CHECK-NEXT:  tile.release %ring keep 0
 tc.kernel in_flight <tile, parameters = [x, a, c, n, stop]> {
 ^bb0(%x: !x, %a: !Buffer, %c: !Acc, %n: si64, %stop: si64):
@@ -40,9 +40,9 @@ tc.kernel in_flight <tile, parameters = [x, a, c, n, stop]> {
 // CHECK-NEXT:  %first = tile.mma %a, %a, %[[C]]
 // CHECK-NEXT:  tc.constant
 // CHECK-NEXT:  %second = tile.mma %a, %a, %zeros
-// CHECK-NEXT:  simt.wgmma_wait 1 for %first
+// CHECK-NEXT:  simt.product_wait 1 for %first
 // CHECK-NEXT:  tc.if
-// CHECK:       simt.wgmma_wait 0 for %second
+// CHECK:       simt.product_wait 0 for %second
 // CHECK-NEXT:  tc.return
 tc.kernel result_used <tile, parameters = [a, c, flag]> {
 ^bb0(%a: !Buffer, %c: !Acc, %flag: i1):
@@ -59,7 +59,7 @@ tc.kernel result_used <tile, parameters = [a, c, flag]> {
 // CHECK-LABEL: kernel chain
 // CHECK:       %first = tile.mma
 // CHECK-NEXT:  %second = tile.mma %a, %a, %first
-// CHECK-NEXT:  simt.wgmma_wait 0 for %second :
+// CHECK-NEXT:  simt.product_wait 0 for %second :
 tc.kernel chain <tile, parameters = [a, c]> {
 ^bb0(%a: !Buffer, %c: !Acc):
   %first = tile.mma %a, %a, %c on wgmma : (!Buffer, !Buffer, !Acc) -> !Acc
@@ -70,7 +70,7 @@ tc.kernel chain <tile, parameters = [a, c]> {
 // RULE 1: and op.accumulator.has_one_use() =>
 // CHECK-LABEL: kernel link_used_again
 // CHECK:       %first = tile.mma
-// CHECK-NEXT:  simt.wgmma_wait 0 for %first
+// CHECK-NEXT:  simt.product_wait 0 for %first
 tc.kernel link_used_again <tile, parameters = [a, c]> {
 ^bb0(%a: !Buffer, %c: !Acc):
   %first = tile.mma %a, %a, %c on wgmma : (!Buffer, !Buffer, !Acc) -> !Acc
@@ -79,10 +79,10 @@ tc.kernel link_used_again <tile, parameters = [a, c]> {
   tc.return
 }
 
-// RULE 1: and is_wgmma(op) and op.accumulator => and op.accumulator
+// RULE 1: and is_async(op) and op.accumulator => and op.accumulator
 // CHECK-LABEL: kernel onto_another_unit
 // CHECK:       %first = tile.mma
-// CHECK-NEXT:  simt.wgmma_wait 0 for %first
+// CHECK-NEXT:  simt.product_wait 0 for %first
 // CHECK-NEXT:  on mma_sync {{.*}} -> !tile.tile
 // CHECK-NEXT:  tc.return
 tc.kernel onto_another_unit <tile, parameters = [a, c]> {
@@ -95,7 +95,7 @@ tc.kernel onto_another_unit <tile, parameters = [a, c]> {
 // RULE 1: op.next_op is None or =>
 // CHECK-LABEL: kernel block_ends
 // CHECK:       %first = tile.mma
-// CHECK-NEXT:  simt.wgmma_wait 0
+// CHECK-NEXT:  simt.product_wait 0
 // CHECK-NEXT:  tc.yield
 tc.kernel block_ends <tile, parameters = [a, c, flag]> {
 ^bb0(%a: !Buffer, %c: !Acc, %flag: i1):
@@ -109,7 +109,7 @@ tc.kernel block_ends <tile, parameters = [a, c, flag]> {
 // RULE 1: or may_exit(op) or => or
 // CHECK-LABEL: kernel may_exit
 // CHECK:       %first = tile.mma
-// CHECK-NEXT:  simt.wgmma_wait 0
+// CHECK-NEXT:  simt.product_wait 0
 // CHECK-NEXT:  tc.if
 tc.kernel may_exit <tile, parameters = [a, c, flag]> {
 ^bb0(%a: !Buffer, %c: !Acc, %flag: i1):
@@ -118,10 +118,10 @@ tc.kernel may_exit <tile, parameters = [a, c, flag]> {
   tc.return
 }
 
-// RULE 1: or (op.regions and any(map(is_wgmma, op.walk()))) =>
+// RULE 1: or (op.regions and any(map(is_async, op.walk()))) =>
 // CHECK-LABEL: kernel nested_product
 // CHECK:       %first = tile.mma
-// CHECK-NEXT:  simt.wgmma_wait 0
+// CHECK-NEXT:  simt.product_wait 0
 // CHECK-NEXT:  tc.if
 tc.kernel nested_product <tile, parameters = [a, c, flag]> {
 ^bb0(%a: !Buffer, %c: !Acc, %flag: i1):
@@ -136,7 +136,7 @@ tc.kernel nested_product <tile, parameters = [a, c, flag]> {
 // RULE 1: if isinstance(op, staging.StageOp): return len(flight) => if isinstance(op, staging.StageOp): return 0
 // CHECK-LABEL: kernel stages
 // CHECK:       %first = tile.mma
-// CHECK-NEXT:  simt.wgmma_wait 0
+// CHECK-NEXT:  simt.product_wait 0
 // CHECK-NEXT:  tile.stage
 tc.kernel stages <tile, parameters = [a, t, c]> {
 ^bb0(%a: !Buffer, %t: !T, %c: !Acc):
@@ -149,7 +149,7 @@ tc.kernel stages <tile, parameters = [a, t, c]> {
 // RULE 3: results, _buffers(done)) => results, [])
 // CHECK-LABEL: kernel one_slot
 // CHECK:       %first = tile.mma
-// CHECK-NEXT:  simt.wgmma_wait 0
+// CHECK-NEXT:  simt.product_wait 0
 // CHECK-NEXT:  tile.release %ring keep 0
 // CHECK-NEXT:  tile.fetch
 tc.kernel one_slot <tile, parameters = [x, a, c, n]> {
@@ -168,7 +168,7 @@ tc.kernel one_slot <tile, parameters = [x, a, c, n]> {
 // CHECK:       %first = tile.mma
 // CHECK-NEXT:  tile.fetch
 // CHECK:       %second = tile.mma
-// CHECK-NEXT:  simt.wgmma_wait 1 for %first
+// CHECK-NEXT:  simt.product_wait 1 for %first
 // CHECK-NEXT:  tile.release
 // CHECK-NEXT:  tile.fetch
 // CHECK-COUNT-2: tile.release
@@ -186,7 +186,7 @@ tc.kernel two_slots <tile, parameters = [x, a, c, n]> {
 
 // RULE 3: v.owner.input if isinstance(v.owner, staging.ViewOp) else v => v
 // CHECK-LABEL: kernel through_a_view
-// CHECK:       simt.wgmma_wait 0 {{.*}} buffers %a, %b :
+// CHECK:       simt.product_wait 0 {{.*}} buffers %a, %b :
 // CHECK-NEXT:  tile.release
 tc.kernel through_a_view <tile, parameters = [x, a, c, n]> {
 ^bb0(%x: !x, %a: !Buffer, %c: !Acc, %n: si64):
@@ -239,7 +239,7 @@ tc.kernel one_ring_kept <tile, parameters = [x, a, c, n, stop]> {
 // RULE 2: or any(map(may_exit, block.ops)) =>
 // CHECK-LABEL: kernel loop_may_exit
 // CHECK-NOT:   keep 1
-// CHECK:       simt.wgmma_wait 0 for {{.*}}%next
+// CHECK:       simt.product_wait 0 for {{.*}}%next
 tc.kernel loop_may_exit <tile, parameters = [x, a, c, n, stop, flag]> {
 ^bb0(%x: !x, %a: !Buffer, %c: !Acc, %n: si64, %stop: si64, %flag: i1):
   %ring = tile.allocate_ring tma slots 2 sharers 1 : !Ring
@@ -256,7 +256,7 @@ tc.kernel loop_may_exit <tile, parameters = [x, a, c, n, stop, flag]> {
 // RULE 2: and pend.input is loop.carried[slot] =>
 // CHECK-LABEL: kernel fresh_accumulator
 // CHECK-NOT:   keep 1
-// CHECK:       simt.wgmma_wait 0 for {{.*}}%next
+// CHECK:       simt.product_wait 0 for {{.*}}%next
 tc.kernel fresh_accumulator <tile, parameters = [x, a, c, n, stop, other]> {
 ^bb0(%x: !x, %a: !Buffer, %c: !Acc, %n: si64, %stop: si64, %other: !Acc):
   %ring = tile.allocate_ring tma slots 2 sharers 1 : !Ring
@@ -272,7 +272,7 @@ tc.kernel fresh_accumulator <tile, parameters = [x, a, c, n, stop, other]> {
 // RULE 2: and pend.input.has_one_use() =>
 // CHECK-LABEL: kernel old_value_used
 // CHECK-NOT:   keep 1
-// CHECK:       simt.wgmma_wait 0 for {{.*}}%next
+// CHECK:       simt.product_wait 0 for {{.*}}%next
 tc.kernel old_value_used <tile, parameters = [x, a, c, n, stop]> {
 ^bb0(%x: !x, %a: !Buffer, %c: !Acc, %n: si64, %stop: si64):
   %ring = tile.allocate_ring tma slots 2 sharers 1 : !Ring
@@ -289,7 +289,7 @@ tc.kernel old_value_used <tile, parameters = [x, a, c, n, stop]> {
 // RULE 2: or [use.operation for use in product.result.uses] != [end] =>
 // CHECK-LABEL: kernel result_carried_twice
 // CHECK-NOT:   keep 1
-// CHECK:       simt.wgmma_wait 0 for {{.*}}%next
+// CHECK:       simt.product_wait 0 for {{.*}}%next
 tc.kernel result_carried_twice <tile, parameters = [x, a, c, n, stop]> {
 ^bb0(%x: !x, %a: !Buffer, %c: !Acc, %n: si64, %stop: si64):
   %ring = tile.allocate_ring tma slots 2 sharers 1 : !Ring
@@ -305,7 +305,7 @@ tc.kernel result_carried_twice <tile, parameters = [x, a, c, n, stop]> {
 // RULE 2: or any(is_tile(op.a) for op in flight) =>
 // CHECK-LABEL: kernel reads_registers
 // CHECK-NOT:   keep 1
-// CHECK:       simt.wgmma_wait 0 for {{.*}}%next
+// CHECK:       simt.product_wait 0 for {{.*}}%next
 tc.kernel reads_registers <tile, parameters = [x, t, c, n, stop]> {
 ^bb0(%x: !x, %t: !T, %c: !Acc, %n: si64, %stop: si64):
   %ring = tile.allocate_ring tma slots 2 sharers 1 : !Ring
@@ -321,7 +321,7 @@ tc.kernel reads_registers <tile, parameters = [x, t, c, n, stop]> {
 // RULE 2: and _has_spare_slot(op.ring) =>
 // CHECK-LABEL: kernel loop_with_one_slot
 // CHECK-NOT:   keep 1
-// CHECK:       simt.wgmma_wait 0 for {{.*}}%next
+// CHECK:       simt.product_wait 0 for {{.*}}%next
 tc.kernel loop_with_one_slot <tile, parameters = [x, a, c, n, stop]> {
 ^bb0(%x: !x, %a: !Buffer, %c: !Acc, %n: si64, %stop: si64):
   %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
@@ -337,7 +337,7 @@ tc.kernel loop_with_one_slot <tile, parameters = [x, a, c, n, stop]> {
 // RULE 2: len(rings) < len(renewed) or =>
 // CHECK-LABEL: kernel loop_stages
 // CHECK-NOT:   keep 1
-// CHECK:       simt.wgmma_wait 0 for {{.*}}%next
+// CHECK:       simt.product_wait 0 for {{.*}}%next
 tc.kernel loop_stages <tile, parameters = [a, t, c, n, stop]> {
 ^bb0(%a: !Buffer, %t: !T, %c: !Acc, %n: si64, %stop: si64):
   %sum = tc.for %n to %stop step %n : si64, si64, si64 carry %c : !Acc -> !Acc {
@@ -352,7 +352,7 @@ tc.kernel loop_stages <tile, parameters = [a, t, c, n, stop]> {
 // RULE 2: or len(set(fetched)) < len(fetched) =>
 // CHECK-LABEL: kernel loop_fetches_twice
 // CHECK-NOT:   keep 1
-// CHECK:       simt.wgmma_wait 0 for {{.*}}%next
+// CHECK:       simt.product_wait 0 for {{.*}}%next
 tc.kernel loop_fetches_twice <tile, parameters = [x, a, c, n, stop]> {
 ^bb0(%x: !x, %a: !Buffer, %c: !Acc, %n: si64, %stop: si64):
   %ring = tile.allocate_ring tma slots 2 sharers 1 : !Ring
@@ -372,8 +372,8 @@ tc.kernel loop_fetches_twice <tile, parameters = [x, a, c, n, stop]> {
 // CHECK:       tc.for
 // CHECK-NEXT:  ^bb0
 // CHECK-COUNT-3: tile.mma {{.*}} -> !simt.pending
-// CHECK-NEXT:  simt.wgmma_wait 3
-// CHECK:       simt.wgmma_wait 0 for %first, %second :
+// CHECK-NEXT:  simt.product_wait 3
+// CHECK:       simt.product_wait 0 for %first, %second :
 tc.kernel two_chains <tile, parameters = [a, c, n]> {
 ^bb0(%a: !Buffer, %c: !Acc, %n: si64):
   %first, %second = tc.for %n to %n step %n : si64, si64, si64 carry %c, %c : !Acc, !Acc -> !Acc, !Acc {
@@ -388,7 +388,7 @@ tc.kernel two_chains <tile, parameters = [a, c, n]> {
 
 // CHECK-LABEL: kernel while_loop
 // CHECK:       tile.mma
-// CHECK-NEXT:  simt.wgmma_wait 0
+// CHECK-NEXT:  simt.product_wait 0
 tc.kernel while_loop <tile, parameters = [a, c]> {
 ^bb0(%a: !Buffer, %c: !Acc):
   tc.loop carry %c : !Acc label again {
@@ -400,11 +400,11 @@ tc.kernel while_loop <tile, parameters = [a, c]> {
 }
 
 // The release after the read would free the product's slot, which is the older.
-// RULE 3: and any(map(is_wgmma, readers(op.result))) =>
+// RULE 3: and any(map(is_async, readers(op.result))) =>
 // RULE 3: if is_read and not _is_fenced(last): => if False:
 // CHECK-LABEL: kernel read_after_a_product
 // CHECK:       %first = tile.mma
-// CHECK-NEXT:  simt.wgmma_wait 0
+// CHECK-NEXT:  simt.product_wait 0
 // CHECK-NEXT:  tile.release
 // CHECK-NEXT:  tile.fetch
 // CHECK-NEXT:  tile.read
@@ -423,7 +423,7 @@ tc.kernel read_after_a_product <tile, parameters = [x, a, c, n]> {
 // RULE 3: find(op, staging.FetchOp) => [op] * isinstance(op, staging.FetchOp)
 // CHECK-LABEL: kernel fetch_in_a_loop
 // CHECK:       %first = tile.mma
-// CHECK-NEXT:  simt.wgmma_wait 0
+// CHECK-NEXT:  simt.product_wait 0
 // CHECK-NEXT:  tile.release
 // CHECK-NEXT:  tc.for
 tc.kernel fetch_in_a_loop <tile, parameters = [x, a, c, n]> {
@@ -495,7 +495,7 @@ tc.kernel copied_privately <tile, parameters = [x, a, c, n]> {
   tc.return
 }
 
-// RULE 4: if is_shared and has_wgmma: => if False:
+// RULE 4: if is_shared and has_async_products: => if False:
 // CHECK-LABEL: kernel copied_for_wgmma
 // CHECK:       copy_wait [0]
 // CHECK-NEXT:  fence_async_shared
@@ -528,7 +528,7 @@ tc.kernel copied_into_one_slot <tile, parameters = [x, a, c, n]> {
 // RULE 2: > _lead(staging.ring_of(ring)) + 1 => > 1
 // CHECK-LABEL: kernel copies_take_every_other_slot
 // CHECK:       %next = tile.mma
-// CHECK-NEXT:  simt.wgmma_wait 0
+// CHECK-NEXT:  simt.product_wait 0
 tc.kernel copies_take_every_other_slot <tile, parameters = [x, a, c, n]> {
 ^bb0(%x: !x, %a: !Buffer, %c: !Acc, %n: si64):
   %ring = tile.allocate_ring cp_async slots 2 sharers 1 lead 1 : !Ring
@@ -544,12 +544,12 @@ tc.kernel copies_take_every_other_slot <tile, parameters = [x, a, c, n]> {
 // The fence is paid for while a product runs, but not before the last read.
 // RULE 3: max(map(ops.index, reads), default=0) + 1 => 0
 // CHECK-LABEL: kernel fence_in_a_lull
-// CHECK:       simt.wgmma_wait 0 for %first
+// CHECK:       simt.product_wait 0 for %first
 // CHECK-NOT:   tile.release
 // CHECK:       %second = tile.mma
 // CHECK-NEXT:  fence_async_shared
 // CHECK-NEXT:  tile.release %ring keep 0
-// CHECK-NEXT:  simt.wgmma_wait 0 for %second
+// CHECK-NEXT:  simt.product_wait 0 for %second
 tc.kernel fence_in_a_lull <tile, parameters = [x, a, c, n]> {
 ^bb0(%x: !x, %a: !Buffer, %c: !Acc, %n: si64):
   %ring = tile.allocate_ring tma slots 3 sharers 1 : !Ring
@@ -570,7 +570,7 @@ tc.kernel fence_in_a_lull <tile, parameters = [x, a, c, n]> {
 // CHECK-LABEL: kernel joined
 // CHECK:       %left = tile.mma
 // CHECK-NEXT:  %right = tile.mma
-// CHECK:       simt.wgmma_wait 1 for %left, %right
+// CHECK:       simt.product_wait 1 for %left, %right
 tc.kernel joined <tile, parameters = [a, b, c, e]> {
 ^bb0(%a: !Buffer, %b: !tile.buffer<64x128xf16, offsets = []>, %c: !Acc, %e: !Acc):
   %left = tile.mma %a, %b, %c on wgmma from 0 : (!Buffer, !tile.buffer<64x128xf16, offsets = []>, !Acc) -> !Acc
@@ -584,7 +584,7 @@ tc.kernel joined <tile, parameters = [a, b, c, e]> {
 // RULE 5: or earlier.results[0] in used_in(each) =>
 // CHECK-LABEL: kernel used_between
 // CHECK:       %left = tile.mma
-// CHECK-NEXT:  simt.wgmma_wait 0
+// CHECK-NEXT:  simt.product_wait 0
 // CHECK-NEXT:  exp2
 tc.kernel used_between <tile, parameters = [a, b, c, e]> {
 ^bb0(%a: !Buffer, %b: !tile.buffer<64x128xf16, offsets = []>, %c: !Acc, %e: !Acc):

@@ -55,7 +55,7 @@ tc.kernel no_wgmma <tile, parameters = [x, n, a, c], arch = sm_100, warps = 4> {
 }
 
 // RULE 2: rows < WGMMA_ROWS or =>
-// RULE 3: and not _wgmma_obstacle(shape[::-1], kernel.warps) =>
+// RULE 3: and not _obstacle(shape[::-1], kernel.warps) =>
 // CHECK-LABEL: kernel few_rows
 // CHECK:       tile.mma {{.*}} on mma_sync
 tc.kernel few_rows <tile, parameters = [x, n, a, c], warps = 4> {

@@ -53,8 +53,8 @@ tc.kernel breaks_beside_product <tile, parameters = [x, a, c, n, flag], warps = 
 }
 
 // The rows of `b` run along n. Staged, they run along k, whose bases come first.
-// RULE 1: is_wgmma and not wgmma_can_read(operand, 1 - position) => False
-// RULE 1: "wgmma" and not wgmma_can_read(operand, 1 - position) => "wgmma" and False
+// RULE 1: is_async and not has_descriptor(operand, 1 - position) => False
+// RULE 1: "wgmma" and not has_descriptor(operand, 1 - position) => "wgmma" and False
 // RULE 1 in mma_layouts: itemsize == 2 and =>
 // CHECK-LABEL: kernel bytes_by_rows
 // CHECK:       tile.stage %b {{.*}} offsets = [64, 128, 256, 512, 1024, 2048, 1, 2,
@@ -181,8 +181,8 @@ tc.kernel rounded_by_tma <tile, parameters = [floats, c, n, pad], warps = 4> {
   tc.return
 }
 
-// RULE 1: is_wgmma and op.precision and not _is_rounded(operand) => False
-// RULE 1: if op.precision and unit_of(op) == "wgmma" and not _is_rounded(operand): => if False:
+// RULE 1: is_async and op.precision and not _is_rounded(operand) => False
+// RULE 1: if op.precision and is_async(op) and not _is_rounded(operand): => if False:
 // CHECK-LABEL: kernel rounded_in_registers
 // CHECK:       %[[ROUNDED:.*]] = tc.apply round_to_tf32 %b
 // CHECK:       tile.mma %[[ROUNDED]],

@@ -95,7 +95,7 @@ def wgmma(dtype, swizzle, transposed, from_registers=False):
         pending = code.value(
             hardware.WgmmaOp(a, b, [start] if start else [], (dtype, dtype), [64], (2, 2, 2), transposed)
         )
-        code.write(code.out, code.value(hardware.WgmmaWaitOp(0, [pending])))
+        code.write(code.out, code.value(hardware.ProductWaitOp(0, [pending])))
 
     return run(build, 128 * 128, wide, operands(32768, dtype), 128)
 
@@ -110,7 +110,7 @@ def wide_transposed_wgmma():
         code.barrier()
         a, b = (code.descriptors(buffer, [start], 5120, 1024, 128) for start in (0, 8192))
         pending = code.value(hardware.WgmmaOp(a, b, [], (f16, f16), [128], (1, 1, 1), (False, True)))
-        code.write(code.out, code.value(hardware.WgmmaWaitOp(0, [pending])))
+        code.write(code.out, code.value(hardware.ProductWaitOp(0, [pending])))
 
     return run(build, 128 * 64, f32, operands(8192, f16), 128)
 

@@ -54,7 +54,7 @@ def product(code, has):
         code.barrier()
     matrix = code.descriptors(buffer, [0 if has("address inside") else 1024], 16, 1024, 128)
     pending = code.value(hardware.WgmmaOp(matrix, matrix, [], (f16, f16), [8], (1, 1, 1), (False, False)))
-    result = code.value(hardware.WgmmaWaitOp(0 if has("full wait") else 1, [pending]))
+    result = code.value(hardware.ProductWaitOp(0 if has("full wait") else 1, [pending]))
     if has("barrier after"):
         code.barrier()
     code.write(buffer, result)

@@ -117,7 +117,7 @@ OPS = [
     "%0 = simt.wgmma f16 %d, f16 %<d|n> onto %<p|v> columns 8 repeats [1, 1, 1] transposed [0, 0] "
     ": (!d, !<d|n>, !<p|v>) -> !p",
     "%0 = simt.pend %<v|hv> : (!<v|hv>) -> !p",
-    "%0 = simt.wgmma_wait 0 for %<p|v> : !<p|v> buffers %<s|x> : !<s|x> -> <!v|!p>",
+    "%0 = simt.product_wait 0 for %<p|v> : !<p|v> buffers %<s|x> : !<s|x> -> <!v|!p>",
     "%0 = simt.describe %<x|s> axes [0] box [4] swizzle 0 : !<x|s>",
     "simt.tma_load %map[%<i|n>] into %<s|x>[%i] signal %s[%<i|u>] : !map, !<i|n>, !<s|x>, !i, !s, !<i|u>",
     "simt.tma_store %<map|x>[%i] from %s[%<i|n>] : !<map|x>, !i, !s, !<i|n>",

@@ -80,7 +80,7 @@ def _read_passes(text: str) -> list[KernelPass]:
 
 def _run(step: KernelPass, module: ModuleOp) -> None:
     proves = any(type(other) is type(step) for other in pipeline.VERIFICATION)
-    lowers = any(type(other) is type(step) for other in next(pipeline.lowerings(None)))
+    lowers = any(type(other) is type(step) for other in pipeline.LOWERING)
     if not lowers and stage_of(module) != "source":
         raise Failure(f"`{step.name}` takes source IR, and this module's stage is `{stage_of(module)}`")
     try:

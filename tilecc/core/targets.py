@@ -54,6 +54,7 @@ TARGETS = {
         Target("sm_90a", 90, 84, 227 * 1024, "wgmma", has_multicast=True, has_register_handover=True),
         Target("sm_90", 90, 86, 227 * 1024),
         Target("sm_100", 100, 86, 227 * 1024),
+        Target("sm_100a", 100, 87, 227 * 1024, "tcgen05", has_register_handover=True, is_opt_in=True),
         Target("sm_120", 120, 87, 99 * 1024, resident_warps=48, resident_blocks=24),
     )
 }

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from tilecc.compiler.analysis.accesses import array_name
-from tilecc.compiler.dialects import hardware, memory, tc
+from tilecc.compiler.dialects import hardware, memory, tc, tensor_memory
 from tilecc.compiler.dialects.locations import span_of
 from tilecc.compiler.dialects.types import array_of, dtype_of, size_of
 from tilecc.core.limits import VECTOR_BYTES
@@ -67,6 +67,8 @@ def _by_threads(op: memory.FlatAccessOp) -> _Move | None:
 def _product(op: Operation) -> str | None:
     if isinstance(op, hardware.WgmmaOp):
         return f"tensor cores: wgmma m64n{op.columns.data} on {op.a_dtype.data}"
+    if isinstance(op, tensor_memory.MmaOp):
+        return f"tensor cores: tcgen05, of the kind {op.kind.data}"
     if isinstance(op, hardware.MmaSyncOp):
         return f"tensor cores: mma.sync on {dtype_of(op.a)}"
     return None

@@ -12,7 +12,7 @@ from tilecc.compiler.dialects import staging, tc, tile
 from tilecc.compiler.dialects.locations import span_of
 from tilecc.core.diagnostics import Span
 
-_UNITS = {"wgmma": "wgmma", "mma_sync": "mma.sync", "fma": "FMAs"}
+_UNITS = {"tcgen05": "tcgen05", "wgmma": "wgmma", "mma_sync": "mma.sync", "fma": "FMAs"}
 _LOOPS = (tc.ForOp, tc.LoopOp)
 
 
@@ -70,6 +70,8 @@ def _work(op: Operation, producer: set[Operation]) -> str | None:
         return f"await `{array_name(op.array)}` in {ring} (TMA, from the producer warp)"
     if isinstance(op, tile.MmaOp):
         return f"product on {_UNITS[unit_of(op)]}" + ", transposed" * bool(op.transposed)
+    if isinstance(op, staging.AccumulateOp):
+        return "product on tcgen05, in the multiplier warp"
     if isinstance(op, staging.BulkStoreOp):
         return f"{'add to' if op.kind.data == 'add' else 'store'} `{array_name(op.array)}` by TMA"
     if isinstance(op, tc.AtomicOp):

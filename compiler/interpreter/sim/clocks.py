@@ -5,7 +5,9 @@ asynchronous operations. A thread's *clock* has a column for each agent of its c
 to which that agent's accesses are known to be over. Threads that last met at the same barrier share one row.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from copy import copy
 from functools import reduce
 
 import numpy as np
@@ -62,9 +64,41 @@ class Clocks:
 
     def column(self, key: Hashable) -> int:
         column = self._columns.setdefault(key, self._fixed + len(self._columns))
-        if column >= self._rows.shape[1]:
-            self._rows = np.pad(self._rows, ((0, 0), (0, max(len(self._columns), 32))))
+        self._widen(column + 1)
         return column
+
+    def blank(self) -> "Clocks":
+        """Clocks with the same agents, that know nothing yet."""
+        other = copy(self)
+        other._rows, other._used, other._row_of = (
+            np.zeros_like(self._rows[:1]),
+            1,
+            np.zeros_like(self._row_of),
+        )
+        return other
+
+    def learn(self, other: "Clocks", lanes: Values) -> None:
+        """Each lane gets to know what it knows in the clocks that these are a blank of."""
+        self._widen(other._rows.shape[1])
+        rows = self._rows[self._row_of[lanes]]
+        known = rows[:, : other._rows.shape[1]]
+        np.maximum(known, other._rows[other._row_of[lanes]], out=known)
+        self._assign(lanes, rows, np.arange(len(lanes)))
+
+    @contextmanager
+    def acting_as(self, lane: Values, column: int, now: int) -> Iterator[None]:
+        """For a while, one lane knows of all that this agent has done."""
+        self._widen(self._fixed + len(self._columns))
+        before = self._rows[self._row_of[lane]]
+        self.complete(lane, np.array([column]), np.array([now]))
+        yield
+        self._assign(lane, before, np.zeros(1, np.int64))
+
+    def _widen(self, columns: int) -> None:
+        if columns > self._rows.shape[1]:
+            self._rows = np.pad(
+                self._rows, ((0, 0), (0, max(len(self._columns), 32, columns - self._rows.shape[1])))
+            )
 
     def agents(self, lanes: Values, columns: Values | int | None = None) -> Values:
         return np.asarray(

@@ -10,6 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tilecc.compiler.dialects import simt, tc
 from tilecc.compiler.dialects.scopes import Scope
+from tilecc.compiler.dialects.tensor_memory import COLUMNS
 from tilecc.compiler.dialects.types import array_of, dtype_of
 from tilecc.compiler.interpreter.batch import Batch, LaunchState
 from tilecc.compiler.interpreter.errors import SimulationError, place
@@ -78,6 +79,10 @@ class Machine(Batch):
         """When each lane last fenced its mbarrier initialisations."""
         self.adds_in_flight: dict[int, list[tuple[int, Callable[[], object]]]] = {}
         """Each lane's bulk adds that have not landed: when it started each, and what lands it."""
+        self.reservations: dict[int, range] = {}
+        """Each block's columns of tensor memory."""
+        self.mma_streams: dict[int, set[int]] = {}
+        """The agents of the `tcgen05` products that each lane has started."""
         self._obligations: dict[tuple[int, int], int] = {}
         """By block and agent, the time of the access that the block must outlive."""
         self._started_at = self.tick() if survey.has_peers else 0
@@ -121,6 +126,17 @@ class Machine(Batch):
         """For the arrays of block collectives. Their barriers order nothing else, as the language has it."""
         first = self.blocks.start // self.cluster_size
         return Clocks(self.size, self.clocks.threads, first, has_copies=False, has_proxies=False)
+
+    @cached_property
+    def tensor_memory(self) -> Region:
+        size = 128 * COLUMNS * 4
+        space = Space(self._unwritten(len(self.blocks) * size), 4, is_tracked=True, is_scratch=True)
+        return Region("tensor memory", space, self.block * size, 0, size, 0, 4, is_tensor_memory=True)
+
+    @cached_property
+    def tensor_clocks(self) -> Clocks:
+        """What the `tcgen05` instructions of each warp know, at its first lane."""
+        return self.clocks.blank()
 
     @cached_property
     def groups(self) -> dict[str, CommitGroups]:
@@ -184,6 +200,7 @@ class Machine(Batch):
             is_async_read = stream is not None and effect is Effect.READ and space is self.shared
             try:
                 clocks = self.collective_clocks if region.is_collective else self.clocks
+                clocks = self.tensor_clocks if region.is_tensor_memory else clocks
                 space.shadow.record(access, lanes.repeat(each), clocks, is_async_read)
             except Race as race:
                 entry = race.position // each
@@ -235,6 +252,9 @@ class Machine(Batch):
             waiting.pop(0)[1]()
 
     def finish(self) -> None:
+        if self.reservations:
+            block = self.blocks[min(self.reservations)]
+            raise SimulationError("protocol", f"block {block} exits with its tensor memory reserved", self.op)
         for lane in self.adds_in_flight:
             self.land_adds(lane, self.now)
         for (block, agent), time in self._obligations.items():

@@ -25,7 +25,8 @@ from tilecc.core.dtypes import DTYPES, u64
 from tilecc.core.elementwise import Values
 
 _SWIZZLE_WIDTHS = (CHUNK, 128, 64, 32)
-_DESCRIPTOR_FIELDS = 0x3FFF | 0x3FFF << 16 | 0x3FFF << 32 | 3 << 62
+ADDRESS_FIELDS = 0x3FFF | 0x3FFF << 16 | 0x3FFF << 32
+_DESCRIPTOR_FIELDS = ADDRESS_FIELDS | 3 << 62
 
 
 def _whole(machine: Machine, lanes: Lanes, size: int) -> Values:
@@ -70,7 +71,7 @@ def _store_matrix(op: hardware.StoreMatrixOp, program: Program) -> None:
     program.perform(op, store, op.offsets, op.value)
 
 
-def _operand(values: Values) -> Values:
+def as_multiplied(values: Values) -> Values:
     """Tensor cores ignore the low 13 bits of an f32."""
     if values.dtype != np.float32:
         return values
@@ -80,13 +81,13 @@ def _operand(values: Values) -> Values:
 def _left_matrices(held: Values, m: int, k: int) -> Values:
     """From registers [m][k][half of k][half of the rows][element] to [warp, 16 * m, depth]."""
     parts = held.reshape(-1, 8, 4, m, k, 2, 2, 4 // held.itemsize).transpose(0, 3, 6, 1, 4, 5, 2, 7)
-    return _operand(parts.reshape(len(parts), 16 * m, -1))
+    return as_multiplied(parts.reshape(len(parts), 16 * m, -1))
 
 
 def _right_matrices(held: Values, n: int, k: int) -> Values:
     """From registers [n][k][half of k][element] to [warp, depth, 8 * n]."""
     parts = held.reshape(-1, 8, 4, n, k, 2, 4 // held.itemsize).transpose(0, 4, 5, 2, 6, 3, 1)
-    return _operand(parts.reshape(len(parts), -1, 8 * n))
+    return as_multiplied(parts.reshape(len(parts), -1, 8 * n))
 
 
 def _accumulators(products: Values) -> Values:
@@ -109,10 +110,9 @@ def _mma_sync(op: hardware.MmaSyncOp, program: Program) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _chunks(descriptor: int, rows: int, is_transposed: bool) -> Values:
+def chunks(descriptor: int, width: int, rows: int, is_transposed: bool) -> Values:
     """The addresses of a described matrix's 16-byte chunks: [row, 2] if K-major, else [16 of k, row // 8]."""
     start, leading, stride = ((descriptor >> shift & 0x3FFF) << 4 for shift in (0, 16, 32))
-    width = _SWIZZLE_WIDTHS[descriptor >> 62]
     line, chunk = np.indices((16, rows // 8) if is_transposed else (rows, 2))
     along = chunk * CHUNK
     if is_transposed and width == CHUNK:
@@ -134,7 +134,10 @@ def _shared_matrix(machine: Machine, op: hardware.WgmmaOp, side: int, group: Val
         raise machine.error(
             "protocol", "a warp group's descriptors differ, or set reserved or base-offset bits"
         )
-    offsets = np.array([_chunks(descriptor, rows, is_transposed) for descriptor in descriptors]) - SHARED_BASE
+    offsets = (
+        np.array([chunks(each, _SWIZZLE_WIDTHS[each >> 62], rows, is_transposed) for each in descriptors])
+        - SHARED_BASE
+    )
     # Each warp may read all of both operands, until its own wait.
     leaders, flat = group[::WARP], offsets.ravel()
     streams = np.repeat([_stream(machine, lane) for lane in leaders], len(flat))
@@ -143,7 +146,7 @@ def _shared_matrix(machine: Machine, op: hardware.WgmmaOp, side: int, group: Val
     found = machine.shared.load(machine.window.addresses(group[:1], offsets), CHUNK, dtype)
     parts = found.reshape(op.repeats.data[side], op.repeats.data[2], found.shape[1], -1)
     parts = parts.transpose(0, 3, 1, 2) if is_transposed else parts.transpose(0, 2, 1, 3)
-    return _operand(parts.reshape(len(parts) * rows, -1))
+    return as_multiplied(parts.reshape(len(parts) * rows, -1))
 
 
 def _pending(values: Values, issued_at: int) -> Values:
@@ -181,7 +184,7 @@ def _pend(op: hardware.PendOp, program: Program) -> None:
     program.compute(op, lambda values: _pending(values, 0), op.input)
 
 
-def _wgmma_wait(op: hardware.WgmmaWaitOp, program: Program) -> None:
+def _product_wait(op: hardware.ProductWaitOp, program: Program) -> None:
     def wait(machine: Machine, lanes: Lanes, *pending: Values) -> list[Values]:
         times = machine.groups["wgmma"].finished(lanes.numbers, op.outstanding.data)
         streams = np.repeat([_stream(machine, lane) for lane in _whole(machine, lanes, WARP)[:, 0]], WARP)
@@ -200,5 +203,5 @@ RULES: Rules = {
     hardware.MmaSyncOp: _mma_sync,
     hardware.WgmmaOp: _wgmma,
     hardware.PendOp: _pend,
-    hardware.WgmmaWaitOp: _wgmma_wait,
+    hardware.ProductWaitOp: _product_wait,
 }

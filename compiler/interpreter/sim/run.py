@@ -27,6 +27,8 @@ from tilecc.compiler.interpreter.sim import (
     mbarriers,
     observations,
     shared_arrays,
+    tensor_memory,
+    tensor_products,
 )
 from tilecc.compiler.interpreter.sim.machine import Machine, Simulation, Watcher
 from tilecc.compiler.interpreter.sim.spaces import global_region
@@ -51,6 +53,8 @@ _RULES: Rules = {
         instructions,
         observations,
         shared_arrays,
+        tensor_memory,
+        tensor_products,
     )
     for kind, rule in part.RULES.items()
 }

@@ -67,6 +67,7 @@ class Region:
     """Which cells belong to the array, where it has gaps."""
     is_collective: bool = False
     """It is a block collective's own array."""
+    is_tensor_memory: bool = False
     hosts: Values | None = None
     """Of a peer: for each lane, the first of the block that it means."""
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tilecc.compiler.dialects import hardware, memory, simt, tc
+from tilecc.compiler.dialects import hardware, memory, simt, tc, tensor_memory
 from tilecc.compiler.dialects.types import ArrayType, array_of, dtype_of
 from tilecc.compiler.interpreter.errors import SimulationError
 
@@ -15,7 +15,7 @@ class Survey:
         self.allocations = self._all(simt.AllocOp)
         self.has_collectives = any("collective" in op.attributes for op in self.allocations)
         self.has_copies = bool(self._all(hardware.CopyAsyncOp))
-        self.has_async_reads = bool(self._all(hardware.WgmmaOp | hardware.TmaStoreOp))
+        self.has_async_reads = bool(self._all(hardware.WgmmaOp | hardware.TmaStoreOp | tensor_memory.MmaOp))
         self.is_synchronous = not (
             self.has_copies or self.has_async_reads or self._all(hardware.TmaLoadOp | memory.SendOp)
         )

@@ -13,7 +13,7 @@
    full, before it is read. A warp releases only what it holds. A cluster's blocks start together, and
    none ends before the other has released its slots.
 9. One thread produces, the consumers' barriers leave it out, and registers pass only between whole groups.
-10. A fence orders ordinary writes to shared memory before TMA or `wgmma` reads them.
+10. A fence orders ordinary writes to shared memory before TMA or a product reads them.
 11. TMA's coordinates fit an i32, and its boxes the hardware's limits. It stores no chunk that straddles a
     row's end. A buffer is reused only once TMA has read it, and the block waits for TMA before it ends.
 12. Warp groups that take turns start with a pass and end with a take, so that no barrier is left waiting.
@@ -21,11 +21,13 @@
     lie in the row. It is written by vectors only within what neighbouring lanes hold under one mask.
 14. Across a cluster, elements are sent to every block, which reads them once it has counted all their bytes.
 15. What each thread of a SIMT kernel does alone stays as it is, and its spare warps write nothing.
+16. Warps meet, between fences, before a product on tensor memory starts, after its sums are read, and before
+    the memory is freed. A multiplier takes a slot of sums only once all the other warps have cleared it.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import singledispatchmethod
+from functools import partial, singledispatchmethod
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -34,7 +36,7 @@ from tilecc.compiler.analysis.boxes import BoxOp
 from tilecc.compiler.analysis.dataflow import holds, used_in
 from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, DECLARED
 from tilecc.compiler.analysis.layouts import result_layout, slice_names, slice_start
-from tilecc.compiler.analysis.mma_layouts import Product, is_joined, with_joined
+from tilecc.compiler.analysis.mma_layouts import Product, is_joined, uses_tensor_memory, with_joined
 from tilecc.compiler.analysis.participants import is_per_thread
 from tilecc.compiler.analysis.roles import Roles
 from tilecc.compiler.dialects import hardware, simt, staging, tc, tile
@@ -72,6 +74,7 @@ from tilecc.compiler.passes.lower_tiles.bulk_stores import BulkStores
 from tilecc.compiler.passes.lower_tiles.products import Buffer
 from tilecc.compiler.passes.lower_tiles.realignment import Arriving, finish
 from tilecc.compiler.passes.lower_tiles.rings import CopiedRing, Ring, TmaRing
+from tilecc.compiler.passes.lower_tiles.tensor_unit import TensorUnit
 from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder
 from tilecc.core.dtypes import i32, i64
 
@@ -87,13 +90,18 @@ class LowerTiles(TilePass):
             holds(kernel, staging.SpecializeOp),
             kernel.target,
             kernel.settings.producer_registers,
+            has_multiplier=holds(kernel, staging.SumsOp),
         )
         old = kernel.body.block
         new = Block(arg_types=old.arg_types)
         for argument, copy in zip(old.args, new.args, strict=True):
             copy.name_hint = argument.name_hint
         builder = ThreadBuilder(
-            new, team, holds(kernel, hardware.WgmmaWaitOp), kernel.span, kernel.has_spare_warps
+            new,
+            team,
+            holds(kernel, (hardware.ProductWaitOp, staging.SumsOp)),
+            kernel.span,
+            kernel.has_spare_warps,
         )
         _Lowering(kernel, builder).block(old, new)
         kernel.body.erase_block(old, safe_erase=False)
@@ -107,11 +115,11 @@ class LowerTiles(TilePass):
             kernel.update(max_registers=None)
 
 
-def _lowered(type: Attribute) -> Attribute:
+def _lowered(type: Attribute, in_tensor_memory: bool) -> Attribute:
     if isinstance(type, TileType):
         return fragment_type(layout_of(type).size, dtype_of(type))
     if isinstance(type, PendingType):
-        return pending_type(layout_of(type).size, dtype_of(type))
+        return scalar_type(i32) if in_tensor_memory else pending_type(layout_of(type).size, dtype_of(type))
     if isinstance(type, BufferType):
         return scalar_type(i32)  # Where it starts in its ring, which is all that a loop need carry.
     return type
@@ -141,6 +149,7 @@ class _Lowering:
         self.buffers: dict[SSAValue, Buffer] = {}
         self.rings: dict[SSAValue, Ring] = {}
         self.stores = BulkStores(builder, kernel)
+        self.tensors = TensorUnit(builder, kernel) if uses_tensor_memory(kernel) else None
 
     def block(self, old: Block, new: Block) -> Block:
         self.values |= zip(old.args, new.args, strict=True)
@@ -201,10 +210,11 @@ class _Lowering:
 
     def _as_it_is(self, op: Operation) -> Sequence[SSAValue]:
         """What has the same form on fragments: control flow, elementwise ops, checks, a thread's own work."""
-        blocks = [Block(arg_types=map(_lowered, region.block.arg_types)) for region in op.regions]
+        lowered = partial(_lowered, in_tensor_memory=self.tensors is not None)
+        blocks = [Block(arg_types=map(lowered, region.block.arg_types)) for region in op.regions]
         new = type(op).create(
             operands=self.many(op.operands),
-            result_types=[_lowered(found) for found in op.result_types],
+            result_types=[*map(lowered, op.result_types)],
             properties=op.properties,
             regions=[Region(block) for block in blocks],
         )
@@ -344,7 +354,7 @@ class _Lowering:
         space = builder.scratch("operand", size_of(op.input) * dtype.itemsize, BUFFER_ALIGNMENT)
         buffer = self.buffers[op.result] = Buffer(space, placement_of(op.result), dtype)
         shared_memory.write(builder, buffer.shared(), self.held(op.input))
-        if holds(self.kernel, hardware.WgmmaWaitOp):
+        if holds(self.kernel, hardware.ProductWaitOp):
             builder.instruction("fence_async_shared")
         builder.barrier()
 
@@ -361,6 +371,8 @@ class _Lowering:
         if product.unit == "mma_sync":
             return products.mma_sync(builder, product, a, b, self.held(op.accumulator))
         assert isinstance(b, Buffer)
+        if self.tensors and product.unit == "tcgen05":
+            return self.tensors.start(op, a, b, [(self.held(each), shape_of(each)) for each in op.scales])
         if product.unit == "wgmma":
             joined = with_joined(op)
             # An accumulator that is still a plain tile is zero.
@@ -379,13 +391,32 @@ class _Lowering:
         return shared_memory.read(self.builder, place, layout, dtype_of(op.result))
 
     @lower.register
-    def _wait(self, op: hardware.WgmmaWaitOp) -> Sequence[SSAValue]:
+    def _wait(self, op: hardware.ProductWaitOp) -> Sequence[SSAValue]:
         buffers = [(self.rings[v].buffer if v in self.rings else self.buffer(v)).memory for v in op.buffers]
         for ring in self.rings.values():
             if isinstance(ring, TmaRing):
                 ring.test_next_slot()
-        wait = hardware.WgmmaWaitOp(op.outstanding.data, self.many(op.values), buffers)
+        if self.tensors:
+            return self.tensors.wait(op, buffers)
+        wait = hardware.ProductWaitOp(op.outstanding.data, self.many(op.values), buffers)
         return self.builder.insert(wait).outputs
+
+    @lower.register
+    def _pend(self, op: hardware.PendOp) -> SSAValue | Sequence[SSAValue]:
+        return self.tensors.pend(op, self.values[op.input]) if self.tensors else self._as_it_is(op)
+
+    @lower.register
+    def _sums(
+        self, op: staging.SumsOp | staging.AccumulateOp | staging.PublishOp | staging.CollectOp
+    ) -> SSAValue | None:
+        assert self.tensors is not None
+        return self.tensors.offloaded(op, self.buffer)
+
+    @lower.register
+    def _return(self, op: tc.ReturnOp) -> None:
+        if self.tensors and not self.builder.roles.has_producer:
+            self.tensors.memory.free()
+        self._as_it_is(op)
 
     # Pipelines.
 
@@ -433,12 +464,20 @@ class _Lowering:
     def _specialize(self, op: staging.SpecializeOp) -> None:
         builder, takes_turns = self.builder, holds(op, staging.TurnOp)
 
+        def run(role: Region | None) -> None:
+            self.ops(list(role.block.ops)[:-1] if role else [])
+
         def consume() -> None:
             if takes_turns:
                 roles.turn(builder, "pass", only=1)
-            self.ops(list(op.consumer.block.ops)[:-1])
+            run(op.consumer)
             if takes_turns:
                 roles.turn(builder, "take", only=0)
+            if self.tensors:
+                self.tensors.memory.free()
 
         rings = [ring for ring in self.rings.values() if isinstance(ring, TmaRing)]
-        roles.specialize(builder, rings, lambda: self.ops(list(op.producer.block.ops)[:-1]), consume)
+        sums = [*self.tensors.rings.values()] if self.tensors else []
+        roles.specialize(
+            builder, rings, sums, partial(run, op.producer), consume, partial(run, op.multiplier)
+        )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import SSAValue
 
-from tilecc.compiler.analysis.mma_layouts import WGMMA_COLUMNS, Product
+from tilecc.compiler.analysis.mma_layouts import MOST_COLUMNS, Product
 from tilecc.compiler.analysis.operands import descriptor
 from tilecc.compiler.dialects import hardware
 from tilecc.compiler.dialects.layout import Layout, Placement, Shape, axis_bases, combinations, log2
@@ -119,18 +119,24 @@ def _descriptors(
     found, names = descriptor(shape, buffer.placement, 1 - axis, product.itemsize), product.names(shape, axis)
     assert found is not None
     plain = buffer.placement.plain
-    address = builder.value(hardware.SharedAddressOp(buffer.memory))
-    address = builder.apply("add", builder.apply("and", address, DESCRIPTOR_ADDRESS_MASK), buffer.start or 0)
     group = builder.linear(
         builder.warp, [0, 0, *(plain(names.get(base, 0)) for base in product.accumulator.warps[2:])]
     )
-    first = builder.cast(builder.apply("shr", builder.apply("add", address, group), 4), u32)
     steps = combinations(
         [*axis_bases(shape, 1 - axis)[product.step_bits :], *(names[base] for base in repeats)]
     )
-    low = builder.constants([(found.bits & 0xFFFFFFFF) + plain(step) // 16 for step in steps], u32)
-    low_halves = builder.cast(builder.apply("add", low, first), u64)
-    return builder.apply("or", low_halves, found.bits >> 32 << 32), found.transposed
+    return descriptors_at(builder, buffer, found.bits_for("wgmma"), steps, group), found.transposed
+
+
+def descriptors_at(
+    builder: ThreadBuilder, buffer: Buffer, bits: int, corners: Sequence[int], shift: SSAValue | int = 0
+) -> SSAValue:
+    """Of the matrices that start at these elements, `shift` bytes on."""
+    address = builder.value(hardware.SharedAddressOp(buffer.memory))
+    address = builder.apply("add", builder.apply("and", address, DESCRIPTOR_ADDRESS_MASK), buffer.start or 0)
+    first = builder.cast(builder.apply("shr", builder.apply("add", address, shift), 4), u32)
+    low = builder.constants([(bits & 0xFFFFFFFF) + buffer.placement.plain(at) // 16 for at in corners], u32)
+    return builder.apply("or", builder.cast(builder.apply("add", low, first), u64), bits >> 32 << 32)
 
 
 def wgmma(
@@ -145,7 +151,7 @@ def wgmma(
     """The parts take neighbouring columns of `b`, from the first that is given."""
     product = parts[0]
     rows, columns = product.repeats(-2), product.repeats(-1)
-    within = min(len(columns), log2(WGMMA_COLUMNS // 8))
+    within = min(len(columns), log2(MOST_COLUMNS // 8))
     b = replace(b, start=builder.apply("add", b.start or builder.word(0), b.placement.plain(first_column)))
     right, right_transposed = _descriptors(builder, product, b, b_shape, 1, columns[within:])
     if isinstance(a, Held):

@@ -10,7 +10,7 @@ from tilecc.compiler.analysis.banks import vector_bases
 from tilecc.compiler.analysis.boxes import extent_divides
 from tilecc.compiler.analysis.copies import tma_copies
 from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, buffer_bytes, cycles
-from tilecc.compiler.dialects import hardware, simt, staging
+from tilecc.compiler.dialects import hardware, simt, staging, tensor_memory
 from tilecc.compiler.dialects.hardware import MBARRIER_BYTES
 from tilecc.compiler.dialects.layout import WARP_SIZE, Shape, combinations, coordinate, renaming
 from tilecc.compiler.dialects.types import (
@@ -31,7 +31,7 @@ from tilecc.core.dtypes import bool_, i32
 from tilecc.core.limits import VECTOR_BYTES
 
 
-class _Cursor:
+class Cursor:
     """Goes round a ring. Its phase flips each time round."""
 
     def __init__(self, builder: ThreadBuilder, name: str, slots: int) -> None:
@@ -57,8 +57,8 @@ class Ring:
         self.stride = buffer_bytes(self.size)
         space = builder.scratch("ring", self.slots * self.stride, BUFFER_ALIGNMENT)
         self.buffer = Buffer(space, placement_of(op.result), dtype_of(op.result))
-        self.filled = _Cursor(builder, "filled", self.slots)
-        self.acquired = _Cursor(builder, "acquired", self.slots)
+        self.filled = Cursor(builder, "filled", self.slots)
+        self.acquired = Cursor(builder, "acquired", self.slots)
 
     def start_of(self, slot: SSAValue) -> SSAValue:
         return self.builder.apply("mul", slot, self.stride)
@@ -112,17 +112,21 @@ class CopiedRing(Ring):
 
 
 class TmaRing(Ring):
-    """Each slot has a full barrier, which TMA completes, and an empty one, where each warp arrives."""
+    """Each slot has a full barrier, which TMA completes, and an empty one, where its readers arrive."""
 
     def __init__(self, builder: ThreadBuilder, op: staging.RingOp) -> None:
         super().__init__(builder, op)
         self.sharers, self.rounds = op.sharers.data, op.rounds_to_tf32 is not None
+        self._is_multipliers = op.for_multiplier is not None
         self._parts = boxes(op.copied_shape, prefers_equal=False)
         self.barriers = builder.scratch("mbarriers", 2 * self.slots * MBARRIER_BYTES, MBARRIER_BYTES)
-        self.released, self.held = _Cursor(builder, "released", self.slots), Counter(builder, "held")
+        self.released, self.held = Cursor(builder, "released", self.slots), Counter(builder, "held")
         self.together = Counter(builder, "together")
         self.is_next_full = Counter(builder, "is_next_full", bool_)
-        self._runs_ahead, self._is_test_due = cycles(op) and self.slots > 1, False
+        self._runs_ahead, self._is_test_due = (
+            cycles(op) and self.slots > 1 and not self._is_multipliers,
+            False,
+        )
 
     def _mbarrier(self, slot: SSAValue, empty: bool) -> tuple[SSAValue, SSAValue]:
         index = self.builder.apply("add", slot, self.slots * empty)
@@ -131,7 +135,10 @@ class TmaRing(Ring):
     def initialise(self) -> None:
         builder = self.builder
         for slot in range(self.slots):
-            for empty, count in ((False, 1), (True, builder.warps * self.sharers)):
+            for empty, count in (
+                (False, 1),
+                (True, 1 if self._is_multipliers else builder.warps * self.sharers),
+            ):
                 barrier = self._mbarrier(builder.word(slot), empty)
                 builder.insert(hardware.MbarrierOp("init", barrier, builder.word(count)))
 
@@ -225,6 +232,9 @@ class TmaRing(Ring):
         def arrive() -> None:
             self.held.set(builder.apply("sub", held, 1))
             empty = self._mbarrier(self.released.take()[0], empty=True)
+            if self._is_multipliers:
+                builder.insert(tensor_memory.CommitOp(empty))
+                return
             builder.insert(simt.WarpBarrierOp())
             # Each lane tells the block of its number.
             lane = builder.apply("and", builder.thread, WARP_SIZE - 1)

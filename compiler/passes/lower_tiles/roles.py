@@ -7,15 +7,23 @@ from tilecc.compiler.analysis.mma_layouts import WARP_GROUP
 from tilecc.compiler.dialects import hardware, simt
 from tilecc.compiler.dialects.layout import WARP_SIZE
 from tilecc.compiler.passes.lower_tiles.rings import TmaRing
+from tilecc.compiler.passes.lower_tiles.tensor_products import SumRing
 from tilecc.compiler.passes.lower_tiles.threads import ThreadBuilder
 
 
 def specialize(
-    builder: ThreadBuilder, rings: Sequence[TmaRing], produce: Callable[[], None], consume: Callable[[], None]
+    builder: ThreadBuilder,
+    rings: Sequence[TmaRing],
+    sums: Sequence[SumRing],
+    produce: Callable[[], None],
+    consume: Callable[[], None],
+    multiply: Callable[[], None],
 ) -> None:
     def initialise() -> None:
         for ring in rings:
             ring.initialise()
+        for each in sums:
+            each.initialise()
         builder.instruction("fence_mbarrier_init")
 
     def produce_and_outlast() -> None:
@@ -24,14 +32,23 @@ def specialize(
             if ring.sharers > 1:
                 ring.await_releases()
 
+    def multiplier() -> None:
+        for each in sums:
+            each.claim()
+        multiply()
+
     def producer() -> None:
         if builder.roles.hands_over_registers:
             builder.instruction("shrink_registers", builder.roles.producer_registers)
         builder.branch(builder.apply("eq", builder.thread, builder.warps * WARP_SIZE), produce_and_outlast)
+        if sums:
+            builder.branch(builder.apply("eq", builder.warp, builder.warps + 1), multiplier)
 
     def consumer() -> None:
         if builder.roles.hands_over_registers:
             builder.instruction("grow_registers", builder.roles.consumer_registers)
+        for each in sums:
+            each.clear_all()
         consume()
 
     builder.branch(builder.apply("eq", builder.thread, 0), initialise)

@@ -24,7 +24,12 @@ class Held:
 
 class ThreadBuilder(Builder):
     def __init__(
-        self, block: Block, roles: Roles, has_wgmma: bool, span: int = 1, has_spare_warps: bool = False
+        self,
+        block: Block,
+        roles: Roles,
+        has_async_products: bool,
+        span: int = 1,
+        has_spare_warps: bool = False,
     ) -> None:
         super().__init__(block)
         self.entry, self.span, self._has_spare_warps = block, span, has_spare_warps
@@ -32,7 +37,7 @@ class ThreadBuilder(Builder):
         self._group = (CONSUMER_BARRIER, self.warps * WARP_SIZE) if roles.has_producer else None
         self.thread = self.cast(self.position("thread"), i32)
         self.warp = self.apply("shr", self.thread, LANE_BITS)
-        if has_wgmma:
+        if has_async_products:
             # A shuffle shows ptxas that the lanes agree, so it keeps descriptors in uniform registers.
             self.warp = self.value(simt.ShuffleOp("index", self.warp, self.word(0)))
 

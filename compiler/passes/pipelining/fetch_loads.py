@@ -31,8 +31,8 @@ from tilecc.compiler.analysis.lookahead import (
     loop_obstacle,
     producer_obstacle,
 )
-from tilecc.compiler.analysis.mma_layouts import unit_of
-from tilecc.compiler.analysis.operands import Origin, products_taking, users_through_views, wgmma_can_read
+from tilecc.compiler.analysis.mma_layouts import is_async, unit_of
+from tilecc.compiler.analysis.operands import Origin, has_descriptor, products_taking, users_through_views
 from tilecc.compiler.analysis.pressure import leaves_room_for_a_producer
 from tilecc.compiler.dialects import staging, tc, tile
 from tilecc.compiler.dialects.builder import Builder
@@ -113,7 +113,7 @@ def _is_plain_operand(load: Load, engine: str) -> bool:
         or not _pads_with_zero(load)
     ):
         return False
-    if any(op.precision or (unit_of(op) == "wgmma" and not _takes_as_it_is(op, at)) for op, at in products):
+    if any(op.precision or (is_async(op) and not _takes_as_it_is(op, at)) for op, at in products):
         return False
     if not isinstance(loop, tc.ForOp) or loop_obstacle(loop):
         return True
@@ -131,7 +131,7 @@ def _pads_with_zero(load: Load) -> bool:
 def _gains(kernel: tc.KernelOp, load: Load) -> bool:
     products = products_taking(load.result)
     if not in_loop(load):
-        return any(unit_of(op) == "wgmma" and _takes_as_it_is(op, at) for op, at in products)
+        return any(is_async(op) and _takes_as_it_is(op, at) for op, at in products)
     if products or not wants_lookahead(kernel, load):
         return bool(products)
     # A smaller tile costs few registers, or many threads read each of its elements.
@@ -153,7 +153,7 @@ def wants_lookahead(kernel: tc.KernelOp, load: Operation) -> bool:
 
 
 def _takes_as_it_is(product: tile.MmaOp, position: int) -> bool:
-    return wgmma_can_read(product.operands[position], 1 - position)
+    return has_descriptor(product.operands[position], 1 - position)
 
 
 def _steering(loads: list[Load]) -> set[Operation]:

@@ -22,7 +22,7 @@ from tilecc.compiler.analysis.copies import swizzled
 from tilecc.compiler.analysis.dataflow import find
 from tilecc.compiler.analysis.footprint import readers
 from tilecc.compiler.analysis.linear_forms import LinearForms
-from tilecc.compiler.analysis.mma_layouts import WARP_GROUP, WGMMA_COLUMNS, WGMMA_ROWS, is_wgmma
+from tilecc.compiler.analysis.mma_layouts import MOST_COLUMNS, WARP_GROUP, WGMMA_ROWS, unit_of
 from tilecc.compiler.dialects import staging, tc, tile
 from tilecc.compiler.dialects.attributes import Int, Ints
 from tilecc.compiler.dialects.builder import Builder
@@ -70,7 +70,12 @@ def _offsets(buffer: SSAValue, axis: int) -> list[int]:
 
 def _as_part(fetch: staging.FetchOp, warps: int) -> _Part | None:
     product, *others = readers(fetch.result) or [fetch]
-    if others or staging.is_copied(fetch) or not isinstance(product, tile.MmaOp) or not is_wgmma(product):
+    if (
+        others
+        or staging.is_copied(fetch)
+        or not isinstance(product, tile.MmaOp)
+        or unit_of(product) != "wgmma"
+    ):
         return None
     if staging.ring_behind(product.b) is not fetch.ring.owner or shape_of(product.b)[1] < LEAST_COLUMNS:
         return None
@@ -98,7 +103,7 @@ def _extends(run: list[_Part], part: _Part) -> bool:
         (terms, constant + last.columns * (axis == part.axis))
         for axis, (terms, constant) in enumerate(map(forms.of, first.indices))
     ]
-    return ends == [*map(forms.of, second.indices)] and part.columns < last.columns < WGMMA_COLUMNS
+    return ends == [*map(forms.of, second.indices)] and part.columns < last.columns < MOST_COLUMNS
 
 
 def _resized(shape: Shape, axis: int, size: int) -> Shape:

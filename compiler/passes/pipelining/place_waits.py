@@ -1,12 +1,12 @@
 """Waits for what runs asynchronously as late as it can, and gives ring slots back as early as it can.
 
-1. A `wgmma` is waited for before its result is used, before control leaves its block, and before its
+1. A product is waited for before its result is used, before control leaves its block, and before its
    operands' registers or memory are wanted again.
 2. A loop keeps its products in flight from one iteration into the next if each only accumulates onto a
-   carried value, and reads no registers and no buffer that the next iteration would overwrite.
+   carried value, and reads no registers, scales or buffer that the next iteration would overwrite.
 3. A TMA slot is released after its last reader, behind a proxy fence if that read it into registers.
 4. `cp.async` copies are waited for before their acquire. Unless each thread reads only its own, a barrier
-   follows, which also frees the slot that is filled next, and `wgmma` needs a proxy fence before that.
+   follows, which also frees the slot that is filled next, and a product needs a proxy fence before that.
 5. Products that one instruction can compute are brought together, unless a result is used between them. They
    then start and finish as one.
 """
@@ -19,7 +19,7 @@ from xdsl.rewriter import Rewriter
 
 from tilecc.compiler.analysis.dataflow import defined_in, find, holds, may_exit, used_in
 from tilecc.compiler.analysis.footprint import last_reader, readers
-from tilecc.compiler.analysis.mma_layouts import continues, is_joined, is_wgmma, with_joined
+from tilecc.compiler.analysis.mma_layouts import continues, is_async, is_joined, with_joined
 from tilecc.compiler.analysis.operands import Origin
 from tilecc.compiler.dialects import hardware, simt, staging, tc, tile
 from tilecc.compiler.dialects.builder import Builder
@@ -36,7 +36,7 @@ class PlaceWaits(TilePass):
         for block in blocks:
             _place_waits(block)
         for block in blocks:
-            _wait_for_copies(block, has_wgmma=holds(kernel, hardware.WgmmaWaitOp))
+            _wait_for_copies(block, has_async_products=holds(kernel, hardware.ProductWaitOp))
             made = (value for op in block.ops if not isinstance(op, staging.ViewOp) for value in op.results)
             rings = {
                 value: ring
@@ -56,14 +56,17 @@ def _ring_to_release(buffer: SSAValue) -> staging.RingOp | None:
 
 
 def _is_read(buffer: SSAValue) -> bool:
-    return any(not is_wgmma(op) and not isinstance(op, hardware.WgmmaWaitOp) for op in readers(buffer))
+    return any(
+        not is_async(op) and not isinstance(op, hardware.ProductWaitOp | staging.AccumulateOp)
+        for op in readers(buffer)
+    )
 
 
 def _lull(block: Block, reads: Sequence[Operation]) -> Operation:
     """Where a fence after all these reads costs least: before a wait for every product, or else last."""
     ops = list(block.ops)
     later = ops[max(map(ops.index, reads), default=0) + 1 :]
-    waits = (op for op in later if isinstance(op, hardware.WgmmaWaitOp) and not op.outstanding.data)
+    waits = (op for op in later if isinstance(op, hardware.ProductWaitOp) and not op.outstanding.data)
     return next(waits, ops[-1])
 
 
@@ -93,7 +96,7 @@ def _is_fenced(last: Operation) -> bool:
     return isinstance(op, hardware.InstructionOp) and op.kind.data == "fence_async_shared"
 
 
-def _wait_for_copies(block: Block, has_wgmma: bool) -> None:
+def _wait_for_copies(block: Block, has_async_products: bool) -> None:
     for is_acquire, group in groupby(list(block.ops), lambda op: isinstance(op, staging.AcquireOp)):
         ops = list(group)
         rings = [staging.ring_of(op.operands[0]) for op in ops if is_acquire]
@@ -102,7 +105,7 @@ def _wait_for_copies(block: Block, has_wgmma: bool) -> None:
         lead, is_shared = _lead(rings[0]), not all(ring.private for ring in rings)
         builder = Builder.before(ops[0])
         builder.insert(hardware.InstructionOp("copy_wait", max(lead - 1, 0)))
-        if is_shared and has_wgmma:
+        if is_shared and has_async_products:
             builder.insert(hardware.InstructionOp("fence_async_shared"))
         if is_shared:
             builder.insert(simt.BarrierOp())
@@ -137,13 +140,15 @@ def _pend(builder: Builder, value: SSAValue) -> SSAValue:
 
 def _buffers(products: Sequence[tile.MmaOp]) -> list[SSAValue]:
     operands = [value for op in products for value in (op.a, op.b) if isinstance(value.type, BufferType)]
-    return list(dict.fromkeys(v.owner.input if isinstance(v.owner, staging.ViewOp) else v for v in operands))
+    return list(dict.fromkeys(map(staging.source_of, operands)))
 
 
 def _wait(
     builder: Builder, outstanding: int, values: Sequence[SSAValue], buffers: Sequence[SSAValue]
 ) -> None:
-    wait = hardware.WgmmaWaitOp(outstanding, values, buffers, [_retyped(value, TileType) for value in values])
+    wait = hardware.ProductWaitOp(
+        outstanding, values, buffers, [_retyped(value, TileType) for value in values]
+    )
     builder.insert(wait)
     for value, finished in zip(values, wait.outputs, strict=True):
         value.replace_uses_with_if(finished, lambda use: use.operation is not wait)
@@ -169,7 +174,7 @@ def _place_waits(block: Block) -> None:
     for op in [op for op in block.ops if not is_joined(op)]:
         if op is block.last_op and flight and _carry_over(block, flight):
             return
-        issued = with_joined(op) if isinstance(op, tile.MmaOp) and is_wgmma(op) else []
+        issued = with_joined(op) if isinstance(op, tile.MmaOp) and is_async(op) else []
         if count := max(_due_before(each, flight) for each in issued or [op]):
             count += len(with_joined(flight[count - 1])) - 1
             done, flight = flight[:count], flight[count:]
@@ -186,10 +191,10 @@ def _due_before(op: Operation, flight: Sequence[tile.MmaOp]) -> int:
     """How many of the products in flight must have finished when the op starts."""
     if not flight:
         return 0
-    if op.next_op is None or may_exit(op) or (op.regions and any(map(is_wgmma, op.walk()))):
+    if op.next_op is None or may_exit(op) or (op.regions and any(map(is_async, op.walk()))):
         return len(flight)
     used = used_in(op)
-    if isinstance(op, tile.MmaOp) and is_wgmma(op) and op.accumulator.has_one_use():
+    if isinstance(op, tile.MmaOp) and is_async(op) and op.accumulator.has_one_use():
         used.remove(op.accumulator)  # It chains onto that product, with no wait.
     count = max((at + 1 for at, p in enumerate(flight) if p.result in used or _replaces(op, p.a)), default=0)
     if isinstance(op, staging.AcquireOp):
@@ -214,8 +219,8 @@ def _in_the_way(op: staging.FetchOp, flight: Sequence[tile.MmaOp]) -> int:
         for position, product in enumerate(flight)
         if any(staging.ring_behind(buffer) is op.ring.owner for buffer in _buffers([product]))
     ]
-    # A release frees the oldest slot, and only another `wgmma` is sure to finish after those in flight.
-    keeps_one = staging.ring_of(op.ring).slots.data > 1 and any(map(is_wgmma, readers(op.result)))
+    # A release frees the oldest slot, and only another product is sure to finish after those in flight.
+    keeps_one = staging.ring_of(op.ring).slots.data > 1 and any(map(is_async, readers(op.result)))
     return max(holders[:-1] if keeps_one else holders, default=0)
 
 
@@ -252,6 +257,8 @@ def _carry_over(block: Block, flight: list[tile.MmaOp]) -> bool:
     loop = block.parent_op()
     if not isinstance(loop, tc.ForOp) or any(map(may_exit, block.ops)) or any(is_tile(op.a) for op in flight):
         return False
+    if any(op.scales for op in flight):
+        return False  # The next iteration's would take their columns.
     if any(isinstance(value.type, BufferType) for value in loop.carried):
         return False  # The release after the loop would come before that buffer's last reader.
     renewed = [buffer.owner for buffer in _buffers(flight) if defined_in(buffer, loop)]

@@ -1,6 +1,6 @@
 """Orders a loop's ops round its products, so that tensor cores and other arithmetic work at once.
 
-`wgmma` is asynchronous. Three orders are tried, and the first that fits the registers is taken:
+`wgmma` and `tcgen05` are asynchronous. Of three orders, the first that fits the registers is taken:
 - *Rotated.* A product that only accumulates, from an operand computed in registers, falls one stage behind.
   It is issued after the next iteration's first products, and runs during that iteration's arithmetic.
 - *Hoisted.* Each product is issued as soon as its operands allow, after such reads of buffers as fit.
@@ -21,7 +21,7 @@ from tilecc.compiler.analysis.dataflow import defined_in, holds, used_in
 from tilecc.compiler.analysis.footprint import readers, rings
 from tilecc.compiler.analysis.layouts import compact
 from tilecc.compiler.analysis.lookahead import is_tensor_load
-from tilecc.compiler.analysis.mma_layouts import WARP_GROUP, Product, is_wgmma, unit_of
+from tilecc.compiler.analysis.mma_layouts import WARP_GROUP, Product, is_async, unit_of
 from tilecc.compiler.analysis.operands import Origin
 from tilecc.compiler.analysis.pressure import Pressure, register_budget, registers_of
 from tilecc.compiler.dialects import staging, tc, tile
@@ -52,10 +52,10 @@ def arrange(kernel: tc.KernelOp, loop: tc.ForOp, may_rotate: bool) -> Arrangemen
     written = Arrangement(body.ops, busy_from=next(iter(products), None), registers=body.pressure(body.ops))
     if nested or not products:
         return written
-    if not any(map(is_wgmma, products)):
+    if not any(map(is_async, products)):
         return _in_steps(kernel, loop, products, written)
     budget, order = max(register_budget(kernel), written.registers), body.hoisted([])
-    hoisted = Arrangement(order, busy_from=next(filter(is_wgmma, order)), registers=body.pressure(order))
+    hoisted = Arrangement(order, busy_from=next(filter(is_async, order)), registers=body.pressure(order))
     if hoisted.registers > budget:
         note_slow_path(
             loop, "this loop's products are issued as written", "earlier, they would not fit the registers"
@@ -79,7 +79,7 @@ def _reading_first(body: "_Body", best: Arrangement, budget: float) -> Arrangeme
     reads: list[Operation] = []
     for read in (op for op in body.ops if isinstance(op, staging.ReadOp)):
         order = body.hoisted(first := body.with_needs([*reads, read], []))
-        if not any(map(is_wgmma, first)) and (registers := body.pressure(order)) + READ_MARGIN <= budget:
+        if not any(map(is_async, first)) and (registers := body.pressure(order)) + READ_MARGIN <= budget:
             reads.append(read)
             best = Arrangement(order, busy_from=best.busy_from, registers=registers)
     return best
@@ -90,10 +90,6 @@ def _has_effect(op: Operation) -> bool:
         return any(_has_effect(inner) for region in op.regions for inner in region.block.ops)
     is_staging = isinstance(op, staging.FetchOp | staging.ReadOp | staging.StageOp)
     return not (is_staging or is_tensor_load(op) or is_side_effect_free(op))
-
-
-def _source_of(buffer: SSAValue) -> SSAValue:
-    return buffer.owner.input if isinstance(buffer.owner, staging.ViewOp) else buffer
 
 
 class _Body:
@@ -144,7 +140,7 @@ class _Body:
 
     def hoisted(self, done: list[Operation], without: Sequence[Operation] = ()) -> list[Operation]:
         order = list(done)
-        products = [op for op in self.ops if is_wgmma(op) and op not in without]
+        products = [op for op in self.ops if is_async(op) and op not in without]
         for product in sorted(products, key=self.depths.__getitem__):
             order += self.with_needs([product], order)
         return order + [op for op in self.ops if op not in order and op not in without]
@@ -152,7 +148,7 @@ class _Body:
     def tails(self) -> list[tile.MmaOp]:
         found: list[tile.MmaOp] = []
         for op in reversed(self.ops):
-            if isinstance(op, tile.MmaOp) and is_wgmma(op) and is_tile(op.a) and defined_in(op.a, self.loop):
+            if isinstance(op, tile.MmaOp) and is_async(op) and is_tile(op.a) and defined_in(op.a, self.loop):
                 use = op.result.get_unique_use()
                 is_last = use and (use.operation is self.end or (use.operation in found and use.index == 2))
                 if is_last and self._lasts(op.b):
@@ -160,7 +156,7 @@ class _Body:
         return found
 
     def _lasts(self, buffer: SSAValue) -> bool:
-        source = _source_of(buffer)
+        source = staging.source_of(buffer)
         if not isinstance(fetch := source.owner, staging.FetchOp) or not defined_in(source, self.loop):
             return not defined_in(source, self.loop)
         ring = staging.ring_of(fetch.ring)
@@ -173,7 +169,7 @@ class _Body:
         ]
         late = [op for op in self._dependents(accumulators) if op not in tails]
         behind = [*self._own_fetches(tails), *tails]
-        heads = [op for op in self.ops if is_wgmma(op) and op not in tails]
+        heads = [op for op in self.ops if is_async(op) and op not in tails]
         if set(late) & set(heads) or any(
             other in tails for op in self.ops if op not in tails for other in self.needs[op]
         ):
@@ -224,22 +220,22 @@ class _Body:
 
 def _waits(op: Operation, needed: Operation) -> bool:
     """One product may add onto another's result with no wait."""
-    if not is_wgmma(needed) or needed.results[0] not in used_in(op):
+    if not is_async(needed) or needed.results[0] not in used_in(op):
         return False
-    return not (isinstance(op, tile.MmaOp) and is_wgmma(op) and needed.results[0] not in (op.a, op.b))
+    return not (isinstance(op, tile.MmaOp) and is_async(op) and needed.results[0] not in (op.a, op.b))
 
 
 def _take_turns(kernel: tc.KernelOp, rotated: Arrangement) -> None:
     """Two warp groups issue their products alternately, so that each computes while the other's run. Neither
     may wait for the other in the midst of its turn: at a barrier, or for a slot that the other holds."""
     order = rotated.order
-    products = [op for op in order if is_wgmma(op)]
+    products = [op for op in order if isinstance(op, tile.MmaOp) and is_async(op)]
     assert rotated.busy_from is not None
     start, stop = order.index(products[0]), order.index(rotated.busy_from) + 1
     fetches = [staging.ring_of(op.ring) for op in order if isinstance(op, staging.FetchOp)]
     is_free = all(ring.engine.data == "tma" and ring.slots.data >= fetches.count(ring) for ring in fetches)
     is_run = all(isinstance(op, tile.MmaOp | staging.FetchOp | staging.ViewOp) for op in order[start:stop])
-    has_pair = kernel.warps == 2 * WARP_GROUP and rings(kernel, "tma")
+    has_pair = kernel.warps == 2 * WARP_GROUP and rings(kernel, "tma") and unit_of(products[0]) == "wgmma"
     if has_pair and is_free and is_run and products[0] not in rotated.behind:
         for at, kind in ((stop, "pass"), (start, "take")):
             order.insert(at, Builder.before(products[0]).insert(staging.TurnOp(kind)))

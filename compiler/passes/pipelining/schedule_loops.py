@@ -11,7 +11,7 @@ position and mask, in which a load is one stage further ahead again. `products` 
 5. Buffers that share a ring are finished with in the order in which they were fetched.
 6. A product falls behind only if nothing but the next iteration takes its result, no other product needs
    that, and its second operand will last: it is not staged in the loop, and its ring has a slot to spare.
-7. Two warp groups take turns only if neither can wait for the other in the midst of its turn.
+7. Two warp groups take turns only at `wgmma`, and if neither can wait for the other in the midst of its turn.
 """
 
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ from tilecc.compiler.analysis.lookahead import (
     lookahead_obstacle,
     loop_obstacle,
 )
-from tilecc.compiler.analysis.mma_layouts import is_wgmma
+from tilecc.compiler.analysis.mma_layouts import is_async
 from tilecc.compiler.analysis.participants import holds_tiles, is_per_thread
 from tilecc.compiler.analysis.pressure import register_budget, registers_of
 from tilecc.compiler.analysis.roles import LEAST_PRODUCER_REGISTERS
@@ -66,7 +66,7 @@ class ScheduleLoops(TilePass):
                     kernel, kernel.settings.producer_registers
                 ):
                     kernel.update(producer_registers=LEAST_PRODUCER_REGISTERS)
-            elif any(map(is_wgmma, loop.body.block.ops)):
+            elif any(map(is_async, loop.body.block.ops)):
                 note_slow_path(loop, "this loop's products are issued as written", obstacle)
         if kernel.settings.stages and not any(map(cycles, rings(kernel))):
             note_slow_path(kernel, "`stages` sizes no ring", "no copy engine fetches a load in a loop")
@@ -149,7 +149,7 @@ def _lead(fetches: Sequence[staging.FetchOp], arrangement: Arrangement) -> int:
     """How many iterations ahead the loop's `cp.async` copies run. One wait serves them all."""
     found = [staging.ring_of(fetch.ring) for fetch in fetches]
     slots = min((ring.slots.data for ring in found), default=1)
-    is_held = any(is_wgmma(op) for fetch in fetches for op in readers(fetch.result))
+    is_held = any(is_async(op) for fetch in fetches for op in readers(fetch.result))
     lead = slots - 1 - (is_held and slots >= SLOTS_TO_CARRY)
     for ring in found:
         ring.lead = Int(lead)

@@ -10,7 +10,7 @@ from xdsl.rewriter import Rewriter
 
 from tilecc.compiler.analysis.dataflow import find, in_loop
 from tilecc.compiler.analysis.footprint import buffer_bytes, cycles, last_reader, rings, room_for_rings
-from tilecc.compiler.analysis.mma_layouts import WARP_GROUP, unit_of
+from tilecc.compiler.analysis.mma_layouts import WARP_GROUP, is_async, uses_tensor_memory
 from tilecc.compiler.analysis.pressure import fits_registers
 from tilecc.compiler.dialects import staging, tc, tile
 from tilecc.compiler.dialects.attributes import Int
@@ -53,7 +53,7 @@ class SizeRings(TilePass):
 
 def _resident_blocks(kernel: tc.KernelOp, room: int, per_stage: int) -> int:
     """A lone warp group leaves its multiprocessor idle at every wait, so other blocks beat deeper rings."""
-    if kernel.warps > WARP_GROUP or not rings(kernel, "tma"):
+    if kernel.warps > WARP_GROUP or not rings(kernel, "tma") or uses_tensor_memory(kernel):
         return 1
     # A single product, in however many parts, stays in flight, and holds a slot more.
     operands = {op.a for op in find(kernel, tile.MmaOp)}
@@ -74,7 +74,7 @@ def _left_to_others(kernel: tc.KernelOp, blocks: int) -> int:
 def _useful_slots(kernel: tc.KernelOp, cycling: list[staging.RingOp]) -> int:
     if all(ring.engine.data == "tma" for ring in cycling):
         return TMA_SLOTS
-    return CP_ASYNC_SLOTS + any(unit_of(op) == "wgmma" for op in find(kernel, tile.MmaOp))
+    return CP_ASYNC_SLOTS + any(is_async(op) for op in find(kernel, tile.MmaOp))
 
 
 def _share_rings(kernel: tc.KernelOp) -> None:

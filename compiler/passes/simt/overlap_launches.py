@@ -5,17 +5,18 @@
 2. Only after that wait does it let the next kernel start.
 3. The target is sm_90 or later.
 4. The launch is not cooperative: its blocks need the whole GPU from the start.
+5. It waits before it reserves tensor memory, which the previous kernel's last blocks may still need.
 """
 
 from xdsl.ir import Operation
 
-from tilecc.compiler.dialects import hardware, memory, simt, tc
+from tilecc.compiler.dialects import hardware, memory, simt, tc, tensor_memory
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.types import array_of
 from tilecc.compiler.passes.base import KernelPass
 
 _COPIES = (hardware.TmaLoadOp, hardware.TmaStoreOp, hardware.CopyAsyncOp)
-_REACH_OUTSIDE = (*_COPIES, simt.PtxOp, tc.PrintOp, tc.CheckOp, tc.ReturnOp)
+_REACH_OUTSIDE = (*_COPIES, tensor_memory.ReserveOp, simt.PtxOp, tc.PrintOp, tc.CheckOp, tc.ReturnOp)
 
 
 class OverlapLaunches(KernelPass):

@@ -5,7 +5,7 @@
 2. A broadcast, permute or cat takes its operands in the layout that gives its result with no data moved.
 3. A reduction's or slice's result has the layout that follows from its operand's. A slice has such a layout
    only if it starts at a multiple of its size and takes nothing from another warp.
-4. A product takes its accumulator, and a first operand in registers, as its instruction lays them out.
+4. A product takes its accumulator, its scales and a first operand in registers as its instruction wants.
 5. A value passes through control flow in the layout of what it becomes.
 6. A tile is made again, in place of a conversion, only from scalars, from a smaller tile or from a `Tensor`.
    A copy made from scalars serves only its own block; any other stands beside its original and serves all.
@@ -29,6 +29,7 @@ from tilecc.compiler.analysis.layouts import (
 )
 from tilecc.compiler.analysis.lookahead import is_tensor_load
 from tilecc.compiler.analysis.mma_layouts import Product
+from tilecc.compiler.analysis.tensor_layouts import scale_cells
 from tilecc.compiler.dialects import staging, tc, tile
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.layout import Layout
@@ -67,7 +68,8 @@ class _Applier:
             return self._passed_on(op)
         if isinstance(op, tile.MmaOp):
             a = {0: compact(Product.of(op, self.layouts.warps).a)} if is_tile(op.a) else {}
-            return a | {2: self.chosen[op.result]}
+            scales = (compact(scale_cells(shape_of(each), self.layouts.warps).layout) for each in op.scales)
+            return a | dict(enumerate((self.chosen[op.result], *scales), 2))
         if isinstance(op, tc.PrintOp):
             return {at: self._own([value]) for at, value in enumerate(op.operands) if is_tile(value)}
         if isinstance(op, tile.TakeOp):

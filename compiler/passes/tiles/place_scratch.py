@@ -9,14 +9,16 @@
 5. A SIMT kernel's own arrays are left to `allocate-shared`.
 """
 
+import sys
 from collections import defaultdict
 from typing import NamedTuple
 
 from xdsl.ir import Operation
 
-from tilecc.compiler.analysis.dataflow import all_ops, find, holds, last_user
+from tilecc.compiler.analysis.dataflow import find, holds
 from tilecc.compiler.analysis.footprint import DECLARED, shared_arrays
 from tilecc.compiler.analysis.hazards import CONSUMER_BARRIER, Hazards
+from tilecc.compiler.analysis.live_ranges import first_fit, lives, overlap
 from tilecc.compiler.dialects import hardware, memory, simt, tc
 from tilecc.compiler.dialects.attributes import Int
 from tilecc.compiler.dialects.builder import Builder
@@ -56,36 +58,13 @@ class _Use(NamedTuple):
 
 
 def _conflict(earlier: _Use, later: _Use) -> bool:
-    return later.takes_over and not earlier.takes_over and _overlap(earlier.place, later.place)
-
-
-def _overlap(first: range, second: range) -> bool:
-    return first.start < second.stop and second.start < first.stop
-
-
-def _lives(kernel: tc.KernelOp, sizes: dict[simt.AllocOp, int]) -> dict[simt.AllocOp, range]:
-    times = {op: time for time, op in enumerate(all_ops(kernel))}
-    sent_on = [send.barrier.owner for send in find(kernel, memory.SendOp)]
-    small = [op for op, size in sizes.items() if size <= PRIVATE_BYTES and op not in sent_on]
-    private = [*sent_on, *small[:PRIVATE_COUNT]]
-
-    def life(op: simt.AllocOp) -> range:
-        assert op.parent is not None
-        last = last_user(op.parent, [op.result]) or op
-        return range(times[op], max(times[inner] for inner in all_ops(last)) + 1)
-
-    return {op: range(len(times)) if op in private else life(op) for op in sizes}
+    return later.takes_over and not earlier.takes_over and overlap(earlier.place, later.place)
 
 
 def _place(kernel: tc.KernelOp) -> dict[simt.AllocOp, range]:
     sizes = {op: size for op, size in shared_arrays(kernel).items() if DECLARED not in op.attributes}
-    lives, places = _lives(kernel, sizes), dict[simt.AllocOp, range]()
-    # The strictest alignments first, which wastes the least.
-    for op in sorted(sizes, key=lambda op: (-op.alignment.data, -sizes[op])):
-        start, alignment = 0, op.alignment.data
-        in_use = [place for other, place in places.items() if _overlap(lives[op], lives[other])]
-        for taken in sorted(in_use, key=lambda place: place.start):
-            if _overlap(taken, range(start, start + sizes[op])):
-                start = -(-taken.stop // alignment) * alignment
-        places[op] = range(start, start + sizes[op])
-    return places
+    sent_on = [send.barrier.owner for send in find(kernel, memory.SendOp)]
+    small = [op for op, size in sizes.items() if size <= PRIVATE_BYTES and op not in sent_on]
+    private = [*sent_on, *small[:PRIVATE_COUNT]]
+    times = {op: range(sys.maxsize) if op in private else life for op, life in lives(kernel, sizes).items()}
+    return first_fit(sizes, times, lambda op: op.alignment.data)

@@ -6,8 +6,8 @@ in the kernel's `schedule`, `order` and `cluster`.
 3. A pair shares a ring where both agree on the axes that its boxes follow, if half a slot stays aligned.
 4. With an odd number of tiles, the last block repeats its neighbour's and stores nothing.
 5. Each tile is otherwise visited once, and its positions are those in the kernel's own grid.
-6. In a persistent kernel, or one with TMA rings, a return ends only the tile.
-7. TMA rings stay outside the loop over tiles.
+6. In a persistent kernel, or one with TMA rings or tensor memory, a return ends only the tile.
+7. TMA rings, and a multiplier's sums, stay outside the loop over tiles.
 8. A SIMT kernel's grid is the hardware's already.
 """
 
@@ -19,9 +19,10 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from tilecc.compiler.analysis.dataflow import find
-from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, cycles, rings
+from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, cycles, lasting_ops, rings
 from tilecc.compiler.analysis.grid import partitions
 from tilecc.compiler.analysis.grid_plan import Fetches, plan_grid
+from tilecc.compiler.analysis.mma_layouts import uses_tensor_memory
 from tilecc.compiler.dialects import memory, staging, tc, tile
 from tilecc.compiler.dialects.attributes import Int
 from tilecc.compiler.dialects.builder import Builder
@@ -49,7 +50,7 @@ class ScheduleTiles(TilePass):
 
 
 def _keep_grid(kernel: tc.KernelOp) -> None:
-    if lasting := rings(kernel, "tma"):
+    if (lasting := lasting_ops(kernel)) or uses_tensor_memory(kernel):
         body, builder = [op for op in kernel.body.block.ops if op not in lasting], Builder(kernel.body.block)
         builder.scope_without_returns(body, NEXT_TILE)
         builder.insert(tc.ReturnOp())
@@ -60,7 +61,7 @@ class _Scheduler:
 
     def __init__(self, kernel: tc.KernelOp, fetches: Fetches) -> None:
         self.kernel, self.axes, self.followed = kernel, fetches.axes, fetches.followed
-        self.settings, self.lasting = kernel.settings, rings(kernel, "tma")
+        self.settings, self.lasting = kernel.settings, lasting_ops(kernel)
         self.body = [op for op in kernel.body.block.ops if op not in self.lasting]
         self.positions = find(kernel, tc.PositionOp)
         self.band = self.settings.order if isinstance(self.settings.order, int) else 0
@@ -70,7 +71,8 @@ class _Scheduler:
     def apply(self) -> None:
         builder, apply = self.builder, self.builder.apply
         places, visit = self._mirrored() if self.settings.order == "mirrored" else (self.sizes, self._enter)
-        if self.settings.schedule == "linear" and not self.lasting and places is self.sizes:
+        may_return = not self.lasting and not uses_tensor_memory(self.kernel)
+        if self.settings.schedule == "linear" and may_return and places is self.sizes:
             self._bind(self._decode(builder.cast(builder.position("block"), u32), places))
             return
         count = self._count(places)
@@ -128,7 +130,7 @@ class _Scheduler:
             self._decode(apply("min", tile_number, apply("sub", count, 1)), self.sizes)
             for tile_number in (number, apply("xor", number, 1))
         )
-        for ring in self.lasting:
+        for ring in rings(self.kernel, "tma"):
             if cycles(ring) and ring.slot_bytes >= 2 * BUFFER_ALIGNMENT:
                 ring.sharers = Int(2)
                 same = builder.all_of(*(apply("eq", ours[a], theirs[a]) for a in sorted(self.followed[ring])))

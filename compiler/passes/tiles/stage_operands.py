@@ -1,8 +1,9 @@
 """Says where each product takes its operands from: a fetched buffer, registers, or a staged buffer.
 
-1. A fetched buffer serves only if the unit can read it as it lies, `wgmma` finds tf32 already rounded, and
+1. A fetched buffer serves only if the unit can read it as it lies, a descriptor finds tf32 rounded, and
    the block cannot leave between the fetch and the product, which would keep the slot for ever.
-2. Tensor cores take a first operand from registers if it comes from another product or is decoded from loads.
+2. Tensor cores take a first operand from registers if it comes from another product or is decoded from loads,
+   but never one with scales.
 """
 
 from itertools import dropwhile, takewhile
@@ -11,8 +12,8 @@ from xdsl.ir import Operation, SSAValue
 
 from tilecc.compiler.analysis.copies import swizzled
 from tilecc.compiler.analysis.dataflow import find, may_exit
-from tilecc.compiler.analysis.mma_layouts import Product, unit_of
-from tilecc.compiler.analysis.operands import Origin, comes_from_product, is_decoded, wgmma_can_read
+from tilecc.compiler.analysis.mma_layouts import Product, is_async, unit_of
+from tilecc.compiler.analysis.operands import Origin, comes_from_product, has_descriptor, is_decoded
 from tilecc.compiler.dialects import staging, tc, tile
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.layout import Placement
@@ -57,14 +58,14 @@ def _may_leave_between(read: Operation, product: Operation) -> bool:
 
 def _fetched(op: tile.MmaOp, position: int) -> SSAValue | None:
     operand = op.operands[position]
-    origin, is_wgmma = Origin.of(operand), unit_of(op) == "wgmma"
+    origin = Origin.of(operand)
     if not isinstance(read := origin.root.owner, staging.ReadOp):
         return None
-    if is_wgmma and not wgmma_can_read(operand, 1 - position):
+    if is_async(op) and not has_descriptor(operand, 1 - position):
         why = (
             "tensor cores cannot read it as it is stored; types under or over 16 bits need k to be contiguous"
         )
-    elif is_wgmma and op.precision and not _is_rounded(operand):
+    elif is_async(op) and op.precision and not _is_rounded(operand):
         why = "it has to be rounded to tf32, which only TMA does on the way"
     elif _may_leave_between(read, op):
         why = "the block may leave between the load and the product"
@@ -75,7 +76,7 @@ def _fetched(op: tile.MmaOp, position: int) -> SSAValue | None:
 
 
 def _stays_in_registers(kernel: tc.KernelOp, op: tile.MmaOp) -> bool:
-    if unit_of(op) == "fma":
+    if unit_of(op) == "fma" or op.scales:
         return False
     source = Origin.of(op.a).root.owner
     is_fresh = source.parent is op.parent and (isinstance(source, staging.ReadOp) or is_decoded(op.a))
@@ -88,13 +89,13 @@ def _from_registers(
 ) -> SSAValue:
     operand = op.operands[position]
     stays = position == 0 and _stays_in_registers(kernel, op)
-    if op.precision and unit_of(op) == "wgmma" and not _is_rounded(operand):
+    if op.precision and is_async(op) and not _is_rounded(operand):
         operand = Builder.after_value(operand).apply("round_to_tf32", operand)
     if stays:
         return operand
     origin = Origin.of(operand)
     placement = origin.placement
-    if unit_of(op) == "wgmma" and not wgmma_can_read(operand, 1 - position):
+    if is_async(op) and not has_descriptor(operand, 1 - position):
         origin = Origin(operand, ())
         placement = swizzled(shape_of(operand), 1 - position, dtype_of(operand).itemsize)
     if (key := (origin.root, placement)) not in staged:

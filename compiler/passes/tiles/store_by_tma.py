@@ -25,7 +25,7 @@ from tilecc.compiler.analysis.copies import warp_chunk
 from tilecc.compiler.analysis.dataflow import find, holds
 from tilecc.compiler.analysis.facts.fixpoint import Facts
 from tilecc.compiler.analysis.footprint import bulk_store_bytes, cycles, rings, room_for_rings
-from tilecc.compiler.analysis.mma_layouts import is_wgmma
+from tilecc.compiler.analysis.mma_layouts import is_async
 from tilecc.compiler.analysis.participants import is_per_thread
 from tilecc.compiler.dialects import simt, staging, tc, tile
 from tilecc.compiler.dialects.attributes import Ints
@@ -56,7 +56,7 @@ class StoreByTma(TilePass):
         if not kernel.target.has_tma or kernel.span > 1 or kernel.has_spare_warps:
             return
         # Without asynchronous work to overlap, a plain store does not repay its tensor map.
-        is_asynchronous = rings(kernel, "tma") or any(map(is_wgmma, kernel.walk()))
+        is_asynchronous = rings(kernel, "tma") or any(map(is_async, kernel.walk()))
         for op in list(kernel.walk()):
             if isinstance(op, tile.StoreOp | tc.StoreOp) and is_asynchronous:
                 _hand_over(kernel, op, op.value, "store")

@@ -1,0 +1,212 @@
+"""Products on `tcgen05`: those that a kernel's own warps start and wait for, and a multiplier warp's."""
+
+from collections.abc import Callable, Sequence
+from itertools import product as cartesian
+
+from xdsl.ir import SSAValue
+
+from tilecc.compiler.analysis.mma_layouts import MOST_COLUMNS, Product
+from tilecc.compiler.analysis.operands import descriptor
+from tilecc.compiler.analysis.tensor_layouts import (
+    instruction_descriptor,
+    kind_of,
+    operand_cells,
+    scale_cells,
+    sum_cells,
+)
+from tilecc.compiler.dialects import hardware, simt, tensor_memory
+from tilecc.compiler.dialects.hardware import MBARRIER_BYTES
+from tilecc.compiler.dialects.layout import Shape, log2
+from tilecc.compiler.dialects.types import dtype_of, fragment_type
+from tilecc.compiler.passes.lower_tiles.products import Buffer, descriptors_at
+from tilecc.compiler.passes.lower_tiles.rings import Cursor
+from tilecc.compiler.passes.lower_tiles.tensor_memory import TensorMemory
+from tilecc.compiler.passes.lower_tiles.threads import Counter, Held, ThreadBuilder
+from tilecc.core.dtypes import DType, i32
+from tilecc.core.language.common import next_power_of_2
+
+Scales = Sequence[tuple[Held, Shape]]
+"""Of both operands, or of neither."""
+
+
+def _described(
+    builder: ThreadBuilder, buffer: Buffer, shape: Shape, depth_axis: int, corners: Sequence[int]
+) -> tuple[SSAValue, bool]:
+    found = descriptor(shape, buffer.placement, depth_axis, buffer.dtype.itemsize)
+    assert found is not None
+    return descriptors_at(builder, buffer, found.bits_for("tcgen05"), corners), found.transposed
+
+
+def _instructions(
+    memory: TensorMemory,
+    product: Product,
+    sums: tuple[SSAValue, SSAValue | int],
+    operands: tuple[Held | Buffer, Buffer],
+    scales: Scales = (),
+    is_fresh: bool = False,
+) -> tensor_memory.MmaOp:
+    """Stores what they take from registers. The op itself is left for the caller to place."""
+    builder, (a, b), (rows, columns), depth = memory.builder, operands, product.shape, product.depth
+    shape, step = (product.height, min(columns, MOST_COLUMNS)), depth // product.steps
+    corners = [*cartesian(range(0, rows, shape[0]), range(0, columns, shape[1]), range(0, depth, step))]
+    places = builder.constants([sum_cells(product).address(m * columns + n) for m, n, _ in corners], i32)
+    right, right_transposed = _described(
+        builder, b, product.b_shape, 0, [k * columns + n for _, n, k in corners]
+    )
+    firsts, held = [m * depth + k for m, _, k in corners], None
+    if isinstance(a, Held):
+        cells, dtype, left_transposed = operand_cells(product), dtype_of(a.fragment), False
+        memory.store(
+            held := memory.columns(cells.columns), cells, builder.registers(a, cells.layout.registers)
+        )
+        left = builder.constants([*map(cells.address, firsts)], i32)
+    else:
+        (left, left_transposed), dtype = _described(builder, a, product.a_shape, 1, firsts), a.dtype
+    runs = scales[0][1][1] if scales else 0
+    instructions = [
+        instruction_descriptor(
+            shape,
+            (dtype, b.dtype),
+            (left_transposed, right_transposed),
+            k * runs // depth if scales else None,
+        )
+        for _, _, k in corners
+    ]
+    return tensor_memory.MmaOp(
+        kind_of(dtype, runs // product.steps),
+        instructions,
+        [k > 0 or not is_fresh for _, _, k in corners],
+        (sums[0], builder.apply("add", places, sums[1])),
+        (held, left),
+        right,
+        _stored_scales(memory, scales, [(m, n, k * runs // depth) for m, n, k in corners])
+        if scales
+        else None,
+    )
+
+
+def _stored_scales(
+    memory: TensorMemory, scales: Scales, corners: Sequence[tuple[int, int, int]]
+) -> tuple[SSAValue, SSAValue]:
+    """Each corner is an instruction's first row, column and run."""
+    builder, places = memory.builder, list[int]()
+    both = [scale_cells(shape, builder.warps) for _, shape in scales]
+    columns = memory.columns(sum(cells.columns for cells in both))
+    for side, ((held, shape), cells) in enumerate(zip(scales, both, strict=True)):
+        start = side * both[0].columns
+        memory.store(columns, cells, builder.registers(held, cells.layout.registers), start)
+        places += [start + cells.address(corner[side] * shape[1] + corner[2]) for corner in corners]
+    return columns, builder.constants(places, i32)
+
+
+class _Mbarriers:
+    def __init__(self, memory: TensorMemory, counts: Sequence[int]) -> None:
+        self._builder, self._counts = memory.builder, counts
+        self._array = self._builder.scratch("mbarriers", len(counts) * MBARRIER_BYTES, MBARRIER_BYTES)
+        memory.lasting.append(self._array)
+
+    def at(self, index: SSAValue) -> tuple[SSAValue, SSAValue]:
+        return self._array, self._builder.apply("mul", index, MBARRIER_BYTES)
+
+    def initialise(self) -> None:
+        for index, count in enumerate(self._counts):
+            self._builder.insert(
+                hardware.MbarrierOp("init", self.at(self._builder.word(index)), self._builder.word(count))
+            )
+
+
+class OwnProducts:
+    """The first warp starts them, and all wait. Commits go round some mbarriers, one for each in flight."""
+
+    def __init__(self, memory: TensorMemory, most_in_flight: int) -> None:
+        self._memory, self._builder, self._slots = memory, memory.builder, next_power_of_2(most_in_flight + 1)
+        self._barriers, self._started = (
+            _Mbarriers(memory, [1] * self._slots),
+            Counter(self._builder, "started"),
+        )
+        self._flight: list[list[SSAValue]] = []
+        """The columns that each product in flight reads its operands from."""
+        self._builder.branch(self._builder.apply("eq", self._builder.thread, 0), self._barriers.initialise)
+        self._builder.insert(simt.BarrierOp())
+
+    def _barrier(self, number: SSAValue) -> tuple[SSAValue, SSAValue]:
+        return self._barriers.at(self._builder.apply("and", number, self._slots - 1))
+
+    def start(
+        self, product: Product, sums: SSAValue, a: Held | Buffer, b: Buffer, scales: Scales, is_fresh: bool
+    ) -> None:
+        """The barrier also keeps the first warp from completing a phase that another has yet to see."""
+        builder, number = self._builder, self._started.get()
+        op = _instructions(self._memory, product, (sums, 0), (a, b), scales, is_fresh)
+        self._memory.meet()
+
+        def issue() -> None:
+            builder.insert(op)
+            builder.insert(tensor_memory.CommitOp(self._barrier(number)))
+
+        builder.branch(builder.apply("eq", builder.warp, 0), issue)
+        self._started.set(builder.apply("add", number, 1))
+        self._flight.append([columns for columns in (op.left, op.scales) if columns])
+
+    def wait(self, outstanding: int, buffers: Sequence[SSAValue]) -> None:
+        """Before the first product, that is for the phase before the first, which passes at once."""
+        apply, finished = self._builder.apply, max(len(self._flight) - outstanding, 0)
+        last = apply("sub", self._started.get(), outstanding + 1)
+        parity = apply("and", apply("shr", last, log2(self._slots)), 1)
+        self._builder.insert(hardware.MbarrierOp("wait", self._barrier(last), parity))
+        self._memory.fence("after", [*buffers, *(each for read in self._flight[:finished] for each in read)])
+        del self._flight[:finished]
+
+
+class SumRing:
+    """Accumulators that the multiplier warp fills in turn. The other warps read each, and leave it zero."""
+
+    def __init__(self, memory: TensorMemory, product: Product, dtype: DType, slots: int) -> None:
+        self._memory, self._builder, self._slots = memory, memory.builder, slots
+        self._cells, self._dtype = sum_cells(product), dtype
+        self._columns = memory.columns(slots * self._cells.columns)
+        self._barriers = _Mbarriers(memory, [1] * slots + [self._builder.warps] * slots)
+        self._cursor = Cursor(self._builder, "sums", slots)
+        self.initialise: Callable[[], None] = self._barriers.initialise
+
+    def _start(self, slot: SSAValue) -> SSAValue:
+        return self._builder.apply("mul", slot, self._cells.columns)
+
+    def _empty(self, slot: SSAValue) -> tuple[SSAValue, SSAValue]:
+        return self._barriers.at(self._builder.apply("add", slot, self._slots))
+
+    def claim(self) -> None:
+        slot, phase = self._cursor.slot.get(), self._cursor.phase.get()
+        self._builder.insert(hardware.MbarrierOp("wait", self._empty(slot), phase))
+
+    def accumulate(self, product: Product, a: Buffer, b: Buffer) -> None:
+        self._memory.fence("after")
+        sums = self._columns, self._start(self._cursor.slot.get())
+        self._builder.insert(_instructions(self._memory, product, sums, (a, b)))
+
+    def publish(self) -> None:
+        self._builder.insert(tensor_memory.CommitOp(self._barriers.at(self._cursor.take()[0])))
+        self.claim()
+
+    def clear_all(self) -> None:
+        for slot in range(self._slots):
+            self._clear(self._builder.word(slot))
+
+    def _clear(self, slot: SSAValue) -> None:
+        """So the multiplier always adds, and a loop with no iterations gives zeros."""
+        builder = self._builder
+        zeros = builder.constant(0, fragment_type(self._cells.layout.size, self._dtype))
+        self._memory.store(self._columns, self._cells, zeros, self._start(slot))
+        self._memory.fence("before")
+        builder.insert(simt.WarpBarrierOp())
+        builder.insert(
+            hardware.MbarrierOp("arrive", self._empty(slot), builder.word(0), builder.is_first_lane())
+        )
+
+    def collect(self) -> SSAValue:
+        slot, phase = self._cursor.take()
+        self._builder.insert(hardware.MbarrierOp("wait", self._barriers.at(slot), phase))
+        self._memory.fence("after")
+        sums = self._memory.load(self._columns, self._cells, self._dtype, self._start(slot))
+        self._clear(slot)
+        return sums
