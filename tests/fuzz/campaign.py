@@ -1,6 +1,6 @@
 """Fuzzes the compiler, and shrinks a failure to a small kernel. From tests/:
 
-python -m fuzz.campaign --programs 2500 [--gpu] [--assemble sm_90a] [--seed 1]
+python -m fuzz.campaign --programs 2500 [--gpu] [--on sm_100a] [--assemble sm_90a] [--seed 1]
 """
 
 from collections import Counter
@@ -12,6 +12,7 @@ from fuzz.differential import WITH_GPU, WITHOUT_GPU, assemble, compare
 from fuzz.float_programs import simt_float_programs, tile_float_programs
 from fuzz.graph_programs import graph_programs
 from fuzz.loop_programs import loop_programs
+from fuzz.product_programs import product_programs
 from fuzz.run_programs import run_programs
 from fuzz.shape_programs import shape_programs
 from fuzz.simt_programs import simt_programs
@@ -28,6 +29,7 @@ WRITERS = {
     "graph": graph_programs,
     "stores": store_programs,
     "loops": loop_programs,
+    "products": product_programs,
     "runs": run_programs,
     "shapes": shape_programs,
     "views": view_programs,
@@ -96,9 +98,14 @@ def fuzz(writer, programs, first_seed, check, shrinks=True):
 @click.option("--seed", "first_seed", default=0)
 @click.option("--gpu", is_flag=True, help="Compare the cuda device too.")
 @click.option("--assemble", "targets", type=click.Choice(list(TARGETS)), multiple=True, help="Run ptxas too.")
-def main(programs, writers, first_seed, gpu, targets):
+@click.option(
+    "--on", "simulated", type=click.Choice(list(TARGETS)), multiple=True, help="Only `sim`, for these."
+)
+def main(programs, writers, first_seed, gpu, targets, simulated):
+    devices = tuple(("sim", arch) for arch in simulated) or WITHOUT_GPU
+
     def check(program):
-        return compare(program, WITHOUT_GPU + WITH_GPU * gpu) + assemble(program, targets)
+        return compare(program, devices + WITH_GPU * gpu) + assemble(program, targets)
 
     for writer in writers:
         print(writer, dict(fuzz(writer, programs, first_seed, check)))

@@ -15,7 +15,7 @@ from tilecc.core.dtypes import DTYPES
 
 WITHOUT_GPU = (("cpu", "sm_90a"), ("sim", "sm_80"), ("sim", "sm_90a"), ("claims", "sm_90a"))
 """`claims` is `sim` checking the prover's claims, which keeps some optimisations from applying."""
-WITH_GPU = (("cuda", "sm_90a"), ("cuda", "sm_80"))
+WITH_GPU = (("cuda", "sm_90a"), ("cuda", "sm_90"), ("cuda", "sm_80"))
 _files = count()
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from fuzz import float_reference, tile_reference
 from fuzz.programs import EXACT, INTEGERS
 
-from tilecc.core.dtypes import DTYPES, i4, u4
+from tilecc.core.dtypes import DTYPES, f4e2m1, i4, u4
 
 
 class Cast:
@@ -36,8 +36,14 @@ def _sum(function, values, *arguments, **options):
     return function(values, *arguments, dtype=values.dtype, **options)
 
 
-def _mma(a, b, accumulator=0, precision=None):
-    return _widened(a) @ _widened(b) + accumulator
+def _mma(a, b, accumulator=0, precision=None, scale_a=None, scale_b=None, kind_a=None, kind_b=None):
+    def numbers(values, scales, kind, axis):
+        values = values if kind is None else tile_reference.unpack(values, kind, np.float32, axis)
+        if scales is None:
+            return _widened(values)
+        return np.float32(values) * np.float32(scales).repeat(values.shape[axis] // scales.shape[axis], axis)
+
+    return numbers(a, scale_a, kind_a, -1) @ numbers(b, scale_b, kind_b, -2) + accumulator
 
 
 def _scan(values, axis, function):
@@ -187,6 +193,7 @@ TC = SimpleNamespace(
     fence=lambda: None,
     unsafe=nullcontext,
     require=bool,
+    f4e2m1=f4e2m1,
     i4=i4,
     u4=u4,
 )
@@ -302,7 +309,7 @@ def _function(program):
             + "    return\n    yield\n"
         )
     names = {"tc": TC, "tile": TILE, "range": lambda *bounds: map(np.int64, range(*bounds))}
-    names |= {name: Cast(np.float64) for name in EXACT}
+    names |= {name: Cast(np.float64) for name in (*EXACT, "f8e8m0")}
     names |= {name: Cast(f"{name[0]}{int(name[1:]) // 8}") for name in INTEGERS}
     parameters = [*(array.name for array in program.arrays), "n", *(name for name, _, _ in program.scalars)]
     tree = ast.parse(f"def kernel(simt, {', '.join(parameters)}):\n{body}")

@@ -27,6 +27,7 @@ PROGRAMS = dict.fromkeys(WRITERS, 6) | {
     "shapes": 2,
     "views": 1,
     "threads": 1,
+    "products": 1,
 }
 
 

@@ -1,5 +1,6 @@
 """The functions of tiles that NumPy lacks, or spells otherwise."""
 
+import ml_dtypes
 import numpy as np
 
 
@@ -21,6 +22,8 @@ def topk(values, k, axis):
 def unpack(words, kind, dtype, axis):
     rows = np.ascontiguousarray(np.moveaxis(words, axis, -1)).view(np.uint8)
     fields = np.stack([rows & 15, rows >> 4], -1).reshape(*rows.shape[:-1], -1).astype(np.int32)
+    if kind.name == "f4e2m1":
+        return dtype(np.moveaxis(fields.astype(np.uint8).view(ml_dtypes.float4_e2m1fn), -1, axis))
     return dtype(np.moveaxis(np.where(fields > kind.limits[1], fields - 16, fields), -1, axis))
 
 
