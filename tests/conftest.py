@@ -38,8 +38,8 @@ def device(request, monkeypatch):
 
 
 @pytest.fixture
-def assembling(monkeypatch):
-    """Has ptxas assemble whatever the test compiles for `sim`, so that the back end is run without a GPU."""
+def compilations(monkeypatch):
+    """All that the test makes."""
     from tilecc.compiler.driver import Compilation
 
     made, construct = [], Compilation.__init__
@@ -49,7 +49,13 @@ def assembling(monkeypatch):
         made.append(self)
 
     monkeypatch.setattr(Compilation, "__init__", recording)
+    return made
+
+
+@pytest.fixture
+def assembling(compilations):
+    """Has ptxas assemble whatever the test compiles for `sim`, so that the back end is run without a GPU."""
     yield
-    for compilation in made:
+    for compilation in compilations:
         if "lowered" in vars(compilation) and "ptx" not in vars(compilation):
             assert compilation.cubin()

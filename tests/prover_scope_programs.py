@@ -85,7 +85,10 @@ class _Writer(Chooser):
     def box(self, array, scope, is_own):
         """An array, and where a tile of 32 elements starts in it."""
         shift = self.pick(
-            "0", "0", str(self.block - 32), f"{self.agreed(self.block)} * {(self.block - 32) // 2}"
+            "0",
+            "0",
+            str(self.block - 32),
+            f"{self.agreed(self.block)} * {(self.block - 32) // 2}" if self.block > 32 else "0",
         )
         rank = "b" if is_own or scope == self.block else f"b - b % {self.cluster} + (b + 1) % {self.cluster}"
         if scope == self.grid and not is_own:

@@ -199,13 +199,15 @@ class MatrixDescriptor:
     """The constant fields of an asynchronous product's operand in shared memory."""
 
     transposed: bool
-    leading_bytes: int
+    leading_bytes: int | None
+    """None where the hardware does not use it."""
     stride_bytes: int
     swizzle: int
 
     def bits_for(self, unit: str) -> int:
         mode, version = {128: 1, 64: 2, 32: 3}[self.swizzle], int(unit == "tcgen05")
-        return self.leading_bytes // 16 << 16 | self.stride_bytes // 16 << 32 | version << 46 | mode << 62
+        leading = self.leading_bytes or (16 if unit == "wgmma" else 0)
+        return leading // 16 << 16 | self.stride_bytes // 16 << 32 | version << 46 | mode << 62
 
 
 def describe(
@@ -222,10 +224,10 @@ def describe(
     if not swizzle:
         return None
     if doubles(depth_at, itemsize) and doubles(outer_at, swizzle):
-        return MatrixDescriptor(False, 16, 8 * swizzle, swizzle)
+        return MatrixDescriptor(False, None, 8 * swizzle, swizzle)
     in_row = log2(swizzle // itemsize)
-    leading = outer_at[in_row] if len(outer_at) > in_row else 16
-    fits = doubles(outer_at[:in_row], itemsize) and doubles(outer_at[in_row:], leading)
+    leading = outer_at[in_row] if len(outer_at) > in_row else None
+    fits = doubles(outer_at[:in_row], itemsize) and doubles(outer_at[in_row:], leading or 0)
     if itemsize == 2 and fits and doubles(depth_at, swizzle):
         return MatrixDescriptor(True, leading, 8 * swizzle, swizzle)
     return None

@@ -12,7 +12,6 @@ from tilecc.compiler.analysis.roles import LEAST_PRODUCER_REGISTERS, Roles
 from tilecc.compiler.dialects import tc, tile
 from tilecc.compiler.dialects.layout import WARP_SIZE
 from tilecc.compiler.dialects.types import dtype_of, is_tile, layout_of, size_of
-from tilecc.core.limits import MAX_THREADS
 
 SCALAR_REGISTERS = 16
 """Set aside for addresses, counters and the temporaries of one op."""
@@ -40,10 +39,11 @@ def fits_registers(kernel: tc.KernelOp, blocks: int) -> bool:
 
 
 def leaves_room_for_a_producer(kernel: tc.KernelOp) -> bool:
-    """Before there are layouts, and for warps that read their products' operands into registers."""
+    """Before there are layouts, and for warps that read their products' operands into registers. Those of
+    the largest block have too few for even that."""
     roles = Roles(kernel.warps, True, kernel.target, LEAST_PRODUCER_REGISTERS)
     each = live_words(kernel) / (kernel.warps * WARP_SIZE) + SCALAR_REGISTERS + OPERAND_REGISTERS
-    return roles.threads <= MAX_THREADS and each <= roles.consumer_registers
+    return each <= roles.consumer_registers
 
 
 def live_words(kernel: tc.KernelOp) -> float:

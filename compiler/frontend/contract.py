@@ -11,7 +11,6 @@ from tilecc.compiler.frontend import limits
 from tilecc.compiler.frontend.values import Rejected
 from tilecc.core.definition import INDEX_DTYPES, ArrayParameter, KernelDefinition, ScalarParameter
 from tilecc.core.dtypes import DType
-from tilecc.core.limits import MAX_THREADS
 from tilecc.core.specialization import ArrayFacts, Specialization
 from tilecc.core.targets import TARGETS
 
@@ -115,9 +114,9 @@ def block_of(definition: KernelDefinition, given: Specialization) -> tuple[int, 
     sizes = block if isinstance(block, tuple) else (block,)
     if not 1 <= len(sizes) <= 3 or any(type(size) is not int or size < 1 for size in sizes):
         raise _bad(f"`block` must be a positive int or a tuple of up to three, not {block!r}")
-    if prod(sizes) > MAX_THREADS or any(a > b for a, b in zip(sizes, limits.MAX_BLOCK, strict=False)):
+    if prod(sizes) > limits.MAX_THREADS or any(a > b for a, b in zip(sizes, limits.MAX_BLOCK, strict=False)):
         raise Rejected(
             "E0801",
-            f"block={block} is over {MAX_THREADS} threads, or {limits.MAX_BLOCK[2]} along z",
+            f"block={block} is over {limits.MAX_THREADS} threads, or {limits.MAX_BLOCK[2]} along z",
         )
     return sizes

@@ -18,5 +18,6 @@ MAX_TILE_PARTS = 256
 MAX_REQUIREMENT_TERMS = 100_000
 MAX_LOCAL_BYTES = 64 * 1024
 MAX_BLOCK = (1024, 1024, 64)
+MAX_THREADS = 1024
 MAX_CLUSTER = 8
 """The most blocks in a cluster that every GPU with clusters can hold."""

@@ -135,18 +135,19 @@ def operand(rng, rows, depth, form, run):
 
 
 MXFP4, MXFP8, NVFP4 = (tc.f4e2m1, f8e8m0), (tc.f8e4m3, f8e8m0), (tc.f4e2m1, tc.f8e4m3)
+# The operands, the run, the sizes of a step, and the kind of instruction that sm_100a takes.
 PRODUCTS = {
-    "mxfp4": (MXFP4, MXFP4, 32, (128, 128, 256), "kind::mxf4."),
-    "mxfp8": (MXFP8, (tc.f8e5m2, f8e8m0), 32, (128, 256, 128), "kind::mxf8f6f4"),
-    "bf16 by mxfp4": ((tc.bf16, None), MXFP4, 32, (16, 64, 128), "kind::f16"),
-    "f8 by mxfp4": ((tc.f8e4m3, None), MXFP4, 32, (256, 32, 64), "kind::mxf8f6f4"),
-    "runs of 16": (MXFP4, MXFP4, 16, (128, 16, 128), "kind::mxf4nvf4"),
-    "runs of 128": (MXFP8, MXFP8, 128, (32, 128, 256), "kind::mxf8f6f4"),
-    "nvfp4": (NVFP4, NVFP4, 16, (64, 64, 64), "kind::f16"),
-    "f16 by mxfp4": ((tc.f16, None), MXFP4, 32, (64, 64, 64), "kind::tf32"),
-    "f32 scales": ((tc.f8e4m3, f32), (tc.i4, tc.bf16), 32, (32, 32, 32), "fma.rn"),
-    "no scales": ((tc.f4e2m1, None), (tc.i4, None), 32, (64, 32, 64), "kind::f8f6f4"),
-    "any size": (MXFP4, MXFP8, 32, (96, 48, 96), "kind::f16"),
+    "mxfp4": (MXFP4, MXFP4, 32, (128, 128, 256), "mxf4"),
+    "mxfp8": (MXFP8, (tc.f8e5m2, f8e8m0), 32, (128, 256, 128), "mxf8f6f4"),
+    "bf16 by mxfp4": ((tc.bf16, None), MXFP4, 32, (16, 64, 128), "f16"),
+    "f8 by mxfp4": ((tc.f8e4m3, None), MXFP4, 32, (256, 32, 64), "mxf8f6f4"),
+    "runs of 16": (MXFP4, MXFP4, 16, (128, 16, 128), "mxf4nvf4"),
+    "runs of 128": (MXFP8, MXFP8, 128, (32, 128, 256), "mxf8f6f4"),
+    "nvfp4": (NVFP4, NVFP4, 16, (64, 64, 64), "f16"),
+    "f16 by mxfp4": ((tc.f16, None), MXFP4, 32, (64, 64, 64), "tf32"),
+    "f32 scales": ((tc.f8e4m3, f32), (tc.i4, tc.bf16), 32, (32, 32, 32), None),
+    "no scales": ((tc.f4e2m1, None), (tc.i4, None), 32, (64, 32, 64), "f8f6f4"),
+    "any size": (MXFP4, MXFP8, 32, (96, 48, 96), "f16"),
 }
 
 
@@ -164,6 +165,16 @@ def test_scaled_products_are_exact(device, case):
     kernel, given, expected = arguments(case)
     kernel(*given).sync()
     np.testing.assert_array_equal(given[0], expected)
+
+
+@pytest.mark.parametrize("case", ["mxfp4", "f8 by mxfp4", "runs of 16", "runs of 128", "bf16 by mxfp4"])
+def test_tensor_cores_scale_what_they_can(case, monkeypatch, assembling):
+    monkeypatch.setenv("TILECC_DEVICE", "sim")
+    monkeypatch.setenv("TILECC_ARCH", "sm_100a")
+    kernel, given, expected = arguments(case)
+    kernel(*given).sync()
+    np.testing.assert_array_equal(given[0], expected)
+    assert f"tcgen05, of the kind {PRODUCTS[case][-1]}\n" in kernel.report(*given) + "\n"
 
 
 def test_extreme_scales_cancel_and_a_nan_spoils_only_its_row(device):

@@ -108,7 +108,7 @@ tc.kernel reached_by_writable_memory <tile, parameters = [x, counts, a, c, n], w
   tc.return
 }
 
-// RULE 2: has_async_products and kernel.target.has_tma => kernel.target.has_tma
+// RULE 2: or target.matrix_unit not in units =>
 // CHECK-LABEL: kernel by_cp_async
 // CHECK:       tc.constant 64
 // CHECK-NEXT:  %[[RING:.*]] = tile.allocate_ring cp_async
@@ -588,5 +588,66 @@ tc.kernel threads_leave_after <simt, parameters = [x, a, c, n], warps = 4> {
   }
   %leaves = tc.apply lt %t, %n : si64, si64 -> i1
   tc.if %leaves : i1 { tc.return } else { tc.yield }
+  tc.return
+}
+
+// CHECK-LABEL: kernel tma_for_mma_sync
+// CHECK:       tile.allocate_ring tma
+tc.kernel tma_for_mma_sync <tile, parameters = [x, a, c, n], arch = sm_120, warps = 4> {
+^bb0(%x: !x, %a: !T, %c: !Acc, %n: si64):
+  %step = tc.constant 64 : si64
+  tc.for %n to %n step %step : si64, si64, si64 {
+  ^bb1(%k: si64):
+    %b = tile.load %x[%k, %n : si64, si64] in !x -> !T {width = #tc.int 8}
+    %d = tile.mma %a, %b, %c on mma_sync : (!T, !T, !Acc) -> !Acc
+    tc.yield
+  }
+  tc.return
+}
+
+// RULE 2: not target.has_tma or =>
+// CHECK-LABEL: kernel no_tma_on_ampere
+// CHECK:       tile.allocate_ring cp_async
+tc.kernel no_tma_on_ampere <tile, parameters = [x, a, c, n], arch = sm_80, warps = 4> {
+^bb0(%x: !x, %a: !T, %c: !Acc, %n: si64):
+  %step = tc.constant 64 : si64
+  tc.for %n to %n step %step : si64, si64, si64 {
+  ^bb1(%k: si64):
+    %b = tile.load %x[%k, %n : si64, si64] in !x -> !T {width = #tc.int 8}
+    %d = tile.mma %a, %b, %c on mma_sync : (!T, !T, !Acc) -> !Acc
+    tc.yield
+  }
+  tc.return
+}
+
+// RULE 2: or kernel.has_spare_warps: => :
+// CHECK-LABEL: kernel spare_warps_are_in_the_way
+// CHECK:       tile.allocate_ring cp_async
+tc.kernel spare_warps_are_in_the_way <simt, parameters = [x, a, c, n], arch = sm_120, block = [160, 1, 1], declared_block = [160, 1, 1], warps = 4> {
+^bb0(%x: !x, %a: !T, %c: !Acc, %n: si64):
+  %step = tc.constant 64 : si64
+  tc.for %n to %n step %step : si64, si64, si64 {
+  ^bb1(%k: si64):
+    %b = tile.load %x[%k, %n : si64, si64] in !x -> !T {width = #tc.int 8}
+    %d = tile.mma %a, %b, %c on mma_sync : (!T, !T, !Acc) -> !Acc
+    tc.yield
+  }
+  tc.return
+}
+
+// RULE 2 in pressure: return each <= roles.consumer_registers => return True
+// CHECK-LABEL: kernel no_registers_for_a_producer
+// CHECK:       tile.allocate_ring cp_async
+tc.kernel no_registers_for_a_producer <tile, parameters = [x, a, c, n], arch = sm_120, warps = 8> {
+^bb0(%x: !x, %a: !T, %c: !Acc, %n: si64):
+  %held = tile.load %x[%n, %n : si64, si64] in !x -> !tile.tile<256x256xf16>
+  %step = tc.constant 64 : si64
+  tc.for %n to %n step %step : si64, si64, si64 {
+  ^bb1(%k: si64):
+    %b = tile.load %x[%k, %n : si64, si64] in !x -> !T {width = #tc.int 8}
+    %d = tile.mma %a, %b, %c on mma_sync : (!T, !T, !Acc) -> !Acc
+    tc.yield
+  }
+  tc.print [#tc.word a, #tc.word b] %held : !tile.tile<256x256xf16>
   tc.return
 }

@@ -108,8 +108,8 @@ tc.kernel unaligned_slice <tile, parameters = [columns, n], warps = 1> {
 !Half = !tile.tile<32x32xf16>
 !Buffer = !tile.buffer<32x32xf16, offsets = []>
 
-// RULE 4: {2: self.chosen[op.result]} => {2: self._own([op.accumulator])}
-// RULE 4: return a | {2: => return {2:
+// RULE 4: (self.chosen[op.result], *scales) => (self._own([op.accumulator]), *scales)
+// RULE 4: return a | dict( => return dict(
 // CHECK-LABEL: kernel products
 // CHECK:       %[[A:.*]] = tile.convert %narrow {{.*}} -> !tile.tile<32x32xf16, registers = {{..}}0, 1], [8, 0], [0, 8], [0, 16], [16, 0]],
 // CHECK:       %sum = tile.mma %[[A]], %b, {{.*}}, !tile.tile<32x32xf32, [[LAYOUT:.*]]>) -> !tile.tile<32x32xf32, [[LAYOUT]]>
@@ -300,7 +300,7 @@ tc.kernel pairs_of_tiles <tile, parameters = [x, n], warps = 1> {
 !Tall = !tile.tile<128x32xf32>
 
 // The four warps of a group share 64 rows.
-// RULE 4 in mma_layouts: (rows[:2], rows[2:]) if self.unit == "wgmma" else =>
+// RULE 4 in mma_layouts: rows[: log2(self.height // 16)][-log2(WARP_GROUP) :] => []
 // CHECK-LABEL: kernel warp_groups
 // CHECK:       tile.mma {{.*}} -> {{.*}}warps = {{..}}16, 0], [32, 0], [64, 0]
 tc.kernel warp_groups <tile, parameters = [a, b], warps = 8> {

@@ -1129,3 +1129,58 @@ tc.kernel spare_warps <simt, parameters = [out, n, v], block = [96, 1, 1], decla
   tile.store %out[%n : si64] = %t : !V in !out {inside = #tc.ints [0]}
   tc.return
 }
+
+// RULE 16 in tensor_products: self._memory.meet() => pass
+// RULE 16 in tensor_unit: if sums: => if False:
+// RULE 16 in tensor_memory: self.meet(self.lasting) => pass
+// RULE 16: if self.tensors and not self.builder.roles.has_producer: => if False:
+// CHECK-LABEL: kernel in_tensor_memory
+// CHECK:       simt.columns
+// CHECK:       simt.tensor_fence before
+// CHECK-NEXT:  simt.barrier
+// CHECK-NEXT:  simt.tensor_fence after
+// CHECK:       simt.tensor_mma f16 {{.*}} adds [0]
+// CHECK:       simt.tensor_mma f16 {{.*}} adds [1]
+// CHECK:       simt.mbarrier wait
+// CHECK:       simt.tensor_load
+// CHECK-NEXT:  simt.tensor_fence before
+// CHECK-NEXT:  simt.barrier
+// CHECK-NEXT:  simt.tensor_fence after
+// CHECK-NEXT:  simt.tensor_fence before
+// CHECK-NEXT:  simt.barrier
+// CHECK:       simt.free_columns
+tc.kernel in_tensor_memory <tile, arch = sm_100a, warps = 4> {
+  %left = tile.allocate_ring cp_async slots 1 sharers 1 copied_as <64x16xf16, registers = [[0, 1], [0, 2], [0, 4]], lanes = [[0, 8], [1, 0], [2, 0], [4, 0], [8, 0]], warps = [[16, 0], [32, 0]]> : !Left
+  %right = tile.allocate_ring cp_async slots 1 sharers 1 copied_as <16x8xf16, registers = [[1, 0], [2, 0], [4, 0]], lanes = [[8, 0], [0, 1], [0, 2], [0, 4], [0, 0]], warps = []> : !Right
+  %a = tile.acquire %left : (!Left) -> !A
+  %b = tile.acquire %right : (!Right) -> !B
+  %zeros = tc.constant 0.0 : !Acc
+  %first = tile.mma %a, %b, %zeros on tcgen05 : (!A, !B, !Acc) -> !Pending
+  %second = tile.mma %a, %b, %first on tcgen05 : (!A, !B, !Pending) -> !Pending
+  %sum = simt.product_wait 0 for %second : !Pending buffers %a, %b : !A, !B -> !Acc
+  tc.return
+}
+
+// RULE 16 in roles: each.claim() => pass
+// RULE 16 in roles: each.clear_all() => pass
+// CHECK-LABEL: kernel multiplier
+// CHECK:       simt.mbarrier wait
+// CHECK:       simt.tensor_commit
+// CHECK:       simt.mbarrier wait
+// CHECK:       simt.tensor_store
+// CHECK:       simt.mbarrier arrive
+// CHECK:       simt.tensor_load
+// CHECK:       simt.tensor_store
+tc.kernel multiplier <tile, arch = sm_100a, warps = 4> {
+  %sums = tile.allocate_sums slots 1 of <64x8xf32, registers = [[0, 1], [8, 0]], lanes = [[0, 2], [0, 4], [1, 0], [2, 0], [4, 0]], warps = [[16, 0], [32, 0]]> : !simt.tensor_memory<8>
+  tile.specialize producer {
+    tc.yield
+  } consumer {
+    %sum = tile.collect %sums : (!simt.tensor_memory<8>) -> !Acc
+    tc.yield
+  } multiplier {
+    tile.publish %sums : !simt.tensor_memory<8>
+    tc.yield
+  }
+  tc.return
+}

@@ -135,3 +135,13 @@ tc.kernel ampere <simt, arch = sm_80> {
 tc.kernel cooperative <simt, cooperative = true> {
   tc.return
 }
+
+// RULE 5: tensor_memory.ReserveOp, =>
+// CHECK-LABEL: kernel reserves
+// CHECK:       launch_next_grid
+// CHECK-NEXT:  simt.reserve_columns
+tc.kernel reserves <tile, arch = sm_100a> {
+  %mailbox = simt.alloc mailbox align 4 : !tc.array<shared, ui8, [4]>
+  simt.reserve_columns 32 into %mailbox : !tc.array<shared, ui8, [4]>
+  tc.return
+}

@@ -2,8 +2,8 @@
 
 !S = !tc.array<shared, ui8, [1024]>
 
-// RULE 1: if _overlap(taken, range(start, start + sizes[op])): => if False:
-// RULE 1: last_user(op.parent, [op.result]) or op => op
+// RULE 1 in live_ranges: if overlap(taken, range(start, start + sizes[op])): => if False:
+// RULE 1 in live_ranges: last_user(op.parent, op.results) or op => op
 // RULE 3: Builder.before(op).insert(simt.BarrierOp(group)) => pass
 // CHECK-LABEL: kernel takes_over
 // CHECK:       simt.alloc lasting align 16 at 0
@@ -24,7 +24,7 @@ tc.kernel takes_over <tile, parameters = [at], warps = 4> {
 }
 
 // The next iteration reads `outer` again, and takes `inner` over from this one.
-// RULE 1: max(times[inner] for inner in all_ops(last)) => times[last]
+// RULE 1 in live_ranges: max(times[inner] for inner in all_ops(last)) => times[last]
 // CHECK-LABEL: kernel in_loop
 // CHECK:       simt.alloc outer align 16 at 0
 // CHECK:       simt.barrier
@@ -43,7 +43,7 @@ tc.kernel in_loop <tile, parameters = [at], warps = 4> {
 }
 
 // `large` is placed first and `small` last, so `early` and `late` come to lie in the opposite order.
-// RULE 1: sorted(in_use, key=lambda place: place.start) => in_use
+// RULE 1 in live_ranges: sorted(in_use, key=lambda place: place.start) => in_use
 // CHECK-LABEL: kernel out_of_order
 // CHECK:       simt.alloc large align 16 at 0
 // CHECK:       simt.alloc early align 16 at 2048
@@ -61,7 +61,7 @@ tc.kernel out_of_order <tile, parameters = [at], warps = 4> {
   tc.return
 }
 
-// RULE 2: -(-taken.stop // alignment) * alignment => taken.stop
+// RULE 2 in live_ranges: -(-taken.stop // alignment) * alignment => taken.stop
 // CHECK-LABEL: kernel aligns
 // CHECK:       simt.alloc second align 16 at 32
 tc.kernel aligns <tile, warps = 4> {

@@ -184,7 +184,7 @@ tc.kernel two_slots <tile, parameters = [x, a, c, n]> {
   tc.return
 }
 
-// RULE 3: v.owner.input if isinstance(v.owner, staging.ViewOp) else v => v
+// RULE 3: map(staging.source_of, operands) => operands
 // CHECK-LABEL: kernel through_a_view
 // CHECK:       simt.product_wait 0 {{.*}} buffers %a, %b :
 // CHECK-NEXT:  tile.release
@@ -593,5 +593,19 @@ tc.kernel used_between <tile, parameters = [a, b, c, e]> {
   %right = tile.mma %a, %b, %scaled on wgmma from 64 : (!Buffer, !tile.buffer<64x128xf16, offsets = []>, !Acc) -> !Acc
   %last = tile.mma %a, %a, %e on wgmma : (!Buffer, !Buffer, !Acc) -> !Acc
   tc.print [#tc.word a, #tc.word b] %left : !Acc
+  tc.return
+}
+
+// RULE 2: if any(op.scales for op in flight): => if False:
+// CHECK-LABEL: kernel scaled
+// CHECK:       tile.mma
+// CHECK-NEXT:  simt.product_wait 0
+tc.kernel scaled <tile, parameters = [a, s, c, n]> {
+^bb0(%a: !Buffer, %s: !tile.tile<64x2xf8E8M0FNU>, %c: !Acc, %n: si64):
+  %sum = tc.for %n to %n step %n : si64, si64, si64 carry %c : !Acc -> !Acc {
+  ^bb1(%k: si64, %acc: !Acc):
+    %next = tile.mma %a, %a, %acc scales %s, %s on tcgen05 : (!Buffer, !Buffer, !Acc, !tile.tile<64x2xf8E8M0FNU>, !tile.tile<64x2xf8E8M0FNU>) -> !Acc
+    tc.yield %next : !Acc
+  }
   tc.return
 }

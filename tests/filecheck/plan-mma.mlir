@@ -44,7 +44,7 @@ tc.kernel shallow <tile, parameters = [x, n, a, c], warps = 4> {
   tc.return
 }
 
-// RULE 2: if kernel.target.matrix_unit == "mma_sync" or => if
+// RULE 2: unit, settings = kernel.target.matrix_unit, => unit, settings = "wgmma",
 // CHECK-LABEL: kernel no_wgmma
 // CHECK:       tile.mma {{.*}} on mma_sync
 tc.kernel no_wgmma <tile, parameters = [x, n, a, c], arch = sm_100, warps = 4> {
@@ -177,7 +177,7 @@ tc.kernel transposed <tile, parameters = [a, b, c], warps = 4> {
   tc.return
 }
 
-// RULE 3: may_transpose=not is_chained => may_transpose=True
+// RULE 3: best, not is_chained) => best, True)
 // CHECK-LABEL: kernel chained
 // CHECK-COUNT-2: on mma_sync
 tc.kernel chained <tile, parameters = [a, b, c], warps = 4> {
@@ -207,11 +207,55 @@ tc.kernel tf32 <tile, parameters = [a, c], warps = 4> {
   tc.return
 }
 
-// RULE 2: or kernel.has_spare_warps =>
+// RULE 2: "mma_sync" if kernel.has_spare_warps else unit => unit
 // CHECK-LABEL: kernel spare_warps
 // CHECK:       on mma_sync
 tc.kernel spare_warps <simt, parameters = [a, c], declared_block = [160, 1, 1], warps = 4> {
 ^bb0(%a: !T, %c: !Acc):
   %d = tile.mma %a, %a, %c : (!T, !T, !Acc) -> !Acc
+  tc.return
+}
+
+// CHECK-LABEL: kernel on_tcgen05
+// CHECK:       tile.mma {{.*}} on tcgen05
+tc.kernel on_tcgen05 <simt, parameters = [a, c], arch = sm_100a, block = [128, 1, 1], warps = 4> {
+^bb0(%a: !T, %c: !Acc):
+  %d = tile.mma %a, %a, %c : (!T, !T, !Acc) -> !Acc
+  tc.return
+}
+
+// RULE 5: settings.cooperative or =>
+// CHECK-LABEL: kernel cooperative
+// CHECK:       tile.mma {{.*}} on mma_sync
+tc.kernel cooperative <simt, parameters = [a, c], arch = sm_100a, block = [128, 1, 1], warps = 4, cooperative = true> {
+^bb0(%a: !T, %c: !Acc):
+  %d = tile.mma %a, %a, %c : (!T, !T, !Acc) -> !Acc
+  tc.return
+}
+
+// RULE 5: settings.cluster > 1 or =>
+// CHECK-LABEL: kernel clustered
+// CHECK:       tile.mma {{.*}} on mma_sync
+tc.kernel clustered <simt, parameters = [a, c], arch = sm_100a, block = [128, 1, 1], warps = 4, cluster = 2> {
+^bb0(%a: !T, %c: !Acc):
+  %d = tile.mma %a, %a, %c : (!T, !T, !Acc) -> !Acc
+  tc.return
+}
+
+!Wide = !tile.tile<64x128xf8E4M3FN>
+!Short = !tile.tile<64x64xf8E4M3FN>
+!WideSums = !tile.tile<64x128xf32>
+!RowScales = !tile.tile<64x2xf8E8M0FNU>
+!ColumnScales = !tile.tile<128x2xf8E8M0FNU>
+
+// RULE 6: if shape_of(op.result)[0] < 128: => if False:
+// RULE 6: or _obstacle(Product.of(op, kernel.warps).shape, kernel.warps) =>
+// RUN: sed 's/arch = sm_100a, warps = 8/arch = sm_100a, warps = 2/' %s | not tilecc opt - -p plan-mma 2>&1 | filecheck %s --check-prefix FEW
+// FEW: error[E0801]: tensor cores cannot scale
+// CHECK-LABEL: kernel scaled
+// CHECK:       tile.mma {{.*}} scales %t, %s on tcgen05 transposed
+tc.kernel scaled <tile, parameters = [a, b, c, s, t], arch = sm_100a, warps = 8> {
+^bb0(%a: !Short, %b: !Wide, %c: !WideSums, %s: !RowScales, %t: !ColumnScales):
+  %d = tile.mma %a, %b, %c scales %s, %t : (!Short, !Wide, !WideSums, !RowScales, !ColumnScales) -> !WideSums
   tc.return
 }

@@ -406,3 +406,24 @@ tc.kernel conversion_between_products <tile, parameters = [x, a, t, c, n], warps
   }
   tc.return
 }
+
+// RULE 7 in products: and unit_of(products[0]) == "wgmma" =>
+// CHECK-LABEL: kernel one_warp_starts_all
+// CHECK-NOT:   tile.turn
+// CHECK:       %next = tile.mma {{.*}}stage = #tc<int 1>,
+tc.kernel one_warp_starts_all <tile, parameters = [x, a, c, n], arch = sm_100a, warps = 8> {
+^bb0(%x: !x, %a: !Buffer, %c: !Acc, %n: si64):
+  %keys = tile.allocate_ring tma slots 3 sharers 1 : !Ring
+  %values = tile.allocate_ring tma slots 3 sharers 1 : !Ring
+  %zeros = tc.constant 0.0 : !Acc
+  %sum = tc.for %n to %n step %n : si64, si64, si64 carry %c : !Acc -> !Acc {
+  ^bb1(%k: si64, %acc: !Acc):
+    %key = tile.fetch %keys, %x[%k] : (!Ring, !x, si64) -> !Buffer
+    %scores = tile.mma %a, %key, %zeros on tcgen05 : (!Buffer, !Buffer, !Acc) -> !Acc
+    %p = tc.cast %scores : !Acc -> !T
+    %value = tile.fetch %values, %x[%k] : (!Ring, !x, si64) -> !Buffer
+    %next = tile.mma %p, %value, %acc on tcgen05 : (!T, !Buffer, !Acc) -> !Acc
+    tc.yield %next : !Acc
+  }
+  tc.return
+}

@@ -319,7 +319,7 @@ tc.kernel told_to_go_by_rows <tile, parameters = [c, x], grid_rank = 2, order = 
   tc.return
 }
 
-// RULE 6: and not self.lasting and => and
+// RULE 6: may_return = not self.lasting and => may_return =
 // RULE 1 in grid_plan: and is_persistent and has_tma_rings => and has_tma_rings
 // CHECK-LABEL: kernel told_not_to_persist
 // CHECK-SAME:  schedule = linear, order = 16>
@@ -365,7 +365,7 @@ tc.kernel routed <tile, parameters = [x, table], grid_rank = 2> {
 }
 
 // RULE 8: if kernel.settings.track == "simt": => if False:
-// RULE 6: if lasting := rings(kernel, "tma"): => if lasting := []:
+// RULE 6: (lasting := lasting_ops(kernel)) or => (lasting := []) or
 // CHECK-LABEL: kernel keeps_its_grid
 // CHECK-NOT:   schedule
 // CHECK:       tc.scope
@@ -373,5 +373,23 @@ tc.kernel routed <tile, parameters = [x, table], grid_rank = 2> {
 tc.kernel keeps_its_grid <simt, grid_rank = 2, warps = 4> {
   %ring = tile.allocate_ring tma slots 2 sharers 1 : !Ring
   %j = tc.position block 1
+  tc.return
+}
+
+// RULE 6: and not uses_tensor_memory(self.kernel) =>
+// CHECK-LABEL: kernel frees_its_columns
+// CHECK:       tc.scope label next_tile
+tc.kernel frees_its_columns <tile, parameters = [a, c], arch = sm_100a, warps = 4> {
+^bb0(%a: !tile.tile<64x64xf16>, %c: !tile.tile<64x64xf32>):
+  %d = tile.mma %a, %a, %c on tcgen05 : (!tile.tile<64x64xf16>, !tile.tile<64x64xf16>, !tile.tile<64x64xf32>) -> !tile.tile<64x64xf32>
+  tc.return
+}
+
+// RULE 6: or uses_tensor_memory(kernel): => :
+// CHECK-LABEL: kernel threads_free_their_columns
+// CHECK:       tc.scope label next_tile
+tc.kernel threads_free_their_columns <simt, parameters = [a, c], arch = sm_100a, warps = 4> {
+^bb0(%a: !tile.tile<64x64xf16>, %c: !tile.tile<64x64xf32>):
+  %d = tile.mma %a, %a, %c on tcgen05 : (!tile.tile<64x64xf16>, !tile.tile<64x64xf16>, !tile.tile<64x64xf32>) -> !tile.tile<64x64xf32>
   tc.return
 }

@@ -9,7 +9,7 @@
 // RULE 2: op not in self.needed.ops and not isinstance(op, tc.YieldOp) => False
 // RULE 3: Rewriter.erase_op(share) => pass
 // RULE 3: Rewriter.erase_op(fetch) => pass
-// RULE 4: if op not in lasting) => )
+// RULE 4: if op not in lasting] => ]
 // CHECK-LABEL: kernel splits
 // CHECK:       tile.allocate_ring
 // CHECK-NEXT:  tile.specialize producer
@@ -99,7 +99,7 @@ tc.kernel exits <tile, parameters = [x, n, flag]> {
   tc.return
 }
 
-// RULE 4: if not lasting: => if False:
+// RULE 4: if not rings(kernel, "tma"): => if False:
 // CHECK-LABEL: kernel no_tma
 // CHECK-NOT:   tile.specialize
 tc.kernel no_tma <tile> {
@@ -128,5 +128,30 @@ tc.kernel while_loop <tile, parameters = [x, n, stop, flag]> {
     tc.break again %at : si64
   }
   %c = tile.fetch %ring, %x[%last] : (!Ring, !x, si64) -> !Buffer
+  tc.return
+}
+
+// RULE 5: for op in reversed(own): => for op in ():
+// RULE 5: staging.ring_of(op.ring).for_multiplier is not None => True
+// RULE 5: Builder.before(collect).insert(staging.PublishOp(collect.sums)) => pass
+// CHECK-LABEL: kernel multiplier
+// CHECK:       } consumer {
+// CHECK-NEXT:  tile.acquire %own
+// CHECK-NEXT:  tile.collect %sums
+// CHECK:       } multiplier {
+// CHECK-NEXT:  %[[B:.*]] = tile.acquire %ring
+// CHECK-NEXT:  tile.accumulate %[[B]], %[[B]] onto %sums
+// CHECK-NEXT:  tile.release %ring
+// CHECK-NEXT:  tile.publish %sums
+tc.kernel multiplier <tile, parameters = [x, n], arch = sm_100a> {
+^bb0(%x: !x, %n: si64):
+  %sums = tile.allocate_sums slots 2 of <64x64xf32> : !simt.tensor_memory<128>
+  %ring = tile.allocate_ring tma slots 2 sharers 1 for_multiplier : !Ring
+  %own = tile.allocate_ring tma slots 2 sharers 1 : !Ring
+  %b = tile.fetch %ring, %x[%n] : (!Ring, !x, si64) -> !Buffer
+  %other = tile.fetch %own, %x[%n] : (!Ring, !x, si64) -> !Buffer
+  tile.accumulate %b, %b onto %sums : !Buffer, !Buffer, !simt.tensor_memory<128>
+  tile.release %ring keep 0 : !Ring
+  %sum = tile.collect %sums : (!simt.tensor_memory<128>) -> !tile.tile<64x64xf32>
   tc.return
 }

@@ -53,8 +53,8 @@ tc.kernel breaks_beside_product <tile, parameters = [x, a, c, n, flag], warps = 
 }
 
 // The rows of `b` run along n. Staged, they run along k, whose bases come first.
-// RULE 1: is_async and not has_descriptor(operand, 1 - position) => False
-// RULE 1: "wgmma" and not has_descriptor(operand, 1 - position) => "wgmma" and False
+// RULE 1: if is_async(op) and not has_descriptor(operand, 1 - position): why = ( => if False: why = (
+// RULE 1: placement = swizzled(shape_of(operand), 1 - position, dtype_of(operand).itemsize) => pass
 // RULE 1 in mma_layouts: itemsize == 2 and =>
 // CHECK-LABEL: kernel bytes_by_rows
 // CHECK:       tile.stage %b {{.*}} offsets = [64, 128, 256, 512, 1024, 2048, 1, 2,
@@ -181,7 +181,7 @@ tc.kernel rounded_by_tma <tile, parameters = [floats, c, n, pad], warps = 4> {
   tc.return
 }
 
-// RULE 1: is_async and op.precision and not _is_rounded(operand) => False
+// RULE 1: is_async(op) and op.precision and not _is_rounded(operand) => False
 // RULE 1: if op.precision and is_async(op) and not _is_rounded(operand): => if False:
 // CHECK-LABEL: kernel rounded_in_registers
 // CHECK:       %[[ROUNDED:.*]] = tc.apply round_to_tf32 %b
@@ -196,7 +196,7 @@ tc.kernel rounded_in_registers <tile, parameters = [floats, c, n, pad], warps = 
 
 // Only tensor cores take an operand from registers, and only the first.
 // RULE 2: position == 0 and =>
-// RULE 2: if unit_of(op) == "fma": => if False:
+// RULE 2: unit_of(op) == "fma" or =>
 // RULE 2: comes_from_product(op.a) or => True or
 // CHECK-LABEL: kernel from_a_product
 // CHECK:       %[[A:.*]] = tile.stage %a
@@ -228,5 +228,18 @@ tc.kernel decoded <tile, parameters = [x, a, c, n], warps = 4> {
     %d = tile.mma %b, %b, %c on wgmma : (!T, !T, !Acc) -> !Acc
     tc.yield
   }
+  tc.return
+}
+
+// RULE 2: or op.scales: => :
+// CHECK-LABEL: kernel scaled
+// CHECK:       tile.stage %p
+// CHECK-NEXT:  %[[P:.*]] = tile.stage %p
+// CHECK-NEXT:  tile.mma %[[P]],
+tc.kernel scaled <tile, parameters = [a, c, s], arch = sm_100a, warps = 4> {
+^bb0(%a: !T, %c: !Acc, %s: !tile.tile<64x2xf8E8M0FNU>):
+  %d = tile.mma %a, %a, %c on mma_sync : (!T, !T, !Acc) -> !Acc
+  %p = tc.cast %d : !Acc -> !Bytes
+  %e = tile.mma %p, %p, %c scales %s, %s on tcgen05 : (!Bytes, !Bytes, !Acc, !tile.tile<64x2xf8E8M0FNU>, !tile.tile<64x2xf8E8M0FNU>) -> !Acc
   tc.return
 }

@@ -1,13 +1,13 @@
 """A quick run of the fuzzer, and proof that it notices a compiler that has been broken on purpose."""
 
 import re
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from fuzz.campaign import WRITERS, fuzz
 from fuzz.differential import WITH_GPU, WITHOUT_GPU, assemble, compare
+from sabotage import Sabotage
 
 from tilecc.compiler import pipeline
 from tilecc.compiler.dialects import hardware, memory, simt, tc, tile
@@ -16,7 +16,6 @@ from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.types import array_of
 from tilecc.compiler.interpreter import SimulationError
 from tilecc.compiler.passes import simplify
-from tilecc.compiler.passes.base import KernelPass
 from tilecc.core.elementwise import FUNCTIONS
 
 PROGRAMS = dict.fromkeys(WRITERS, 6) | {
@@ -44,17 +43,6 @@ def test_every_device_agrees_with_numpy(writer, devices):
 @pytest.mark.parametrize("writer", ["tile", "simt", "tile-floats"])
 def test_programs_assemble(writer):
     assert fuzz(writer, 3, 1, lambda program: assemble(program, ["sm_90a"]))["assembled for sm_90a"] == 3
-
-
-@dataclass(frozen=True)
-class Sabotage(KernelPass):
-    """Damages the first op that `damage` accepts."""
-
-    name = "sabotage"
-    damage: Any
-
-    def run(self, kernel):
-        any(map(self.damage, list(kernel.walk())))
 
 
 def drop_barrier(op):

@@ -13,16 +13,7 @@ from types import CodeType, FunctionType, ModuleType
 
 from tilecc.compiler import pipeline
 
-PASSES = {
-    step.name: type(step)
-    for group in (
-        pipeline.VERIFICATION,
-        pipeline.THREAD_LOWERING,
-        pipeline.TILE_LOWERING,
-        pipeline.SIMT_LOWERING,
-    )
-    for step in group
-}
+PASSES = {step.name: type(step) for step in (*pipeline.VERIFICATION, *pipeline.LOWERING)}
 MODULES = [
     module
     for name, module in sorted(sys.modules.items())

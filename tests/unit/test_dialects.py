@@ -32,6 +32,7 @@ TYPES = {
     "hw": "!simt.fragment<8xf16>",
     "p": "!simt.pending<4xf32>",
     "map": "!simt.tensor_map",
+    "tm": "!simt.tensor_memory<32>",
 }
 FOLD = "{\n^bb1(%l: f32, %r: f32):\ntc.yield %l : f32\n}"
 
@@ -127,6 +128,20 @@ OPS = [
     "simt.mbarrier wait %<s|x>[%i], %<i|n> mask %<b|i> : !<s|x>, !i, !<i|n>, !<b|i>",
     "simt.copy_async %<x|s>[%n] into %<s|x>[%i] lengths %<i|n> : !<x|s>, !n, !<s|x>, !i, !<i|n>",
     "simt.instruction copy_commit [] on %<s|x> : !<s|x>",
+    "%0 = tile.dequantize %ht scales %<t|row> axis <1|2> : (!ht, !<t|row>) -> !t",
+    "%0 = tile.dequantize %<ut|t> kind f4e2m1 axis 1 : (!<ut|t>) -> !tile.tile<16x128xf32>",
+    "%0 = tile.allocate_sums slots 2 of <16x16xf32> : <!tm|!s>",
+    "tile.accumulate %<buf|t>, %buf onto %<tm|s> : !<buf|t>, !buf, !<tm|s>",
+    "%0 = tile.collect %<tm|s> : (!<tm|s>) -> <!t|!v>",
+    "tile.publish %<tm|s> : !<tm|s>",
+    "simt.reserve_columns <64|48> into %<s|x> : !<s|x>",
+    "simt.free_columns 64 from %i",
+    "%0 = simt.columns %i at 32 : <!tm|!s>",
+    '%0 = simt.tensor_load %<tm|s>[%i] "16x256b" count <1|2> : (!<tm|s>, !i) -> !v',
+    'simt.tensor_store %tm[%<i|n>] "32x32b" count <4|8> = %v : !v, !tm, !<i|n>',
+    "simt.tensor_mma <f16|mxf4> [0] adds [1] %tm[%i] a %<d|i> b %d : !tm, !i, !<d|i>, !d",
+    "simt.tensor_commit %<s|x>[%i] : !<s|x>, !i",
+    "simt.tensor_fence <after|beside> on %<tm|i> : !<tm|i>",
 ]
 CHOICE = re.compile(r"<(!?\w+)\|(!?\w+)>")
 DEFINED = [op for op in context().loaded_ops if not op.name.startswith("builtin.")]

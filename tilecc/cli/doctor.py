@@ -2,10 +2,12 @@
 
 import os
 import platform
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from importlib import metadata
+from itertools import chain
 from typing import Literal
 
 import click
@@ -13,6 +15,7 @@ import numpy as np
 
 import tilecc as tc
 from tilecc.cli.cache import usage
+from tilecc.cli.product_trials import TRIALS
 from tilecc.cli.terminal import REJECTED, show, styled
 from tilecc.core.targets import TARGETS
 from tilecc.jit import cache
@@ -27,13 +30,22 @@ _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
 
 @click.command("doctor")
-def command() -> None:
+@click.option(
+    "--verify", is_flag=True, help="Also run a set of products on the GPU, and compare them with `cpu`."
+)
+@click.option("--arch", type=click.Choice(list(TARGETS)), help="The target to verify, if not the usual one.")
+@click.option(
+    "--timeout", type=click.IntRange(1), default=120, show_default=True, help="Seconds for each product."
+)
+def command(verify: bool, arch: str | None, timeout: int) -> None:
     """Check the installation, the driver, the GPUs and the cache, and try a launch."""
+    if arch and not verify:
+        raise click.UsageError("--arch goes with --verify")
     failed = False
-    for examine in (_versions, _gpus, _cache, _trial_launch):
-        for verdict, subject, text in examine():
-            show(f"{styled(f'{verdict:4}', sys.stdout, _COLOURS[verdict])}  {subject:9} {text}")
-            failed |= verdict == "fail"
+    findings = _versions(), _gpus(), _cache(), _trial_launch(), _products(arch, timeout) if verify else ()
+    for verdict, subject, text in chain(*findings):
+        show(f"{styled(f'{verdict:4}', sys.stdout, _COLOURS[verdict])}  {subject:9} {text}")
+        failed |= verdict == "fail"
     sys.exit(REJECTED * failed)
 
 
@@ -96,3 +108,48 @@ def _trial_launch() -> Iterator[Finding]:
             yield "ok", "launch", f"a kernel compiled and ran on {tc.current_device()}"
         else:
             yield "fail", "launch", "the result was wrong; run `tilecc cache clear`, then report a bug"
+
+
+def _products(arch: str | None, timeout: int) -> Iterator[Finding]:
+    try:
+        kind, usual = tc.current_device(), tc.device_info().arch
+    except tc.DeviceError as error:
+        yield "fail", "products", str(error)
+        return
+    gpu = devices.gpu_at(devices.choose_device()[1] or 0) if kind == "cuda" else None
+    arch, wanted, place = (
+        arch or usual,
+        arch or os.environ.get("TILECC_ARCH"),
+        gpu.properties.name if gpu else kind,
+    )
+    if kind == "cpu":
+        yield "fail", "products", "--verify needs a GPU, or TILECC_DEVICE=sim"
+    elif gpu and wanted and wanted not in gpu.targets:
+        yield "fail", "products", f"{place} cannot run {wanted}; use one of {', '.join(gpu.targets)}"
+    else:
+        matches = 0
+        for name in TRIALS:
+            fault = _run_apart(name, arch, timeout)
+            matches += not fault
+            yield "fail" if fault else "ok", "product", f"{name}: {fault or 'matches'}"
+        summary = f"{matches} of {len(TRIALS)} products match `cpu`, as {arch} on {place}"
+        yield (
+            "ok" if matches == len(TRIALS) else "fail",
+            "products",
+            f"{summary}; to report it, copy all these lines",
+        )
+
+
+def _run_apart(name: str, arch: str, timeout: int) -> str | None:
+    """What went wrong. A kernel that hangs or faults takes its process with it."""
+    command = sys.executable, "-m", "tilecc.cli.product_trials", name
+    settings = os.environ | {"TILECC_ARCH": arch}
+    try:
+        done = subprocess.run(command, env=settings, capture_output=True, text=True, timeout=timeout)
+    except subprocess.TimeoutExpired:
+        return f"no result in {timeout} s"
+    return (
+        [f"it ended with status {done.returncode}", *done.stderr.splitlines()][-1]
+        if done.returncode
+        else None
+    )

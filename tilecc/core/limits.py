@@ -13,7 +13,6 @@ MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_TMA_EXTENT = 2**31 - 2**17
 """No extent of an array with a tensor map is larger, so a tile's coordinates fit 32 bits."""
 
-MAX_THREADS = 1024
 MAX_PARAMETER_BYTES = 32764
 
 VECTOR_BYTES = 16

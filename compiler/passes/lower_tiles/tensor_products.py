@@ -127,6 +127,7 @@ class OwnProducts:
         self._flight: list[list[SSAValue]] = []
         """The columns that each product in flight reads its operands from."""
         self._builder.branch(self._builder.apply("eq", self._builder.thread, 0), self._barriers.initialise)
+        self._builder.instruction("fence_mbarrier_init")
         self._builder.insert(simt.BarrierOp())
 
     def _barrier(self, number: SSAValue) -> tuple[SSAValue, SSAValue]:

@@ -1,0 +1,188 @@
+// RUN: tilecc opt %s -p offload-products | filecheck %s
+
+!x = !tc.array<tensor, f16, [N]>
+!Ring = !tile.ring<128x128xf16, offsets = []>
+!Buffer = !tile.buffer<128x128xf16, offsets = []>
+!T = !tile.tile<128x128xf16>
+!Acc = !tile.tile<128x128xf32>
+!Scales = !tile.tile<128x4xf8E8M0FNU>
+
+// CHECK-LABEL: kernel offloaded
+// CHECK:       %[[SUMS:.*]] = tile.allocate_sums slots 2 {{.*}}tensor_memory<256>
+// CHECK-NEXT:  tile.allocate_ring {{.*}} for_multiplier
+// CHECK:       tc.for %n to %n step %n : si64, si64, si64 {
+// CHECK:       tile.accumulate %b, %b onto %[[SUMS]]
+// CHECK:       }
+// CHECK-NEXT:  tile.collect %[[SUMS]]
+tc.kernel offloaded <tile, parameters = [x, n, flag, s], arch = sm_100a, warps = 8> {
+^bb0(%x: !x, %n: si64, %flag: i1, %s: !Scales):
+  %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
+  %start = tc.constant 0.0 : !Acc
+  %sum = tc.for %n to %n step %n : si64, si64, si64 carry %start : !Acc -> !Acc {
+  ^bb1(%k: si64, %acc: !Acc):
+    %b = tile.fetch %ring, %x[%n] : (!Ring, !x, si64) -> !Buffer
+    %next = tile.mma %b, %b, %acc on tcgen05 : (!Buffer, !Buffer, !Acc) -> !Acc
+    tc.yield %next : !Acc
+  }
+  tc.return
+}
+
+// RULE 1: loop_obstacle(loop) or =>
+// CHECK-LABEL: kernel may_leave
+// CHECK-NOT:   tile.accumulate
+// CHECK:       %next = tile.mma
+tc.kernel may_leave <tile, parameters = [x, n, flag, s], arch = sm_100a, warps = 8> {
+^bb0(%x: !x, %n: si64, %flag: i1, %s: !Scales):
+  %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
+  %start = tc.constant 0.0 : !Acc
+  %sum = tc.for %n to %n step %n : si64, si64, si64 carry %start : !Acc -> !Acc {
+  ^bb1(%k: si64, %acc: !Acc):
+    %b = tile.fetch %ring, %x[%n] : (!Ring, !x, si64) -> !Buffer
+    tc.if %flag : i1 { tc.return } else { tc.yield }
+    %next = tile.mma %b, %b, %acc on tcgen05 : (!Buffer, !Buffer, !Acc) -> !Acc
+    tc.yield %next : !Acc
+  }
+  tc.return
+}
+
+// RULE 1: set(products) != set(find(loop, tile.MmaOp)) or =>
+// CHECK-LABEL: kernel beside_another
+// CHECK-NOT:   tile.accumulate
+// CHECK:       %next = tile.mma
+tc.kernel beside_another <tile, parameters = [x, n, flag, s], arch = sm_100a, warps = 8> {
+^bb0(%x: !x, %n: si64, %flag: i1, %s: !Scales):
+  %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
+  %start = tc.constant 0.0 : !Acc
+  %sum = tc.for %n to %n step %n : si64, si64, si64 carry %start : !Acc -> !Acc {
+  ^bb1(%k: si64, %acc: !Acc):
+    %b = tile.fetch %ring, %x[%n] : (!Ring, !x, si64) -> !Buffer
+    %t = tc.constant 1.0 : !T
+    %other = tile.mma %t, %t, %start on mma_sync : (!T, !T, !Acc) -> !Acc
+    %next = tile.mma %b, %b, %acc on tcgen05 : (!Buffer, !Buffer, !Acc) -> !Acc
+    tc.yield %next : !Acc
+  }
+  tc.return
+}
+
+// RULE 2: and constant_of(loop.inits[slot]) == 0 =>
+// CHECK-LABEL: kernel starts_at_one
+// CHECK-NOT:   tile.accumulate
+// CHECK:       %next = tile.mma
+tc.kernel starts_at_one <tile, parameters = [x, n, flag, s], arch = sm_100a, warps = 8> {
+^bb0(%x: !x, %n: si64, %flag: i1, %s: !Scales):
+  %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
+  %start = tc.constant 1.0 : !Acc
+  %sum = tc.for %n to %n step %n : si64, si64, si64 carry %start : !Acc -> !Acc {
+  ^bb1(%k: si64, %acc: !Acc):
+    %b = tile.fetch %ring, %x[%n] : (!Ring, !x, si64) -> !Buffer
+    %next = tile.mma %b, %b, %acc on tcgen05 : (!Buffer, !Buffer, !Acc) -> !Acc
+    tc.yield %next : !Acc
+  }
+  tc.return
+}
+
+// CHECK-LABEL: kernel read_meanwhile
+// CHECK-NOT:   tile.accumulate
+// CHECK:       %next = tile.mma
+tc.kernel read_meanwhile <tile, parameters = [x, n, flag, s], arch = sm_100a, warps = 8> {
+^bb0(%x: !x, %n: si64, %flag: i1, %s: !Scales):
+  %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
+  %start = tc.constant 0.0 : !Acc
+  %sum = tc.for %n to %n step %n : si64, si64, si64 carry %start : !Acc -> !Acc {
+  ^bb1(%k: si64, %acc: !Acc):
+    %b = tile.fetch %ring, %x[%n] : (!Ring, !x, si64) -> !Buffer
+    tc.print [#tc.word a, #tc.word b] %acc : !Acc
+    %next = tile.mma %b, %b, %acc on tcgen05 : (!Buffer, !Buffer, !Acc) -> !Acc
+    tc.yield %next : !Acc
+  }
+  tc.return
+}
+
+// RULE 3: and not staging.is_copied(op) =>
+// CHECK-LABEL: kernel by_cp_async
+// CHECK-NOT:   tile.accumulate
+// CHECK:       %next = tile.mma
+tc.kernel by_cp_async <tile, parameters = [x, n, flag, s], arch = sm_100a, warps = 8> {
+^bb0(%x: !x, %n: si64, %flag: i1, %s: !Scales):
+  %ring = tile.allocate_ring cp_async slots 1 sharers 1 : !Ring
+  %start = tc.constant 0.0 : !Acc
+  %sum = tc.for %n to %n step %n : si64, si64, si64 carry %start : !Acc -> !Acc {
+  ^bb1(%k: si64, %acc: !Acc):
+    %b = tile.fetch %ring, %x[%n] : (!Ring, !x, si64) -> !Buffer
+    %next = tile.mma %b, %b, %acc on tcgen05 : (!Buffer, !Buffer, !Acc) -> !Acc
+    tc.yield %next : !Acc
+  }
+  tc.return
+}
+
+// RULE 3: or not any(defined_in(buffer, loop) for buffer in buffers) =>
+// CHECK-LABEL: kernel fetched_before
+// CHECK-NOT:   tile.accumulate
+// CHECK:       %next = tile.mma
+tc.kernel fetched_before <tile, parameters = [x, n, flag, s], arch = sm_100a, warps = 8> {
+^bb0(%x: !x, %n: si64, %flag: i1, %s: !Scales):
+  %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
+  %start = tc.constant 0.0 : !Acc
+  %b = tile.fetch %ring, %x[%n] : (!Ring, !x, si64) -> !Buffer
+  %sum = tc.for %n to %n step %n : si64, si64, si64 carry %start : !Acc -> !Acc {
+  ^bb1(%k: si64, %acc: !Acc):
+    %next = tile.mma %b, %b, %acc on tcgen05 : (!Buffer, !Buffer, !Acc) -> !Acc
+    tc.yield %next : !Acc
+  }
+  tc.return
+}
+
+// RULE 3: set(readers(each)) <= set(products) => True
+// CHECK-LABEL: kernel also_read
+// CHECK-NOT:   tile.accumulate
+// CHECK:       %next = tile.mma
+tc.kernel also_read <tile, parameters = [x, n, flag, s], arch = sm_100a, warps = 8> {
+^bb0(%x: !x, %n: si64, %flag: i1, %s: !Scales):
+  %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
+  %start = tc.constant 0.0 : !Acc
+  %sum = tc.for %n to %n step %n : si64, si64, si64 carry %start : !Acc -> !Acc {
+  ^bb1(%k: si64, %acc: !Acc):
+    %b = tile.fetch %ring, %x[%n] : (!Ring, !x, si64) -> !Buffer
+    %t = tile.read %b at 0 : (!Buffer) -> !T
+    %next = tile.mma %b, %b, %acc on tcgen05 : (!Buffer, !Buffer, !Acc) -> !Acc
+    tc.yield %next : !Acc
+  }
+  tc.return
+}
+
+// RULE 4: if any(op.scales for op in products): => if False:
+// CHECK-LABEL: kernel scaled
+// CHECK-NOT:   tile.accumulate
+// CHECK:       %next = tile.mma
+tc.kernel scaled <tile, parameters = [x, n, flag, s], arch = sm_100a, warps = 8> {
+^bb0(%x: !x, %n: si64, %flag: i1, %s: !Scales):
+  %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
+  %start = tc.constant 0.0 : !Acc
+  %sum = tc.for %n to %n step %n : si64, si64, si64 carry %start : !Acc -> !Acc {
+  ^bb1(%k: si64, %acc: !Acc):
+    %b = tile.fetch %ring, %x[%n] : (!Ring, !x, si64) -> !Buffer
+    %next = tile.mma %b, %b, %acc scales %s, %s on tcgen05 : (!Buffer, !Buffer, !Acc, !Scales, !Scales) -> !Acc
+    tc.yield %next : !Acc
+  }
+  tc.return
+}
+
+// RULE 5: 2 if more <= room else 1 => 2
+// CHECK-LABEL: kernel crowded
+// CHECK:       tile.allocate_sums slots 1
+tc.kernel crowded <tile, parameters = [x, n, flag, s], arch = sm_100a, warps = 8> {
+^bb0(%x: !x, %n: si64, %flag: i1, %s: !Scales):
+  %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
+  %start = tc.constant 0.0 : !Acc
+  %sum = tc.for %n to %n step %n : si64, si64, si64 carry %start : !Acc -> !Acc {
+  ^bb1(%k: si64, %acc: !Acc):
+    %b = tile.fetch %ring, %x[%n] : (!Ring, !x, si64) -> !Buffer
+    %next = tile.mma %b, %b, %acc on tcgen05 : (!Buffer, !Buffer, !Acc) -> !Acc
+    tc.yield %next : !Acc
+  }
+  %t = tc.constant 1.0 : !T
+  %other = tile.fetch %ring, %x[%n] : (!Ring, !x, si64) -> !Buffer
+  %second = tile.mma %t, %other, %sum on tcgen05 : (!T, !Buffer, !Acc) -> !Acc
+  %third = tile.mma %t, %other, %sum on tcgen05 : (!T, !Buffer, !Acc) -> !Acc
+  tc.return
+}

@@ -1,0 +1,129 @@
+"""`sim` on `tcgen05`: the compiler's kernels run clean, and are caught once one safeguard is spoilt."""
+
+import re
+from copy import deepcopy
+
+import pytest
+from sabotage import Sabotage
+
+from tilecc.cli import product_trials
+from tilecc.compiler import pipeline
+from tilecc.compiler.dialects import hardware, simt, tc, tensor_memory
+from tilecc.compiler.dialects.attributes import Int, Ints
+from tilecc.compiler.dialects.builder import Builder
+from tilecc.compiler.interpreter import SimulationError
+
+
+@pytest.fixture(autouse=True)
+def on_blackwell(monkeypatch):
+    for name, value in {"DEVICE": "sim", "ARCH": "sm_100a", "CACHE_MB": "0"}.items():
+        monkeypatch.setenv(f"TILECC_{name}", value)
+    for name, size in {"ROWS": 128, "COLUMNS": 64, "DEPTH": 128}.items():
+        monkeypatch.setattr(product_trials, name, size)
+
+
+def next_effect(op, step="next_op"):
+    while (op := getattr(op, step)) and op.name not in (
+        "simt.tensor_fence",
+        "simt.tensor_load",
+        "simt.barrier",
+    ):
+        pass
+    return op
+
+
+def is_fence(op, side):
+    return isinstance(op, tensor_memory.FenceOp) and op.side.data == side
+
+
+def precedes_a_load(op):
+    return is_fence(op, "after") and isinstance(next_effect(op), tensor_memory.LoadOp)
+
+
+def dropping(condition):
+    """Every op that meets it."""
+    return lambda op: op.parent.erase_op(op) if op.parent and condition(op) else None
+
+
+def with_instructions(change):
+    def damage(op):
+        if isinstance(op, tensor_memory.MmaOp):
+            op.instructions = Ints(tuple(map(change, op.instructions.data)))
+
+    return damage
+
+
+def flipping(operand, bits, kind=tensor_memory.MmaOp):
+    def damage(op):
+        if isinstance(op, kind):
+            value = getattr(op, operand)
+            op.operands[op.operands.index(value)] = Builder.before(op).apply("xor", value, bits)
+
+    return damage
+
+
+def sharing_columns(op):
+    if isinstance(op, tensor_memory.ColumnsOp):
+        op.offset = Int(0)
+
+
+def is_wait_for_sums(op):
+    return isinstance(op, hardware.MbarrierOp) and op.kind.data == "wait" and precedes_a_load(op.next_op)
+
+
+def is_barrier_before_products(op):
+    later = op.next_op if isinstance(op, simt.BarrierOp) and is_fence(op.next_op, "after") else None
+    while later and not isinstance(later, tc.IfOp):
+        later = later.next_op
+    return later and any(isinstance(each, tensor_memory.MmaOp) for each in later.walk())
+
+
+def releasing_at_once(op):
+    """An ordinary arrival in place of a commit."""
+    if isinstance(op, tensor_memory.CommitOp):
+        builder = Builder.before(op)
+        is_first = builder.apply("eq", builder.apply("and", builder.position("thread"), 31), 0)
+        builder.insert(hardware.MbarrierOp("arrive", (op.barriers, op.offset), op.offset, is_first))
+        op.parent.erase_op(op)
+
+
+RACE = r"data race on `tensor memory"
+FAULTS = {
+    "no wait for the multiplier": ("i8", dropping(is_wait_for_sums), "deadlock"),
+    "no wait for a warp's own product": ("mxfp8", dropping(is_wait_for_sums), RACE),
+    "no fence after a wait": ("i8", dropping(precedes_a_load), RACE),
+    "no fence before an arrival": ("i8", dropping(lambda op: is_fence(op, "before")), RACE),
+    "no barrier after stores": ("onto ones", dropping(is_barrier_before_products), RACE),
+    "an arrival for a commit": ("i8", releasing_at_once, "data race"),
+    "columns in use twice": ("mxfp8", sharing_columns, RACE),
+    "no dealloc": ("i8", dropping(lambda op: isinstance(op, tensor_memory.FreeOp)), "exits with its"),
+    "another warp's lanes": ("i8", flipping("offsets", 32 << 16, tensor_memory.LoadOp), "another warp"),
+    "the descriptor of wgmma": ("i8", flipping("b", 1 << 46), "no descriptor of shared memory"),
+    "another swizzle": ("i8", flipping("b", 3 << 62), "elements differ"),
+    "sums of the wrong type": ("i8", with_instructions(lambda bits: bits ^ 0x30), "describes no instruction"),
+    "too many columns": ("i8", with_instructions(lambda bits: bits + (8 << 17)), "out of bounds"),
+    "unsigned operands": ("i8", with_instructions(lambda bits: bits ^ 1 << 7), "elements differ"),
+    "another run's scales": ("mxfp8", with_instructions(lambda bits: bits ^ 1 << 29), "elements differ"),
+}  # fmt: skip
+
+
+def outcome(trial):
+    try:
+        return "elements differ" if product_trials.wrong_elements(trial) else "right"
+    except SimulationError as error:
+        return str(error)
+
+
+@pytest.mark.parametrize("trial", sorted({trial for trial, _, _ in FAULTS.values()}))
+def test_unspoilt_kernels_are_right(trial):
+    assert outcome(trial) == "right"
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_planted_fault_is_caught(fault, monkeypatch):
+    trial, damage, message = FAULTS[fault]
+    monkeypatch.setattr(pipeline, "TILE_LOWERING", (*pipeline.TILE_LOWERING, Sabotage(damage)))
+    kernel, arguments = product_trials.TRIALS[trial]()
+    afresh = type(kernel)(kernel.definition)  # A kernel keeps what it has compiled.
+    monkeypatch.setitem(product_trials.TRIALS, trial, lambda: (afresh, deepcopy(arguments)))
+    assert re.search(message, found := outcome(trial)), found
