@@ -137,16 +137,19 @@ LOWERING = (*THREAD_LOWERING, *TILE_LOWERING, *SIMT_LOWERING)
 
 
 def lowerings(stages: int | None, target: Target) -> Iterator[tuple[KernelPass, ...]]:
-    """The whole lowering, then ones that spend less shared or tensor memory. Stages asked for must fit."""
-    for uses_tensor_memory in (True, False) if target.matrix_unit == "tcgen05" else (True,):
+    """The whole lowering, then ones that spend less shared or tensor memory. Stages asked for must fit.
+
+    The plain ones use neither TMA nor tensor memory. `wgmma` always has TMA.
+    """
+    for is_plain in (False, True) if target.has_tma and target.matrix_unit != "wgmma" else (False,):
+        steps = [step for step in TILE_LOWERING if not (is_plain and isinstance(step, StoreByTma))]
         for fetched in ("all", "operands") if stages else ("all", "operands", "none"):
-            tiles = (_leaner(step, fetched, uses_tensor_memory) for step in TILE_LOWERING)
-            yield *THREAD_LOWERING, *tiles, *SIMT_LOWERING
+            yield *THREAD_LOWERING, *(_leaner(step, fetched, is_plain) for step in steps), *SIMT_LOWERING
 
 
-def _leaner(step: KernelPass, fetched: str, uses_tensor_memory: bool) -> KernelPass:
+def _leaner(step: KernelPass, fetched: str, is_plain: bool) -> KernelPass:
     if isinstance(step, ChooseWarps):
         return replace(step, spans_unasked=fetched == "all")
     if isinstance(step, ExpandScales | PlanMma):
-        return replace(step, uses_tensor_memory=uses_tensor_memory)
-    return replace(step, fetched=fetched) if isinstance(step, FetchLoads) else step
+        return replace(step, uses_tensor_memory=not is_plain)
+    return replace(step, fetched=fetched, uses_tma=not is_plain) if isinstance(step, FetchLoads) else step

@@ -19,6 +19,9 @@ class DeviceInfo(NamedTuple):
     cycles_per_second: int
     bytes_per_second: int
     """The peak rates of a multiprocessor, and of the device's memory."""
+    has_tma: bool = False
+    has_tcgen05: bool = False
+    """These two are the target's again."""
 
 
 def device_info(like: Any = None) -> DeviceInfo:
@@ -28,4 +31,5 @@ def device_info(like: Any = None) -> DeviceInfo:
     return DeviceInfo(
         *(target.name, target.shared_bytes, target.matrix_unit == "wgmma", target.has_clusters),
         *(own.multiprocessors, own.cycles_per_second, own.bytes_per_second),
+        *(target.has_tma, target.matrix_unit == "tcgen05"),
     )

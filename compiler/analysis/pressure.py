@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from tilecc.compiler.analysis.dataflow import Elementwise, used_in
+from tilecc.compiler.analysis.dataflow import Elementwise, holds, used_in
 from tilecc.compiler.analysis.footprint import rings
 from tilecc.compiler.analysis.lookahead import Load
 from tilecc.compiler.analysis.operands import products_taking
@@ -40,19 +40,22 @@ def fits_registers(kernel: tc.KernelOp, blocks: int) -> bool:
 
 def leaves_room_for_a_producer(kernel: tc.KernelOp) -> bool:
     """Before there are layouts, and for warps that read their products' operands into registers. Those of
-    the largest block have too few for even that."""
-    roles = Roles(kernel.warps, True, kernel.target, LEAST_PRODUCER_REGISTERS)
-    each = live_words(kernel) / (kernel.warps * WARP_SIZE) + SCALAR_REGISTERS + OPERAND_REGISTERS
-    return each <= roles.consumer_registers
+    the largest block have too few for even that. An epilogue takes its sums a few at a time."""
+    ops = list(kernel.body.block.ops)
+    end = max(at for at, op in enumerate(ops, 1) if holds(op, tile.MmaOp))
+    made = {result for op in ops[:end] for result in op.results}
+    words = live_words(ops[:end], [value for op in ops[end:] for value in used_in(op) & made])
+    each = words / (kernel.warps * WARP_SIZE) + SCALAR_REGISTERS + OPERAND_REGISTERS
+    return each <= Roles(kernel.warps, True, kernel.target, LEAST_PRODUCER_REGISTERS).consumer_registers
 
 
-def live_words(kernel: tc.KernelOp) -> float:
+def live_words(ops: Sequence[Operation], live_out: Iterable[SSAValue] = ()) -> float:
     """The most that a block holds at once. A loaded operand of a product stays in shared memory."""
 
     def cost(value: SSAValue) -> float:
         return 0 if isinstance(value.owner, Load) and products_taking(value) else words_of(value)
 
-    return Pressure(cost).peak(list(kernel.body.block.ops))
+    return Pressure(cost).peak(ops, live_out)
 
 
 def registers_of(value: SSAValue) -> float:

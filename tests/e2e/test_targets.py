@@ -68,14 +68,14 @@ def test_products_that_overflow_tensor_memory_take_mma_sync(monkeypatch):
     @tile.kernel(tile=(128, 128), warps=8)
     def many(c: Partition[f32, M, N], a: Tensor[f16, M, K]):
         rows = a.load_tile((0, 0), (128, 16))
-        products = tuple(rows @ a.load_tile((0, k), (128, 16)).T for k in range(5))
+        products = tuple(tile.mma(rows, rows.T, k) for k in range(5))
         c.store(sum(product * product for product in products))
 
     simulate(monkeypatch, "sm_100a")
-    a, c = (np.arange(128 * 80) % 3).astype(np.float16).reshape(128, 80), np.zeros((128, 128), np.float32)
+    a, c = (np.arange(128 * 16) % 3).astype(np.float16).reshape(128, 16), np.zeros((128, 128), np.float32)
     many(c, a).sync()
     wide = a.astype(np.float32)
-    np.testing.assert_array_equal(c, sum((wide[:, :16] @ part.T) ** 2 for part in np.split(wide, 5, 1)))
+    np.testing.assert_array_equal(c, sum((wide @ wide.T + k) ** 2 for k in range(5)))
     assert "no product uses tensor memory: the kernel does not fit with it" in many.report(c, a)
 
 
@@ -108,3 +108,8 @@ def test_doctor_does_not_verify_cpu_against_itself(monkeypatch):
     monkeypatch.setenv("TILECC_DEVICE", "cpu")
     result = verify(monkeypatch)
     assert result.exit_code == 1 and "needs a GPU" in result.output
+
+
+def test_stages_that_fit_only_without_tma_still_compile():
+    compiled = matmul.options(tile=(128, 128), warps=4, stages=3).compile("sm_120", T=f16)
+    assert "cp.async.cg" in compiled.ptx and compiled.manifest.shared_bytes == 3 * 32768

@@ -635,7 +635,7 @@ tc.kernel spare_warps_are_in_the_way <simt, parameters = [x, a, c, n], arch = sm
   tc.return
 }
 
-// RULE 2 in pressure: return each <= roles.consumer_registers => return True
+// RULE 2 in pressure: return each <= => return 0 <=
 // CHECK-LABEL: kernel no_registers_for_a_producer
 // CHECK:       tile.allocate_ring cp_async
 tc.kernel no_registers_for_a_producer <tile, parameters = [x, a, c, n], arch = sm_120, warps = 8> {

@@ -101,7 +101,7 @@ FAULTS = {
     "the descriptor of wgmma": ("i8", flipping("b", 1 << 46), "no descriptor of shared memory"),
     "another swizzle": ("i8", flipping("b", 3 << 62), "elements differ"),
     "sums of the wrong type": ("i8", with_instructions(lambda bits: bits ^ 0x30), "describes no instruction"),
-    "too many columns": ("i8", with_instructions(lambda bits: bits + (8 << 17)), "out of bounds"),
+    "too many columns": ("i8", with_instructions(lambda bits: bits + (8 << 17)), RACE),
     "unsigned operands": ("i8", with_instructions(lambda bits: bits ^ 1 << 7), "elements differ"),
     "another run's scales": ("mxfp8", with_instructions(lambda bits: bits ^ 1 << 29), "elements differ"),
 }  # fmt: skip

@@ -88,7 +88,12 @@ def _pieces(info: tc.DeviceInfo, product: Product) -> Iterator[Plan]:
         yield Plan(piece_height(product.rows, FEW_ROWS), 64, lines * depth)
         return
     yield from (Plan(64, columns, min(lines, 2) * depth) for columns in (32, 64, *[96] * info.has_wgmma))
-    yield from (Plan(*piece, depth) for piece in ((64, 128), (128, 64), (128, 128), (128, 256)))
+    yield from (Plan(*piece, depth) for piece in ((64, 128), (128, 64)))
+    if info.has_tma and not (info.has_wgmma or info.has_tcgen05):
+        # A larger piece would leave no registers for a producer warp.
+        yield Plan(128, 128, depth * (2 if info.shared_bytes > 192 << 10 else 1))
+        return
+    yield from (Plan(128, columns, depth) for columns in (128, 256))
     if info.has_wgmma:
         yield from (Plan(64, columns, depth) for columns in (192, 256))
         yield Plan(128, 96, depth, warps=4)

@@ -51,6 +51,7 @@ class FetchLoads(TilePass):
     name = "fetch-loads"
     fetched: str = "all"
     """Or only the plainest `operands` of products, or `none`, where shared memory is short."""
+    uses_tma: bool = True
 
     def run(self, kernel: tc.KernelOp) -> None:
         loads = [op for op in kernel.walk() if isinstance(op, Load) and is_tile(op.result)]
@@ -60,7 +61,7 @@ class FetchLoads(TilePass):
         loads.sort(key=lambda load: not products_taking(load.result))
         taken: dict[Operation | None, int] = {}
         # Decided before anything changes, as the tests look at the loads around them.
-        engines, clippings = {}, _clippings(kernel, loads) if _takes_a_producer(kernel) else {}
+        engines, clippings = {}, _clippings(kernel, loads) if self._takes_a_producer(kernel) else {}
         for load in (load for load in loads if load not in steering and _gains(kernel, load)):
             engine = _engine(kernel, load, clippings.get(load))
             total = taken.get(load.parent_op(), 0) + bytes_of(load.result)
@@ -76,18 +77,21 @@ class FetchLoads(TilePass):
         for load, engine in engines.items():
             _fetch(kernel, load, engine, clippings.get(load))
 
+    def _takes_a_producer(self, kernel: tc.KernelOp) -> bool:
+        target, units = kernel.target, set(map(unit_of, find(kernel, tile.MmaOp)))
+        if not target.has_tma or target.matrix_unit not in units or kernel.has_spare_warps:
+            return False
+        if not self.uses_tma:
+            why = "the kernel does not fit shared memory with it"
+        elif target.matrix_unit == "mma_sync" and not leaves_room_for_a_producer(kernel):
+            why = "a producer warp would leave the others too few registers"
+        else:
+            return True
+        note_slow_path(kernel, "no load uses TMA", why)
+        return False
+
     def _may_spend_on(self, load: Load, engine: str) -> bool:
         return self.fetched == "all" or (self.fetched == "operands" and _is_plain_operand(load, engine))
-
-
-def _takes_a_producer(kernel: tc.KernelOp) -> bool:
-    target, units = kernel.target, set(map(unit_of, find(kernel, tile.MmaOp)))
-    if not target.has_tma or target.matrix_unit not in units or kernel.has_spare_warps:
-        return False
-    if target.matrix_unit == "mma_sync" and not leaves_room_for_a_producer(kernel):
-        note_slow_path(kernel, "no load uses TMA", "a producer warp would leave the others too few registers")
-        return False
-    return True
 
 
 def _clippings(kernel: tc.KernelOp, loads: list[Load]) -> Mapping[Load, Clipping]:

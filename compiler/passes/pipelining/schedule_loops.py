@@ -28,7 +28,7 @@ from tilecc.compiler.analysis.lookahead import (
     lookahead_obstacle,
     loop_obstacle,
 )
-from tilecc.compiler.analysis.mma_layouts import is_async
+from tilecc.compiler.analysis.mma_layouts import is_async, uses_tensor_memory
 from tilecc.compiler.analysis.participants import holds_tiles, is_per_thread
 from tilecc.compiler.analysis.pressure import register_budget, registers_of
 from tilecc.compiler.analysis.roles import LEAST_PRODUCER_REGISTERS
@@ -43,7 +43,8 @@ from tilecc.compiler.passes.simplify import remove_dead_code
 
 MOST_PREFETCHED_REGISTERS = 32
 SPARE_REGISTERS = 56
-"""A loop with fewer to spare takes the producer's, whose spills cost less than its own."""
+"""A loop with fewer to spare takes the producer's, whose spills cost less than its own. Sums in tensor
+memory leave enough."""
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,8 @@ class ScheduleLoops(TilePass):
             if (obstacle := loop_obstacle(loop)) is None:
                 arrangement = arrange(kernel, loop, self.rotate)
                 _schedule(kernel, loop, arrangement)
-                if arrangement.registers + SPARE_REGISTERS > register_budget(
-                    kernel, kernel.settings.producer_registers
-                ):
+                budget = register_budget(kernel, kernel.settings.producer_registers)
+                if arrangement.registers + SPARE_REGISTERS > budget and not uses_tensor_memory(kernel):
                     kernel.update(producer_registers=LEAST_PRODUCER_REGISTERS)
             elif any(map(is_async, loop.body.block.ops)):
                 note_slow_path(loop, "this loop's products are issued as written", obstacle)

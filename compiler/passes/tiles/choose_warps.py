@@ -108,7 +108,7 @@ def _threads_to_move(op: tc.AccessOp, share: int) -> int:
 
 
 def _for_registers(kernel: tc.KernelOp) -> int:
-    words = live_words(kernel)
+    words = live_words(list(kernel.body.block.ops))
     each = LIVE_REGISTERS
     if products := find(kernel, tile.MmaOp):
         # Two warp groups share rows at no cost, but columns only by exchanging what they reduce.
