@@ -91,7 +91,7 @@ def _pieces(info: tc.DeviceInfo, product: Product) -> Iterator[Plan]:
     yield from (Plan(*piece, depth) for piece in ((64, 128), (128, 64)))
     if info.has_tma and not (info.has_wgmma or info.has_tcgen05):
         # A larger piece would leave no registers for a producer warp.
-        yield Plan(128, 128, depth * (2 if info.shared_bytes > 192 << 10 else 1))
+        yield Plan(128, 128, depth * (2 if info.shared_bytes > 192 << 10 and product.itemsize > 1 else 1))
         return
     yield from (Plan(128, columns, depth) for columns in (128, 256))
     if info.has_wgmma:
