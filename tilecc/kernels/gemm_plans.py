@@ -24,6 +24,8 @@ PART_CYCLES = 430
 SPLIT_CYCLES = 2500
 SPLIT_BYTES_PER_CYCLE = 9
 LEAST_SPLIT_STEPS = 4
+DEEP_STEPS_BYTES = 192 << 10
+"""Three steps of two lines, for a piece of 128 by 128."""
 CLUSTER_BYTES = 8 << 20
 """A product of fewer bytes is over before a cluster repays its slower start."""
 
@@ -91,7 +93,10 @@ def _pieces(info: tc.DeviceInfo, product: Product) -> Iterator[Plan]:
     yield from (Plan(*piece, depth) for piece in ((64, 128), (128, 64)))
     if info.has_tma and not (info.has_wgmma or info.has_tcgen05):
         # A larger piece would leave no registers for a producer warp.
-        yield Plan(128, 128, depth * (2 if info.shared_bytes > 192 << 10 and product.itemsize > 1 else 1))
+        if product.itemsize == 1:
+            yield Plan(128, 128, depth, warps=4)
+        else:
+            yield Plan(128, 128, 2 * depth if info.shared_bytes > DEEP_STEPS_BYTES else depth)
         return
     yield from (Plan(128, columns, depth) for columns in (128, 256))
     if info.has_wgmma:
