@@ -92,11 +92,9 @@ def _pieces(info: tc.DeviceInfo, product: Product) -> Iterator[Plan]:
     yield from (Plan(64, columns, min(lines, 2) * depth) for columns in (32, 64, *[96] * info.has_wgmma))
     yield from (Plan(*piece, depth) for piece in ((64, 128), (128, 64)))
     if info.has_tma and not (info.has_wgmma or info.has_tcgen05):
-        # A larger piece would leave no registers for a producer warp.
-        if product.itemsize == 1:
-            yield Plan(128, 128, depth, warps=4)
-        else:
-            yield Plan(128, 128, 2 * depth if info.shared_bytes > DEEP_STEPS_BYTES else depth)
+        # A larger piece, or a longer step of 8 bits, would leave no registers for a producer warp.
+        is_deep = info.shared_bytes > DEEP_STEPS_BYTES
+        yield Plan(128, 128, depth // 2 if product.itemsize == 1 else depth << is_deep)
         return
     yield from (Plan(128, columns, depth) for columns in (128, 256))
     if info.has_wgmma:
