@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
-from tilecc.compiler.analysis.mma_layouts import Product, padded
+from tilecc.compiler.analysis.mma_layouts import Product, padded, unit_of
+from tilecc.compiler.dialects import tile
+from tilecc.compiler.dialects.hardware import MMA_DEPTH_BYTES
 from tilecc.compiler.dialects.layout import LANE_BITS, WARP_SIZE, Layout, Shape, axis_bases, log2
 from tilecc.compiler.dialects.tensor_memory import LANE
+from tilecc.compiler.dialects.types import dtype_of, shape_of
 from tilecc.core.dtypes import DType
 
 SCALES_PER_CELL = 4
@@ -67,6 +70,20 @@ def scale_cells(shape: Shape, warps: int) -> Cells:
 def kind_of(dtype: DType, scales_per_step: int) -> str:
     """With scales, bytes hold two E2M1 numbers."""
     return {0: _KINDS[dtype.name], 1: "mxf8f6f4", 2: "mxf4", 4: "mxf4nvf4"}[scales_per_step]
+
+
+def may_follow(op: tile.MmaOp, earlier: object) -> bool:
+    """Whether a product may add onto another's sums with no wait. `tcgen05` orders only those of one kind."""
+
+    def kind(each: tile.MmaOp) -> str:
+        runs = shape_of(each.scales[0])[1] if each.scales else 0
+        return kind_of(
+            dtype_of(each.a), runs * MMA_DEPTH_BYTES // (shape_of(each.a)[1] * dtype_of(each.a).itemsize)
+        )
+
+    if isinstance(earlier, tile.MmaOp) and unit_of(op) == unit_of(earlier) == "tcgen05":
+        return kind(op) == kind(earlier)
+    return True
 
 
 def instruction_descriptor(

@@ -39,9 +39,12 @@ class Operand(NamedTuple):
         return self.kind or types.dtype_of(self.value.ssa)
 
     @property
+    def factors(self) -> list[DType | PackedKind]:
+        return [self.numbers, *([types.dtype_of(self.scales.ssa)] if self.scales else [])]
+
+    @property
     def significant_bits(self) -> int:
-        factors = [self.numbers, *([types.dtype_of(self.scales.ssa)] if self.scales else [])]
-        return sum(_SIGNIFICANT_BITS.get(each.name, each.bits) for each in factors)
+        return sum(_SIGNIFICANT_BITS.get(each.name, each.bits) for each in self.factors)
 
     def dequantize(self, cx: Context, dtype: DType) -> Value:
         shape = self.value.shape
@@ -70,13 +73,13 @@ class Operand(NamedTuple):
 
 
 def dequantize(cx: Context, a: Operand, b: Operand) -> tuple[Value, Value, bool]:
-    """Both in the narrowest dtype that holds them exactly, and whether that is tf32."""
+    """Both in the narrowest dtype that has bits enough for them, or else f32, and whether tf32 has."""
     if a.scales is None and b.scales is None:
         dtype = _unscaled_dtype(a.numbers, b.numbers)
         left, right = (each.dequantize(cx, dtype) if each.kind else each.value for each in (a, b))
         return left, right, False
     bits = max(a.significant_bits, b.significant_bits)
-    dtype = bf16 if bits <= _BF16_BITS else f64 if bits >= f64.bits else f32
+    dtype = f64 if f64 in (*a.factors, *b.factors) else bf16 if bits <= _BF16_BITS else f32
     return a.dequantize(cx, dtype), b.dequantize(cx, dtype), _BF16_BITS < bits <= _TF32_BITS
 
 

@@ -77,7 +77,9 @@ def test_scales_compute_as_f32_and_pad_with_the_least(device):
     @tile.kernel(tile=(8,))
     def boxes(out: Partition[f32, N], x: Tensor[f8e8m0, M], at: Tensor[i32, N]):
         scales, places = x.load_tile((0,), (8,)), at.load_like(out)
-        out.store(tc.where(scales > 0, scales * 3, 0) + x.gather(places, mask=places < 3))
+        out.store(
+            tc.where(scales > 0, scales * 3, 0) + x.gather(places, mask=places < 3) + tile.zeros(8, f8e8m0)
+        )
 
     @simt.kernel(block=8)
     def threads(out: DisjointSlice[f32, 8], x: Tensor[f8e8m0, M]):
@@ -87,7 +89,7 @@ def test_scales_compute_as_f32_and_pad_with_the_least(device):
 
     x, out, least = np.float32([1, 4, 0.5]).astype(E8M0), np.zeros(8, np.float32), 2.0**-127
     boxes(out, x, np.arange(8, dtype=np.int32)).sync()
-    assert out.tolist() == [4, 16, 2, *[4 * least] * 5]
+    assert out.tolist() == [4, 16, 2, *[5 * least] * 5]
     threads[1](out, x).sync()
     assert out.tolist() == [0, -3, 0.5, 0, -4, -0.5, -1, -4]
 
@@ -146,6 +148,7 @@ PRODUCTS = {
     "nvfp4": (NVFP4, NVFP4, 16, (64, 64, 64), "f16"),
     "f16 by mxfp4": ((tc.f16, None), MXFP4, 32, (64, 64, 64), "tf32"),
     "f32 scales": ((tc.f8e4m3, f32), (tc.i4, tc.bf16), 32, (32, 32, 32), None),
+    "all f32": ((f32, f32), (f32, None), 16, (16, 16, 16), None),
     "no scales": ((tc.f4e2m1, None), (tc.i4, None), 32, (64, 32, 64), "f8f6f4"),
     "any size": (MXFP4, MXFP8, 32, (96, 48, 96), "f16"),
 }

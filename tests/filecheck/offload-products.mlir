@@ -186,3 +186,26 @@ tc.kernel crowded <tile, parameters = [x, n, flag, s], arch = sm_100a, warps = 8
   %third = tile.mma %t, %other, %sum on tcgen05 : (!T, !Buffer, !Acc) -> !Acc
   tc.return
 }
+
+!F8Ring = !tile.ring<128x128xf8E5M2, offsets = []>
+!F8 = !tile.buffer<128x128xf8E5M2, offsets = []>
+
+// RULE 2: or not may_follow(op, chain[-1]) =>
+// CHECK-LABEL: kernel two_kinds
+// CHECK-NOT:   tile.accumulate
+// CHECK:       %next = tile.mma
+tc.kernel two_kinds <tile, parameters = [x, y, n], arch = sm_100a, warps = 8> {
+^bb0(%x: !x, %y: !tc.array<tensor, f8E5M2, [N]>, %n: si64):
+  %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
+  %other = tile.allocate_ring tma slots 1 sharers 1 : !F8Ring
+  %start = tc.constant 0.0 : !Acc
+  %sum = tc.for %n to %n step %n : si64, si64, si64 carry %start : !Acc -> !Acc {
+  ^bb1(%k: si64, %acc: !Acc):
+    %b = tile.fetch %ring, %x[%n] : (!Ring, !x, si64) -> !Buffer
+    %e = tile.fetch %other, %y[%n] : (!F8Ring, !tc.array<tensor, f8E5M2, [N]>, si64) -> !F8
+    %first = tile.mma %b, %b, %acc on tcgen05 : (!Buffer, !Buffer, !Acc) -> !Acc
+    %next = tile.mma %e, %e, %first on tcgen05 : (!F8, !F8, !Acc) -> !Acc
+    tc.yield %next : !Acc
+  }
+  tc.return
+}

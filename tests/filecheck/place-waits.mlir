@@ -609,3 +609,14 @@ tc.kernel scaled <tile, parameters = [a, s, c, n]> {
   }
   tc.return
 }
+
+// RULE 1: and may_follow(op, op.accumulator.owner) =>
+// CHECK-LABEL: kernel two_kinds
+// CHECK:       tile.mma %a
+// CHECK-NEXT:  simt.product_wait 0
+tc.kernel two_kinds <tile, parameters = [a, e, c]> {
+^bb0(%a: !Buffer, %e: !tile.buffer<64x64xf8E5M2, offsets = []>, %c: !Acc):
+  %first = tile.mma %a, %a, %c on tcgen05 : (!Buffer, !Buffer, !Acc) -> !Acc
+  %second = tile.mma %e, %e, %first on tcgen05 : (!tile.buffer<64x64xf8E5M2, offsets = []>, !tile.buffer<64x64xf8E5M2, offsets = []>, !Acc) -> !Acc
+  tc.return
+}

@@ -21,16 +21,18 @@ class ProductWriter(Writer):
 
     def product(self, total, k):
         run, options, sides = self.choose([32, 32, 16, self.depth]), [], []
+        # Another kind of instruction may add onto the same sums.
+        plain = self.choose(PLAIN[:3]) if self.wide == "f32" and self.chance(5) else self.plain
         for name, index, size, view in zip("ab", "ij", self.piece, ("", ".T"), strict=True):
-            numbers = self.plain or self.choose(SCALED)
+            numbers = plain or self.choose(SCALED)
             text, is_packed = self.operand(numbers, index, size, k)
             sides.append(text + view)
             options += [f"kind_{name}=tc.{numbers}"] * is_packed
-            if not self.plain and (name == "b" or not self.chance(4)):
+            if not plain and (name == "b" or not self.chance(4)):
                 options.append(f"scale_{name}={self.scales(index, size, k, run)}{view}")
-        if self.plain and self.chance(4):
+        if plain and plain == self.plain and self.chance(4):
             sides[0] = self.stationary
-        options += ['precision="tf32"'] * (self.plain == "f32")
+        options += ['precision="tf32"'] * (plain == "f32")
         self.write(f"{total} = tile.mma({', '.join([*sides, total, *options])})")
 
     def loop(self, totals):

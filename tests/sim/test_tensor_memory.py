@@ -3,15 +3,18 @@
 import re
 from copy import deepcopy
 
+import numpy as np
 import pytest
 from sabotage import Sabotage
 
+from tilecc import Partition, Tensor, f8e4m3, f16, f32, tile
 from tilecc.cli import product_trials
 from tilecc.compiler import pipeline
 from tilecc.compiler.dialects import hardware, simt, tc, tensor_memory
 from tilecc.compiler.dialects.attributes import Int, Ints
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.interpreter import SimulationError
+from tilecc.compiler.passes.pipelining import place_waits
 
 
 @pytest.fixture(autouse=True)
@@ -127,3 +130,21 @@ def test_a_planted_fault_is_caught(fault, monkeypatch):
     afresh = type(kernel)(kernel.definition)  # A kernel keeps what it has compiled.
     monkeypatch.setitem(product_trials.TRIALS, trial, lambda: (afresh, deepcopy(arguments)))
     assert re.search(message, found := outcome(trial)), found
+
+
+def test_products_of_two_kinds_do_not_follow_each_other_by_themselves(monkeypatch):
+    def two_kinds(c: Partition[f32, 64, 64], a: Tensor[f16, 64, 32]):
+        rows = a.load_tile((0, 0), (64, 32))
+        narrow = rows.astype(f8e4m3)
+        c.store(tile.mma(narrow, narrow.T, rows @ rows.T))
+
+    def run():
+        tile.kernel(tile=(64, 64))(two_kinds)(
+            c := np.zeros((64, 64), np.float32), np.ones((64, 32), np.float16)
+        ).sync()
+        return c
+
+    assert (run() == 64).all()
+    monkeypatch.setattr(place_waits, "may_follow", lambda op, earlier: True)
+    with pytest.raises(SimulationError, match=RACE):
+        run()

@@ -40,7 +40,11 @@ def full(cx: Context, shape: Any, value: Any, dtype: Any) -> Value:
     return Value(shapes.fill(cx, scalar, shapes.read_shape(shape)))
 
 
-intrinsic(language.zeros)(lambda cx, shape, dtype: full(cx, shape, 0, read_dtype(dtype)))
+@intrinsic(language.zeros)
+def zeros(cx: Context, shape: Any, dtype: Any) -> Value:
+    return Value(shapes.fill(cx, cx.constant(0, read_dtype(dtype)), shapes.read_shape(shape)))
+
+
 intrinsic(language.ones)(lambda cx, shape, dtype: full(cx, shape, 1, read_dtype(dtype)))
 
 

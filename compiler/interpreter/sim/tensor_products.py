@@ -1,7 +1,7 @@
 """`tcgen05.mma` and its commits. Everything about an instruction is decoded from its descriptors.
 
 The sums change at once, but for other agents an MMA is over only through the mbarrier of a later commit.
-Only MMAs onto the same sums follow each other by themselves.
+Only MMAs of one kind and shape, onto the same sums, follow each other by themselves.
 """
 
 from collections.abc import Callable
@@ -100,7 +100,8 @@ def _run(
     kind, bits, place = op.kind.data, op.instructions.data[at], given[op.places][at]
     if (sides := _decode(kind, bits)) is None:
         raise machine.error("protocol", f"{bits:#x} describes no instruction of the kind `{kind}`")
-    agent, space = stream(machine, leader, given[op.sums][0] + place), machine.tensor_memory.space
+    pipeline = given[op.sums][0] + place, tensor_memory.KINDS.index(kind), *(side.size for side in sides)
+    agent, space = stream(machine, leader, *pipeline), machine.tensor_memory.space
     machine.mma_streams.setdefault(leader, set()).add(agent)
 
     def reach(effect: Effect, memory: Any, offset: int, lanes: Values, columns: Values) -> Values:

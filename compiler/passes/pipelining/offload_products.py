@@ -3,6 +3,7 @@ other warps only collect the sums, so what they then do overlaps the next piece'
 
 1. The loop is a `for` that runs every iteration to its end, and all of its products are handed over, or none.
 2. Each only accumulates: onto a carried value that starts at zero, and that nothing else in the loop reads.
+   Those onto one value are of one kind.
 3. TMA fetches both its operands, at least one of them in the loop, and only this loop's products read them.
 4. It has no scales, which pass through registers.
 5. Sums get a second slot only if that fits tensor memory beside all the kernel's other products.
@@ -16,7 +17,7 @@ from tilecc.compiler.analysis.dataflow import defined_in, find
 from tilecc.compiler.analysis.footprint import readers
 from tilecc.compiler.analysis.lookahead import loop_obstacle
 from tilecc.compiler.analysis.mma_layouts import Product, unit_of
-from tilecc.compiler.analysis.tensor_layouts import operand_cells, sum_cells
+from tilecc.compiler.analysis.tensor_layouts import may_follow, operand_cells, sum_cells
 from tilecc.compiler.dialects import staging, tc, tile
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.constants import constant_of
@@ -66,7 +67,7 @@ def _chain(loop: tc.ForOp, slot: int) -> Chain | None:
         if not isinstance(op := use.operation, tile.MmaOp) or use.index != 2:
             is_update = isinstance(op, tc.YieldOp) and use.index == slot
             return chain if is_update and constant_of(loop.inits[slot]) == 0 else None
-        if chain and op.transposed != chain[0].transposed:
+        if chain and (op.transposed != chain[0].transposed or not may_follow(op, chain[-1])):
             return None
         chain, value = [*chain, op], op.result
     return None

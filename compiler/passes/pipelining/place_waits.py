@@ -1,7 +1,7 @@
 """Waits for what runs asynchronously as late as it can, and gives ring slots back as early as it can.
 
 1. A product is waited for before its result is used, before control leaves its block, and before its
-   operands' registers or memory are wanted again.
+   operands' registers or memory are wanted again. Only a product that `may_follow` adds onto it at once.
 2. A loop keeps its products in flight from one iteration into the next if each only accumulates onto a
    carried value, and reads no registers, scales or buffer that the next iteration would overwrite.
 3. A TMA slot is released after its last reader, behind a proxy fence if that read it into registers.
@@ -21,6 +21,7 @@ from tilecc.compiler.analysis.dataflow import defined_in, find, holds, may_exit,
 from tilecc.compiler.analysis.footprint import last_reader, readers
 from tilecc.compiler.analysis.mma_layouts import continues, is_async, is_joined, with_joined
 from tilecc.compiler.analysis.operands import Origin
+from tilecc.compiler.analysis.tensor_layouts import may_follow
 from tilecc.compiler.dialects import hardware, simt, staging, tc, tile
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.constants import constant_of
@@ -194,7 +195,12 @@ def _due_before(op: Operation, flight: Sequence[tile.MmaOp]) -> int:
     if op.next_op is None or may_exit(op) or (op.regions and any(map(is_async, op.walk()))):
         return len(flight)
     used = used_in(op)
-    if isinstance(op, tile.MmaOp) and is_async(op) and op.accumulator.has_one_use():
+    if (
+        isinstance(op, tile.MmaOp)
+        and is_async(op)
+        and op.accumulator.has_one_use()
+        and may_follow(op, op.accumulator.owner)
+    ):
         used.remove(op.accumulator)  # It chains onto that product, with no wait.
     count = max((at + 1 for at, p in enumerate(flight) if p.result in used or _replaces(op, p.a)), default=0)
     if isinstance(op, staging.AcquireOp):
