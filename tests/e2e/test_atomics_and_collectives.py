@@ -25,12 +25,13 @@ pytestmark = pytest.mark.usefixtures("assembling")
 
 UFUNCS = {"add": np.add, "min": np.minimum, "max": np.maximum}
 UFUNCS |= {"and_": np.bitwise_and, "or_": np.bitwise_or, "xor": np.bitwise_xor}
-each_dtype = pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
+COMPUTED = [dtype for dtype in DTYPES.values() if dtype is not tc.f8e8m0]
+each_dtype = pytest.mark.parametrize("dtype", COMPUTED, ids=str)
 
 
 def order_for(dtype):
     """Goes through all the orders, without multiplying the number of cases."""
-    return ORDERS[list(DTYPES.values()).index(dtype) % len(ORDERS)]
+    return ORDERS[COMPUTED.index(dtype) % len(ORDERS)]
 
 
 def small_numbers(dtype, size):
@@ -104,7 +105,7 @@ def test_shuffles(device, dtype):
 
 @pytest.mark.parametrize(
     ("dtype", "threads"),
-    [*((dtype, 96) for dtype in DTYPES.values()), (tc.i32, 32), (tc.f32, 256), (tc.i64, 1024)],
+    [*((dtype, 96) for dtype in COMPUTED), (tc.i32, 32), (tc.f32, 256), (tc.i64, 1024)],
     ids=str,
 )
 def test_collectives(device, dtype, threads):

@@ -17,7 +17,8 @@ from tilecc.core.dtypes import DTYPES
 
 pytestmark = [pytest.mark.filterwarnings("ignore::RuntimeWarning"), pytest.mark.usefixtures("assembling")]
 T, U, M, N = tc.symbols("T U M N")
-FLOATS = [dtype for dtype in DTYPES.values() if dtype.is_float]
+FLOATS = [dtype for dtype in DTYPES.values() if dtype.is_float and dtype is not tc.f8e8m0]
+"""Those that have arithmetic of their own."""
 
 
 def bits(values):

@@ -29,7 +29,8 @@ each_kernel = pytest.mark.parametrize(
     indirect=["device"],
 )
 
-FLOATS = [dtype for dtype in DTYPES.values() if dtype.is_float]
+FLOATS = [dtype for dtype in DTYPES.values() if dtype.is_float and dtype is not tc.f8e8m0]
+"""Those that have arithmetic of their own."""
 INTEGERS = [dtype for dtype in DTYPES.values() if dtype.is_integer]
 MANUAL = (Path(__file__).parents[2] / "docs" / "math.md").read_text()
 BOUNDS = {
