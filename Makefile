@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test test-gpu lint rules
+.PHONY: demo test test-gpu lint rules filecheck
 
 .venv/.installed: pyproject.toml setup.py
 	$(PYTHON) -m venv .venv
@@ -26,8 +26,11 @@ endif
 rules: .venv/.installed
 	$(BIN)/python tests/legality/remove_rules.py
 
-test: lint rules
+filecheck: .venv/.installed
 	$(BIN)/lit --succinct --verbose tests/filecheck
+
+test: .venv/.installed
+	$(MAKE) --jobs=2 lint rules filecheck
 	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal
 
 test-gpu: .venv/.installed

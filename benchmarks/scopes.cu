@@ -21,7 +21,7 @@ cluster_histogram(int* __restrict__ counts, const int* __restrict__ data, int bi
   }
 }
 
-extern "C" __global__ void __launch_bounds__(256, 8)
+extern "C" __global__ void __launch_bounds__(256, LEAST_BLOCKS)
 jacobi(float* u, int* moved, float tolerance, int m, int n, int steps) {
   cg::grid_group grid = cg::this_grid();
   for (int step = 0; step < steps; ++step) {

@@ -28,9 +28,11 @@ THREADS = 128
 
 
 @cache
-def in_cuda(name, is_cooperative=False):
+def in_cuda(name, is_cooperative=False, least_blocks=1):
     code = Path(__file__).with_suffix(".cu").read_text()
-    return cupy.RawKernel(code, name, ("-std=c++17",), enable_cooperative_groups=is_cooperative)
+    return cupy.RawKernel(
+        code, name, ("-std=c++17", f"-DLEAST_BLOCKS={least_blocks}"), enable_cooperative_groups=is_cooperative
+    )
 
 
 def counting(bins, size=2**26):
@@ -57,12 +59,19 @@ def relaxing(side, steps=20):
     for _ in range(steps):
         sides = expected[:-2, 1:-1] + expected[2:, 1:-1] + expected[1:-1, :-2] + expected[1:-1, 2:]
         expected[1:-1, 1:-1] = sides / 4
-    most, theirs = jacobi.jacobi.max_grid(u, moved, 0.0), in_cuda("jacobi", is_cooperative=True)
-    grids, block = sorted({min(most // share, side - 2) for share in (1, 2)}), (jacobi.THREADS,)
-    runs = {
-        "tilecc": [partial(jacobi.jacobi[grid], u, moved, 0.0) for grid in grids],
-        "cuda c++": [cuda_launch(theirs, (grid,), block, u, moved, 0.0, side, side, steps) for grid in grids],
-    }
+
+    def grids(most):
+        return sorted({min(most // share, side - 2) for share in (1, 2)})
+
+    ours = [
+        partial(jacobi.jacobi[grid], u, moved, 0.0) for grid in grids(jacobi.jacobi.max_grid(u, moved, 0.0))
+    ]
+    runs = {"tilecc": ours, "cuda c++": []}
+    for blocks in (4, 6, 8):  # On each multiprocessor: more blocks, or more registers for each.
+        theirs = in_cuda("jacobi", is_cooperative=True, least_blocks=blocks)
+        for grid in grids(blocks * tc.device_info(u).multiprocessors):
+            arguments = u, moved, 0.0, side, side, steps
+            runs["cuda c++"].append(cuda_launch(theirs, (grid,), (jacobi.THREADS,), *arguments))
 
     def error():
         return float((u[steps % 2] - expected).abs().max())

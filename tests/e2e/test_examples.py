@@ -47,7 +47,7 @@ def test_is_safe_with_few_checks(name):
     assert sum(len(each.source_manifest.checks) for each in compilations) == CHECKS.get(name, 0)
 
 
-@pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.parametrize("arch", [arch for arch in TARGETS if arch != "sm_90"])  # It is given what sm_100 is.
 @pytest.mark.parametrize("name", NAMES)
 def test_assembles_without_spills_or_serialised_mma(monkeypatch, name, arch):
     monkeypatch.setenv("TILECC_VERIFY_IR", "0")

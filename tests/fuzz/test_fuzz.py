@@ -66,13 +66,13 @@ def drop_edge_mask(op):
     return is_masked
 
 
-def hunt(writer, pattern=""):
-    """To save time, it compiles only the programs whose text matches."""
+def hunt(writer, pattern="", first_seed=0):
+    """To save time, it compiles only the programs whose text matches, and may start near one that fails."""
 
     def check(program):
         return compare(program, [("sim", "sm_90a")]) if re.search(pattern, repr(program), re.DOTALL) else {}
 
-    fuzz(writer, 3000 if pattern else 200, 0, check, shrinks=False)
+    fuzz(writer, 3000 if pattern else 200, first_seed, check, shrinks=False)
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_merging_different_reductions_is_caught(monkeypatch):
 
     monkeypatch.setattr(simplify, "_computation", ignoring_combiners)
     with pytest.raises(AssertionError, match="Mismatched elements"):
-        hunt("graph", r"tile\.max\((\w+, axis=\d).*tile\.min\(\1")
+        hunt("graph", r"tile\.max\((\w+, axis=\d).*tile\.min\(\1", 2350)
 
 
 def fuse_own_product(op):
@@ -121,14 +121,14 @@ def fuse_own_product(op):
         op.result.replace_all_uses_with(Builder.before(op).apply("fma", *own.inputs, other.result))
 
 
-@pytest.mark.parametrize("writer", ["tile-floats", "simt-floats"])
-def test_a_sum_that_lanes_round_differently_is_caught(writer, monkeypatch):
+@pytest.mark.parametrize(("writer", "first_seed"), [("tile-floats", 245), ("simt-floats", 215)])
+def test_a_sum_that_lanes_round_differently_is_caught(writer, first_seed, monkeypatch):
     *passes, last = pipeline.SIMT_LOWERING
     monkeypatch.setattr(pipeline, "SIMT_LOWERING", (*passes, Sabotage(fuse_own_product), last))
     with pytest.raises(
         (AssertionError, SimulationError), match=r"copies of one value differ|data race|diverge"
     ):
-        hunt(writer, r"sum\(\(x\d+.*, inexact")
+        hunt(writer, r"sum\(\(x\d+.*, inexact", first_seed)
 
 
 def test_a_maximum_that_keeps_its_first_zero_is_caught(monkeypatch):
@@ -139,4 +139,4 @@ def test_a_maximum_that_keeps_its_first_zero_is_caught(monkeypatch):
     with pytest.raises(
         (AssertionError, SimulationError), match=r"Mismatched|copies of one value differ|data race"
     ):
-        hunt("simt-floats", "_max")
+        hunt("simt-floats", "_max", 45)

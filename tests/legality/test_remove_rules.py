@@ -41,7 +41,7 @@ def test_each_kind_of_fault_is_reported(tmp_path):
     assert result.returncode == 1
     for fault in (
         "a RULE line is malformed",
-        "lists rules ['1', '2', '3', '4'], and cases cover ['1', '2', '3']",
+        "lists rules ['1', '2', '3', '4', '5'], and cases cover ['1', '2', '3']",
         "kernel one: removing rule 1 survives",
         "kernel one: rule 2 is stale",
         "kernel one: removing rule 2 crashes",

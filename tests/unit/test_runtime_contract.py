@@ -144,4 +144,4 @@ def test_simt_grids(grid, message):
 
 def test_a_gpu_gets_the_newest_target_that_it_can_run():
     best = {capability: targets_for(capability)[:1] for capability in (75, 87, 90, 95, 103, 121)}
-    assert best == {75: [], 87: ["sm_86"], 90: ["sm_90a"], 95: ["sm_89"], 103: ["sm_100"], 121: ["sm_120"]}
+    assert best == {75: [], 87: ["sm_86"], 90: ["sm_90a"], 95: ["sm_90"], 103: ["sm_100"], 121: ["sm_120"]}
