@@ -59,19 +59,16 @@ def relaxing(side, steps=20):
     for _ in range(steps):
         sides = expected[:-2, 1:-1] + expected[2:, 1:-1] + expected[1:-1, :-2] + expected[1:-1, 2:]
         expected[1:-1, 1:-1] = sides / 4
-
-    def grids(most):
-        return sorted({min(most // share, side - 2) for share in (1, 2)})
-
-    ours = [
-        partial(jacobi.jacobi[grid], u, moved, 0.0) for grid in grids(jacobi.jacobi.max_grid(u, moved, 0.0))
+    multiprocessors, most = tc.device_info(u).multiprocessors, jacobi.jacobi.max_grid(u, moved, 0.0)
+    grids = sorted({min(blocks * multiprocessors, side - 2) for blocks in (1, 2, 3, 4, 6, 8)})
+    runs = {"tilecc": [partial(jacobi.jacobi[grid], u, moved, 0.0) for grid in grids if grid <= most]}
+    runs["cuda c++"] = [
+        cuda_launch(theirs, (grid,), (jacobi.THREADS,), u, moved, 0.0, side, side, steps)
+        for blocks in (4, 6, 8)  # On each multiprocessor: more blocks, or more registers for each.
+        for theirs in [in_cuda("jacobi", is_cooperative=True, least_blocks=blocks)]
+        for grid in grids
+        if grid <= blocks * multiprocessors
     ]
-    runs = {"tilecc": ours, "cuda c++": []}
-    for blocks in (4, 6, 8):  # On each multiprocessor: more blocks, or more registers for each.
-        theirs = in_cuda("jacobi", is_cooperative=True, least_blocks=blocks)
-        for grid in grids(blocks * tc.device_info(u).multiprocessors):
-            arguments = u, moved, 0.0, side, side, steps
-            runs["cuda c++"].append(cuda_launch(theirs, (grid,), (jacobi.THREADS,), *arguments))
 
     def error():
         return float((u[steps % 2] - expected).abs().max())
