@@ -233,7 +233,7 @@ tc.kernel cooperative <simt, parameters = [a, c], arch = sm_100a, block = [128, 
   tc.return
 }
 
-// RULE 5: settings.cluster > 1 or =>
+// RULE 5: or settings.cluster > 1 =>
 // CHECK-LABEL: kernel clustered
 // CHECK:       tile.mma {{.*}} on mma_sync
 tc.kernel clustered <simt, parameters = [a, c], arch = sm_100a, block = [128, 1, 1], warps = 4, cluster = 2> {

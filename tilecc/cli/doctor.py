@@ -117,27 +117,23 @@ def _products(arch: str | None, timeout: int) -> Iterator[Finding]:
         yield "fail", "products", str(error)
         return
     gpu = devices.gpu_at(devices.choose_device()[1] or 0) if kind == "cuda" else None
-    arch, wanted, place = (
-        arch or usual,
-        arch or os.environ.get("TILECC_ARCH"),
-        gpu.properties.name if gpu else kind,
-    )
+    wanted, place = arch or os.environ.get("TILECC_ARCH"), gpu.properties.name if gpu else kind
     if kind == "cpu":
         yield "fail", "products", "--verify needs a GPU, or TILECC_DEVICE=sim"
     elif gpu and wanted and wanted not in gpu.targets:
         yield "fail", "products", f"{place} cannot run {wanted}; use one of {', '.join(gpu.targets)}"
     else:
-        matches = 0
-        for name in TRIALS:
-            fault = _run_apart(name, arch, timeout)
-            matches += not fault
-            yield "fail" if fault else "ok", "product", f"{name}: {fault or 'matches'}"
-        summary = f"{matches} of {len(TRIALS)} products match `cpu`, as {arch} on {place}"
-        yield (
-            "ok" if matches == len(TRIALS) else "fail",
-            "products",
-            f"{summary}; to report it, copy all these lines",
-        )
+        yield from _compare_with_cpu(wanted or usual, place, timeout)
+
+
+def _compare_with_cpu(arch: str, place: str, timeout: int) -> Iterator[Finding]:
+    matches = 0
+    for name in TRIALS:
+        fault = _run_apart(name, arch, timeout)
+        matches += not fault
+        yield "fail" if fault else "ok", "product", f"{name}: {fault or 'matches'}"
+    summary = f"{matches} of {len(TRIALS)} products match `cpu`, as {arch} on {place}"
+    yield "fail" if matches < len(TRIALS) else "ok", "products", f"{summary}; to report it, copy all of this"
 
 
 def _run_apart(name: str, arch: str, timeout: int) -> str | None:
@@ -148,8 +144,6 @@ def _run_apart(name: str, arch: str, timeout: int) -> str | None:
         done = subprocess.run(command, env=settings, capture_output=True, text=True, timeout=timeout)
     except subprocess.TimeoutExpired:
         return f"no result in {timeout} s"
-    return (
-        [f"it ended with status {done.returncode}", *done.stderr.splitlines()][-1]
-        if done.returncode
-        else None
-    )
+    if not done.returncode:
+        return None
+    return done.stderr.splitlines()[-1] if done.stderr else f"it ended with status {done.returncode}"

@@ -50,38 +50,32 @@ def _instructions(
     shape, step = (product.height, min(columns, MOST_COLUMNS)), depth // product.steps
     corners = [*cartesian(range(0, rows, shape[0]), range(0, columns, shape[1]), range(0, depth, step))]
     places = builder.constants([sum_cells(product).address(m * columns + n) for m, n, _ in corners], i32)
-    right, right_transposed = _described(
-        builder, b, product.b_shape, 0, [k * columns + n for _, n, k in corners]
-    )
-    firsts, held = [m * depth + k for m, _, k in corners], None
+    lefts, rights = [m * depth + k for m, _, k in corners], [k * columns + n for _, n, k in corners]
+    right, right_transposed = _described(builder, b, product.b_shape, 0, rights)
     if isinstance(a, Held):
         cells, dtype, left_transposed = operand_cells(product), dtype_of(a.fragment), False
-        memory.store(
-            held := memory.columns(cells.columns), cells, builder.registers(a, cells.layout.registers)
-        )
-        left = builder.constants([*map(cells.address, firsts)], i32)
+        held = memory.columns(cells.columns)
+        memory.store(held, cells, builder.registers(a, cells.layout.registers))
+        left = builder.constants([*map(cells.address, lefts)], i32)
     else:
-        (left, left_transposed), dtype = _described(builder, a, product.a_shape, 1, firsts), a.dtype
-    runs = scales[0][1][1] if scales else 0
-    instructions = [
-        instruction_descriptor(
-            shape,
-            (dtype, b.dtype),
-            (left_transposed, right_transposed),
-            k * runs // depth if scales else None,
+        (left, left_transposed), dtype, held = (
+            _described(builder, a, product.a_shape, 1, lefts),
+            a.dtype,
+            None,
         )
-        for _, _, k in corners
-    ]
+    runs, transposed = scales[0][1][1] if scales else 0, (left_transposed, right_transposed)
+    first_runs = [(m, n, k * runs // depth) for m, n, k in corners]
     return tensor_memory.MmaOp(
         kind_of(dtype, runs // product.steps),
-        instructions,
+        [
+            instruction_descriptor(shape, (dtype, b.dtype), transposed, run if scales else None)
+            for *_, run in first_runs
+        ],
         [k > 0 or not is_fresh for _, _, k in corners],
         (sums[0], builder.apply("add", places, sums[1])),
         (held, left),
         right,
-        _stored_scales(memory, scales, [(m, n, k * runs // depth) for m, n, k in corners])
-        if scales
-        else None,
+        _stored_scales(memory, scales, first_runs) if scales else None,
     )
 
 

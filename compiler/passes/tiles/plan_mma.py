@@ -48,20 +48,14 @@ class PlanMma(TilePass):
             # A product that feeds another must give each warp whole rows too, or the two would not line up.
             op.by_rows = UnitAttr() if feeders else None
             is_chained = op in feeders or comes_from_product(op.a)
-            op.unit = Word(
-                _scaled_unit(kernel, op, best) if op.scales else _unit(kernel, op, best, not is_chained)
-            )
+            unit = _scaled_unit(kernel, op, best) if op.scales else _unit(kernel, op, best, not is_chained)
+            op.unit = Word(unit)
 
     def _best_unit(self, kernel: tc.KernelOp) -> str:
         unit, settings = kernel.target.matrix_unit, kernel.settings
-        if unit == "tcgen05" and (
-            settings.cooperative or settings.cluster > 1 or not self.uses_tensor_memory
-        ):
-            why = (
-                "its blocks wait for each other"
-                if self.uses_tensor_memory
-                else "the kernel does not fit with it"
-            )
+        blocks_wait = settings.cooperative or settings.cluster > 1
+        if unit == "tcgen05" and (blocks_wait or not self.uses_tensor_memory):
+            why = "its blocks wait for each other" if blocks_wait else "the kernel does not fit with it"
             note_slow_path(kernel, "no product uses tensor memory", why)
             return "mma_sync"
         return "mma_sync" if kernel.has_spare_warps else unit
