@@ -13,7 +13,7 @@ from tilecc import Const, Partition, Tensor, f8e8m0, f32, tile
 
 S, T, M, N, K, G = tc.symbols("S T M N K G")
 ROWS, COLUMNS, DEPTH = 300, 272, 384
-"""So that pieces are cut by edges, and some block takes several."""
+"""So that pieces are cut by edges. They are too few for a B200's block to take a second."""
 Trial = Callable[[], tuple[Any, tuple[Any, ...]]]
 """Gives a kernel and its arguments, of which the first is the result."""
 
