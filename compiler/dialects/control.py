@@ -167,6 +167,15 @@ class ForOp(IRDLOperation):
         _expect_types(self.body.block.args, [self.start, *self.inits])
 
 
+def init_behind(value: SSAValue) -> SSAValue | None:
+    """What a `for` loop's carried value or result starts as. None for a value that no such loop gives."""
+    source = value.owner
+    loop = source.parent_op() if isinstance(source, Block) else source
+    if not isinstance(loop, ForOp):
+        return None
+    return loop.inits[(loop.outputs if loop is source else loop.carried).index(value)]
+
+
 @irdl_op_definition
 class LoopOp(IRDLOperation):
     """Repeats until a break, which gives the results. The block takes the carried values."""

@@ -5,27 +5,22 @@ from xdsl.ir import SSAValue
 
 from tilecc.compiler.dialects import tile
 from tilecc.compiler.dialects.builder import Builder
-from tilecc.compiler.dialects.layout import Shape
-from tilecc.compiler.dialects.types import dtype_of, shape_of
+from tilecc.compiler.dialects.types import dtype_of, resized, shape_of
 from tilecc.core.dtypes import DType, PackedKind, bf16, f4e2m1, i32, i64, u16
-
-
-def _split(shape: Shape, axis: int, *sizes: int) -> Shape:
-    return (*shape[:axis], *sizes, *shape[axis + 1 :])
 
 
 def _repeated(builder: Builder, value: SSAValue, axis: int, count: int) -> SSAValue:
     """Along a new axis after the given one."""
     shape = shape_of(value)
-    column = builder.value(tile.ReshapeOp(value, _split(shape, axis, shape[axis], 1)))
-    return builder.value(tile.BroadcastOp(column, _split(shape, axis, shape[axis], count)))
+    column = builder.value(tile.ReshapeOp(value, resized(shape, axis, shape[axis], 1)))
+    return builder.value(tile.BroadcastOp(column, resized(shape, axis, shape[axis], count)))
 
 
 def stretched(builder: Builder, value: SSAValue, axis: int, size: int) -> SSAValue:
     """With each element repeated, until the axis has this size."""
     if (count := size // shape_of(value)[axis]) == 1:
         return value
-    shape = _split(shape_of(value), axis, size)
+    shape = resized(shape_of(value), axis, size)
     return builder.value(tile.ReshapeOp(_repeated(builder, value, axis, count), shape))
 
 
@@ -35,11 +30,11 @@ def unpacked(builder: Builder, packed: SSAValue, kind: PackedKind, dtype: DType,
     bias, word = 0 if kind is f4e2m1 else -kind.limits[0], i64 if dtype_of(packed).bits == 64 else i32
     signs = int(word(np.uint64(sum(bias << kind.bits * at for at in range(count)))))
     words = _repeated(builder, builder.apply("xor", builder.cast(packed, word), signs), axis, count)
-    places = builder.value(tile.ArangeOp(_split((1,) * len(shape), axis, 1, count), axis + 1))
+    places = builder.value(tile.ArangeOp(resized((1,) * len(shape), axis, 1, count), axis + 1))
     shifts = builder.apply("mul", builder.cast(places, word), kind.bits)
     shifted = builder.apply("shr", words, builder.value(tile.BroadcastOp(shifts, shape_of(words))))
     fields = builder.cast(builder.apply("and", shifted, (1 << kind.bits) - 1), i32)
-    codes = builder.value(tile.ReshapeOp(fields, _split(shape, axis, shape[axis] * count)))
+    codes = builder.value(tile.ReshapeOp(fields, resized(shape, axis, shape[axis] * count)))
     return builder.cast(
         _from_e2m1(builder, codes) if kind is f4e2m1 else builder.apply("sub", codes, bias), dtype
     )

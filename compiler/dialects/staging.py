@@ -30,7 +30,7 @@ from tilecc.compiler.dialects.constraints import (
     elements_of,
     global_array,
 )
-from tilecc.compiler.dialects.control import ForOp
+from tilecc.compiler.dialects.control import init_behind
 from tilecc.compiler.dialects.definition import IRDLOperation, irdl_op_definition
 from tilecc.compiler.dialects.effects import SEGMENTS
 from tilecc.compiler.dialects.layout import Layout, Placement, Shape, renaming
@@ -290,10 +290,8 @@ def ring_behind(buffer: SSAValue) -> RingOp | None:
         return ring_of(source.ring)
     if isinstance(source, ViewOp):
         return ring_behind(source.input)
-    loop = source.parent_op() if isinstance(source, Block) else source
-    if not isinstance(loop, ForOp):
-        return None
-    return ring_behind(loop.inits[(loop.outputs if loop is source else loop.carried).index(buffer)])
+    init = init_behind(buffer)
+    return None if init is None else ring_behind(init)
 
 
 @irdl_op_definition

@@ -42,6 +42,7 @@ from tilecc.compiler.dialects.types import (
     PendingType,
     TileType,
     dtype_of,
+    resized,
     scalar_type,
     shape_of,
     size_of,
@@ -54,7 +55,7 @@ _ACCUMULATOR = TILE | Holding(PendingType, T)
 
 def _resized(shape: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:
     expect(0 <= axis < len(shape), f"there is no axis {axis}")
-    return (*shape[:axis], size, *shape[axis + 1 :])
+    return resized(shape, axis, size)
 
 
 def _flag(is_set: bool) -> UnitAttr | None:

@@ -302,6 +302,11 @@ def shape_of(value: SSAValue | Attribute) -> tuple[int, ...]:
     return found.data.shape if isinstance(found, ShapedType) else ()
 
 
+def resized(shape: tuple[int, ...], axis: int, *sizes: int) -> tuple[int, ...]:
+    """The shape with axes of these sizes in place of one."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
 def size_of(value: SSAValue | Attribute) -> int:
     return prod(shape_of(value))
 

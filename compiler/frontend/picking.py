@@ -13,7 +13,7 @@ from tilecc.core.dtypes import i64, u32
 
 def line(cx: Context, shape: shapes.Shape, axis: int) -> SSAValue:
     """An `arange` along one axis, which broadcasts to the shape."""
-    return cx.value(tile.ArangeOp(shapes.resized((1,) * len(shape), axis, shape[axis]), axis))
+    return cx.value(tile.ArangeOp(types.resized((1,) * len(shape), axis, shape[axis]), axis))
 
 
 def flipped(cx: Context, value: SSAValue, axis: int) -> SSAValue:
@@ -26,22 +26,20 @@ def sliced(cx: Context, value: SSAValue, axis: int, chosen: range) -> SSAValue:
         raise Rejected("E0205", "this slice is empty, and a tile cannot be")
     step = chosen.step if len(chosen) > 1 else 1
     if not shapes.is_power_of_2(abs(step)):
-        steps = line(cx, shapes.resized(shape, axis, len(chosen)), axis)
+        steps = line(cx, types.resized(shape, axis, len(chosen)), axis)
         return taken(cx, value, cx.apply("add", cx.apply("mul", steps, step), chosen.start), axis)
     if step < 0:
         return flipped(cx, sliced(cx, value, axis, chosen[::-1]), axis)
     if len(chosen) == shape[axis]:
         return value
-    shapes.checked(shapes.resized(shape, axis, len(chosen)))
+    shapes.checked(types.resized(shape, axis, len(chosen)))
     return cx.value(tile.SliceOp(value, axis, chosen.start, step, len(chosen)))
 
 
 def taken(cx: Context, value: SSAValue, indices: SSAValue, axis: int) -> SSAValue:
     """At indices that are known to lie in the tile. Off the axis, the two broadcast."""
     length = types.shape_of(indices)[axis]
-    shape = shapes.common_shape(
-        [shapes.resized(types.shape_of(value), axis, length), types.shape_of(indices)]
-    )
+    shape = shapes.common_shape([types.resized(types.shape_of(value), axis, length), types.shape_of(indices)])
     return cx.value(tile.TakeOp(value, shapes.fill(cx, cx.cast(indices, u32), shape), axis))
 
 

@@ -50,7 +50,7 @@ class Operand(NamedTuple):
         shape = self.value.shape
         axis = max(len(shape) - (1 if self.name == "a" else 2), 0)
         count = types.dtype_of(self.value.ssa).bits // self.kind.bits if self.kind else 1
-        shape = shapes.checked(shapes.resized(shape, axis, shape[axis] * count))
+        shape = shapes.checked(types.resized(shape, axis, shape[axis] * count))
         scales = shapes.fill(cx, self.scales.ssa, self._scale_shape(shape, axis)) if self.scales else None
         return Value(
             cx.value(
@@ -61,7 +61,7 @@ class Operand(NamedTuple):
     def _scale_shape(self, shape: shapes.Shape, axis: int) -> shapes.Shape:
         given = shape_of(self.scales)
         runs = given[axis] if len(given) == len(shape) else 0
-        wanted = shapes.resized(shape, axis, runs)
+        wanted = types.resized(shape, axis, runs)
         if not runs or shape[axis] % runs or any(a not in (1, b) for a, b in zip(given, wanted, strict=True)):
             sizes = ", ".join("runs" if at == axis else str(size) for at, size in enumerate(shape))
             raise Rejected(

@@ -40,10 +40,6 @@ def checked(shape: Shape) -> Shape:
     return shape
 
 
-def resized(shape: Shape, axis: int, size: int) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])
-
-
 def read_size(given: Any) -> int:
     size = constant_int(
         given, "a tile's size", "use a literal, a `Const` parameter or a partition's `tile_shape`"

@@ -138,7 +138,7 @@ def _along_axis(cx: Context, value: SSAValue, axis: int, item: Any) -> SSAValue:
         index = numbers.index(cx, item, "an index into a tile")
         if not item.shape:
             return picking.at_scalar(cx, value, index, axis)
-        line = shapes.reshape(cx, index, shapes.resized((1,) * rank, axis, types.size_of(index)))
+        line = shapes.reshape(cx, index, types.resized((1,) * rank, axis, types.size_of(index)))
         return picking.at_indices(cx, value, line, axis)
     position = constant_int(item, "an index into a tile")
     if not -size <= position < size:

@@ -25,7 +25,7 @@ def unpack(cx: Context, value: Any, kind: Any, dtype: Any, axis: Any) -> Value:
     if not packed.is_integer:
         raise mismatch("`unpack` takes a tile of integers", value, "use `tc.bitcast` to see a float's bits")
     axis, count = shapes.read_axis(axis, len(shape)), packed.bits // kind.bits
-    shapes.checked(shapes.resized(shape, axis, shape[axis] * count))
+    shapes.checked(types.resized(shape, axis, shape[axis] * count))
     return Value(unpacked(cx, source, kind, dtype, axis))
 
 

@@ -128,7 +128,7 @@ def join(cx: Context, parts: list[SSAValue], axis: int) -> SSAValue:
     if len(parts) == 1:
         return parts[0]
     ends = list(accumulate(types.shape_of(part)[axis] for part in parts))
-    shapes.checked(shapes.resized(types.shape_of(parts[0]), axis, ends[-1]))
+    shapes.checked(types.resized(types.shape_of(parts[0]), axis, ends[-1]))
     middle = min(range(1, len(parts)), key=lambda at: abs(2 * ends[at - 1] - next_power_of_2(ends[-1])))
     return cx.value(tile.CatOp(join(cx, parts[:middle], axis), join(cx, parts[middle:], axis), axis))
 

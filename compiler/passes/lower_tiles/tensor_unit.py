@@ -6,11 +6,12 @@ loop, which carries a zero in its stead.
 
 from collections.abc import Callable, Sequence
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from tilecc.compiler.analysis.mma_layouts import Product, is_async
 from tilecc.compiler.analysis.tensor_layouts import Cells, sum_cells
 from tilecc.compiler.dialects import hardware, staging, tc, tile
+from tilecc.compiler.dialects.control import init_behind
 from tilecc.compiler.dialects.types import dtype_of, is_tile
 from tilecc.compiler.passes.lower_tiles.products import Buffer
 from tilecc.compiler.passes.lower_tiles.tensor_memory import TensorMemory
@@ -41,11 +42,8 @@ class TensorUnit:
         return self.memory.columns(cells.columns), cells
 
     def _home(self, pending: SSAValue) -> tuple[SSAValue, Cells]:
-        source = pending.owner
-        loop = source.parent_op() if isinstance(source, Block) else source
-        if isinstance(loop, tc.ForOp):
-            return self._home(loop.inits[(loop.outputs if loop is source else loop.carried).index(pending)])
-        return self._homes[pending]
+        init = init_behind(pending)
+        return self._homes[pending] if init is None else self._home(init)
 
     def pend(self, op: hardware.PendOp, fragment: SSAValue) -> SSAValue:
         self._homes[op.result] = self._new_home(_first_product(op.result))

@@ -27,7 +27,7 @@ from tilecc.compiler.dialects import staging, tc, tile
 from tilecc.compiler.dialects.attributes import Int, Ints
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.layout import Placement, Shape, axis_bases
-from tilecc.compiler.dialects.types import array_of, dtype_of, placement_of, shape_of, tile_type
+from tilecc.compiler.dialects.types import array_of, dtype_of, placement_of, resized, shape_of, tile_type
 from tilecc.compiler.passes.base import TilePass
 from tilecc.compiler.passes.simplify import remove_dead_code
 from tilecc.core.language.common import next_power_of_2
@@ -106,15 +106,11 @@ def _extends(run: list[_Part], part: _Part) -> bool:
     return ends == [*map(forms.of, second.indices)] and part.columns < last.columns < MOST_COLUMNS
 
 
-def _resized(shape: Shape, axis: int, size: int) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])
-
-
 def _buffer_for(run: list[_Part]) -> tuple[Shape, Shape, Placement]:
     """Its shape, how much of that is copied, and a placement that leaves no room for the rest."""
     fetch, axis, columns = run[0].fetch, run[0].axis, sum(part.columns for part in run)
     shape, itemsize = (
-        _resized(shape_of(fetch.result), axis, next_power_of_2(columns)),
+        resized(shape_of(fetch.result), axis, next_power_of_2(columns)),
         dtype_of(fetch.array).itemsize,
     )
     placement = swizzled(shape, fast := fast_axis(array_of(fetch.array), shape), itemsize)
@@ -122,7 +118,7 @@ def _buffer_for(run: list[_Part]) -> tuple[Shape, Shape, Placement]:
         columns += -columns % min(LINE_BYTES // itemsize, shape[axis])
     top = placement.plain(axis_bases(shape, axis)[-1])
     offsets = tuple(at * columns // shape[axis] if at > top else at for at in placement.offsets)
-    return shape, _resized(shape, axis, columns), replace(placement, offsets=offsets)
+    return shape, resized(shape, axis, columns), replace(placement, offsets=offsets)
 
 
 def _join(kernel: tc.KernelOp, runs: list[list[_Part]]) -> None:
