@@ -78,6 +78,7 @@ def launch_costs():
         "checked, tc.Array": lambda: add(*arrays),
         "prepared, tc.Array": add.prepare(*arrays),
         "stream=, tc.Array": lambda: add.options(stream=own)(*others),
+        "stream=, tc.Stream": lambda: add.options(stream=own)(z, x, y),
         "stream=, current": lambda: add.options(stream=current)(z, x, y),
         "stream=, another": lambda: add.options(stream=side)(z, x, y),
     }
@@ -192,11 +193,12 @@ def start_up_costs(rounds):
     return samples
 
 
+STREAM_KINDS = "tc.Array", "tc.Stream", "current", "another"
 TARGETS = (
     ("checked", "triton", 0.55),
     *(
         (name, "triton", 0.7)
-        for name in ("checked, tc.Array", "stream=, tc.Array", "stream=, current", "stream=, another")
+        for name in ("checked, tc.Array", *(f"stream=, {kind}" for kind in STREAM_KINDS))
     ),
     *(
         (f"kernels.{name}", f"PyTorch's {name}", 2.0)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from tilecc.core.errors import DeviceError
 from tilecc.core.targets import DEFAULT_ARCH, TARGETS
 from tilecc.runtime.captures import Captures
-from tilecc.runtime.driver import Driver
+from tilecc.runtime.driver import Driver, Enqueue
 from tilecc.runtime.faults import FaultRecord
 from tilecc.runtime.retention import Retention
 
@@ -34,6 +34,11 @@ class Gpu:
         self.retention = Retention(driver, budget=self.properties.memory_bytes // 16)
         self.functions: dict[str, Any] = {}
         """Loaded kernels by digest. They are never unloaded, since a graph may still launch them."""
+        self.lent_streams: dict[int, Any] = {}
+        """PyTorch's objects for those of `tc.Stream`s. Its allocator may use one at any time."""
+        self.spare_streams: list[int] = []
+        """So these are never destroyed, but wait here for the next `tc.Stream`."""
+        self._markers: dict[int, int] = {}
         with self, driver.beside_captures():
             self.faults = FaultRecord(driver.allocate_mapped(FaultRecord.SIZE))
             self._event = driver.create_event()
@@ -67,6 +72,13 @@ class Gpu:
         """Makes stream `then` wait for what is on stream `first` by now. The caller holds `lock`."""
         self.driver.record_event(self._event, first)
         self.driver.wait_event(then, self._event)
+
+    def orderer(self, first: int, then: int) -> tuple[Enqueue, Enqueue]:
+        """The two calls of `order`. They need no lock, as their event is recorded on no other stream."""
+        if first not in self._markers:
+            with self:
+                self._markers.setdefault(first, self.driver.create_event())
+        return self.driver.orderer(self._markers[first], first, then)
 
     def raise_fault(self) -> None:
         if self.faults.state.value:

@@ -15,6 +15,9 @@ from tilecc.core.errors import DeviceError, OutOfMemoryError
 OLDEST_DRIVER = 12080
 """CUDA 12.8, the first to assemble the PTX of every target."""
 
+Enqueue = Callable[[], int]
+"""It gives the driver's status. Unless that is 0, nothing was enqueued."""
+
 _UPDATE = "update the NVIDIA driver"
 _EXPLANATIONS = {
     "NO_DEVICE": "the NVIDIA driver sees no GPU; check `nvidia-smi` and CUDA_VISIBLE_DEVICES",
@@ -78,6 +81,7 @@ class Driver:
             )
         self._call("cuInit", 0)
         self.gpu_count: int = self._call("cuDeviceGetCount")
+        self._entry_points: dict[str, Any] = {}
 
     def _call(self, function: str, *arguments: Any) -> Any:
         status, *results = getattr(api, function)(*arguments)
@@ -86,6 +90,7 @@ class Driver:
         return results[0] if len(results) == 1 else results
 
     def error(self, status: Any, function: str, detail: str = "") -> DeviceError:
+        status = api.CUresult(status)
         name = status.name.removeprefix("CUDA_ERROR_")
         if name == "OUT_OF_MEMORY":
             return OutOfMemoryError("the GPU is out of memory")
@@ -218,7 +223,12 @@ class Driver:
     # Graphs
 
     def is_capturing(self, stream: int) -> bool:
-        return bool(stream and self._call("cuStreamIsCapturing", stream))
+        if not stream:
+            return False
+        status, state = api.cuStreamIsCapturing(stream)  # Not by `_call`, as a launch may ask.
+        if status:
+            raise self.error(status, "cuStreamIsCapturing")
+        return bool(state)
 
     @contextmanager
     def beside_captures(self) -> Iterator[None]:
@@ -304,9 +314,23 @@ class Driver:
             config.attrs, config.numAttrs = [attribute], 1
         return config
 
-    def launcher(self, config: Any, function: Any, parameters: int) -> Callable[[], tuple[Any]]:
-        """A launch with no Python frame of its own. It gives a 1-tuple of the status, which is 0 if well."""
-        return partial(api.cuLaunchKernelEx, config, function, parameters, 0)
+    def launcher(self, config: Any, function: Any, parameters: int) -> Enqueue:
+        launch = self._prepared("cuLaunchKernelEx", config.getPtr(), int(function), parameters, 0)
+        vars(launch)["config"] = config  # It is given only the address.
+        return launch
+
+    def orderer(self, event: int, first: int, then: int) -> tuple[Enqueue, Enqueue]:
+        """`record_event` on one stream, and `wait_event` on another."""
+        return self._prepared("cuEventRecord", event, first), self._prepared(
+            "cuStreamWaitEvent", then, event, 0
+        )
+
+    def _prepared(self, function: str, *words: int) -> Enqueue:
+        """A call with no Python frame, where the bindings would convert each argument and the status."""
+        if function not in self._entry_points:
+            found, _ = self._call("cuGetProcAddress", function.encode(), OLDEST_DRIVER, 0)
+            self._entry_points[function] = ctypes.CFUNCTYPE(ctypes.c_int)(int(found))
+        return partial(self._entry_points[function], *map(ctypes.c_void_p.from_param, words))
 
     def encode_tensor_map(
         self,

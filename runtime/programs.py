@@ -14,7 +14,7 @@ from tilecc.core.targets import RESERVED_SHARED_BYTES, Target
 from tilecc.runtime.contract import Contract
 from tilecc.runtime.counters import counters_of
 from tilecc.runtime.devices import Gpu
-from tilecc.runtime.driver import SIMULATED, Geometry
+from tilecc.runtime.driver import SIMULATED, Enqueue, Geometry
 from tilecc.runtime.faults import defer_host_error, kernel_error
 from tilecc.runtime.locks import host_stream
 from tilecc.runtime.occupancy import Resident
@@ -138,10 +138,9 @@ class GpuPlan:
         values = self.contract.admit(pointers, scalars)
         return self._packer.pack(pointers, values, self._admit(self.contract, values))
 
-    def launcher(self, parameters: Parameters, stream: int) -> Callable[[], tuple[Any]]:
-        """It gives a 1-tuple of the driver's status."""
+    def launcher(self, parameters: Parameters, stream: int) -> Enqueue:
         if 0 in self.contract.grid:
-            return lambda: (0,)
+            return lambda: 0
         config = self._config_for(stream, parameters.shared_bytes)
         if self.contract.counters:
             return partial(self._launch_with_counters, config, parameters, stream)
@@ -149,7 +148,7 @@ class GpuPlan:
         vars(launch)["parameters"] = parameters  # It is given only their address.
         return launch
 
-    def _launch_with_counters(self, config: Any, parameters: Parameters, stream: int) -> tuple[Any]:
+    def _launch_with_counters(self, config: Any, parameters: Parameters, stream: int) -> int:
         """Which ones it gets depends on whether the stream is being captured now."""
         contract = self.contract
         with counters_of(self.gpu).lent(stream, contract.counters, contract.manifest) as address:
@@ -171,7 +170,7 @@ class GpuPlan:
         parameters = packed or self.pack(tuple([record.pointer for record in records]), scalars)
 
         def enqueue(handle: int) -> None:
-            if status := self.launcher(parameters, handle)()[0]:
+            if status := self.launcher(parameters, handle)():
                 raise self.gpu.driver.error(status, self._action)
 
         work = Work(self.gpu, _uses(self.contract.arrays, records), enqueue, stream)

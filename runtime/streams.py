@@ -37,12 +37,18 @@ class Stream:
         self.handle = 0
         """The `CUstream`."""
         if self.gpu is not None:
-            with self.gpu, self.gpu.driver.beside_captures():
-                self.handle = self.gpu.driver.create_stream()
+            try:
+                self.handle = self.gpu.spare_streams.pop()
+            except IndexError:
+                with self.gpu, self.gpu.driver.beside_captures():
+                    self.handle = self.gpu.driver.create_stream()
             self._owns_handle = True
 
     def __del__(self) -> None:
         if self._owns_handle and self.gpu is not None and sys is not None and not sys.is_finalizing():
+            if self.handle in self.gpu.lent_streams:
+                self.gpu.spare_streams.append(self.handle)
+                return
             with suppress(DeviceError), self.gpu, self.gpu.driver.beside_captures():
                 self.gpu.driver.destroy_stream(self.handle)
 
@@ -163,6 +169,24 @@ def entered_stream(gpu: Gpu) -> Stream | None:
         if stream.gpu is gpu:
             return stream
     return None
+
+
+def lend_to_pytorch(gpu: Gpu, handle: int) -> Any:
+    if handle not in gpu.lent_streams:
+        gpu.lent_streams[handle] = pytorch.pytorch().module.cuda.ExternalStream(handle, gpu.ordinal)
+    return gpu.lent_streams[handle]
+
+
+def queue_of(stream: Any) -> tuple[int, bool] | None:
+    """All that a launch minds of a stream, without keeping it: the handle, and whether it is tilecc's."""
+    if isinstance(stream, Stream):
+        return stream.handle, not isinstance(stream, BorrowedStream)
+    return None if stream is None else (stream_handle(stream), False)
+
+
+def costs_nothing_to_keep(stream: Any) -> bool:
+    """Dropping one of PyTorch's frees nothing."""
+    return type(stream).__module__ == "torch.cuda.streams"
 
 
 def this_threads_stand_in(gpu: Gpu) -> Stream:

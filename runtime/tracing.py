@@ -7,10 +7,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from tilecc.runtime.driver import Enqueue
+
 
 class Ready(NamedTuple):
-    enqueue: Callable[[], tuple[Any]]
-    """It gives a 1-tuple of the driver's status."""
+    enqueue: Enqueue
     parameters: Any = None
 
 

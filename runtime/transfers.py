@@ -158,10 +158,10 @@ def filling(record: ArrayRecord, element: HostArray) -> Work:
     gpu, count = gpu_at(record.gpu), layout.size * layout.dtype.itemsize // len(pattern)
 
     def ready(addresses: tuple[int, ...], scalars: object, stream: int) -> Ready:
-        def enqueue() -> tuple[int]:
+        def enqueue() -> int:
             with gpu:
                 gpu.driver.fill(addresses[0], pattern, count, stream)
-            return (0,)
+            return 0
 
         return Ready(enqueue)
 

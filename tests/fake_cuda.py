@@ -21,6 +21,7 @@ from tilecc.runtime.driver import GpuProperties
 
 MEMORY_BYTES = 1 << 24
 PER_THREAD_STREAM = 2
+INVALID_CONTEXT = 201
 
 
 @dataclass
@@ -255,6 +256,12 @@ class FakeDriver:
                 self.violations.append("a captured stream waits for work outside the capture")
             self._join(self._clocks[self._named(stream)], self.events[event])
 
+    def orderer(self, event, first, then):
+        def with_status(call, *arguments):
+            return lambda: INVALID_CONTEXT if self.current is None else call(*arguments) or 0
+
+        return with_status(self.record_event, event, first), with_status(self.wait_event, then, event)
+
     def synchronize_event(self, event):
         self._unsafe_in_capture("waiting for an event")
         self._run_until(self.events[event])
@@ -314,11 +321,11 @@ class FakeDriver:
 
         def launch():
             if self.current is None:
-                return ("CUDA_ERROR_INVALID_CONTEXT",)
+                return INVALID_CONTEXT
             self.launches.append(config)
             reads, writes, action = function(read)
             self.enqueue(config[1], action, reads, writes)
-            return (0,)
+            return 0
 
         return launch
 

@@ -3,6 +3,7 @@
 import sys
 import warnings
 import weakref
+from contextlib import nullcontext
 from functools import partial
 from types import SimpleNamespace
 
@@ -225,6 +226,27 @@ def test_tensors_on_another_stream_are_ordered_with_the_current_one(driver, torc
     torch.stream = driver.create_stream()
     with pytest.raises(tc.LaunchError, match="captured stream"):
         driver.capture_graph(torch.stream, lambda: shift.options(stream=side)(b, a))
+
+
+def test_tensors_on_an_own_stream_follow_the_current_one_and_outlast_it(driver, torch, shift, ordered):
+    a, outputs, own = torch.tensor([0] * 8), [torch.tensor([0] * 8) for _ in range(4)], tc.Stream()
+    for step, output in enumerate(outputs):
+        shift(a, torch.tensor([step] * 8))
+        shift.options(stream=own)(output, a).sync()
+        assert output.values()[0] == step + 2
+    assert len(ordered) == 1 and all(own.handle in each.storage.streams for each in (a, *outputs[1:]))
+    handle = own.handle
+    del own, ordered[:]
+    # The allocator will record an event there when a tensor is dropped.
+    assert handle in driver.streams and tc.Stream().handle == handle
+
+
+def test_entered_streams_may_alternate_at_the_same_addresses(driver, torch, shift):
+    z, x, streams = torch.tensor([0] * 8), torch.tensor([1] * 8), [tc.Stream(), tc.Stream()]
+    for stream in [*streams, None] * 3:
+        with stream or nullcontext():
+            shift(z, x).sync()
+        assert driver.launches[-1][1] == (stream.handle if stream else 0)
 
 
 def test_a_stream_stays_with_the_kernel_that_was_given_it(driver):

@@ -5,10 +5,10 @@ the same addresses. Whatever is new or unusual goes back to its caller, which al
 """
 
 import ctypes
-import os
 import sys
 from collections.abc import Callable
-from typing import Any, Protocol
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
 
 from tilecc.core.dependencies import MISSING, mutable_part
 from tilecc.core.limits import VECTOR_BYTES
@@ -18,26 +18,28 @@ from tilecc.jit.readers import TENSOR
 from tilecc.jit.requests import token
 from tilecc.jit.scripts import Packed, Script
 from tilecc.jit.signature import Partitioned
+from tilecc.jit.sites import Site, entered_queues
 from tilecc.runtime.faults import host_errors
 from tilecc.runtime.interop import describe
 from tilecc.runtime.pytorch import pytorch
-from tilecc.runtime.streams import Launch, as_stream, entered_stream, entered_streams
+from tilecc.runtime.streams import Launch, entered_streams
 from tilecc.runtime.tracing import tracing
 from tilecc.runtime.work import recording
 
 _MAX_ADDRESSES = 4096
-_MAX_SCRIPTS_PER_KEY = 8
+_MAX_PER_KEY = 8
 _MAX_TYPE_LISTS = 64
+_Item = TypeVar("_Item")
 
 # It sees every change to `os.environ`, in a tenth of the time.
-_getenv = ctypes.PyDLL("ucrtbase" if os.name == "nt" else None).getenv
+_getenv = ctypes.PyDLL(None).getenv
 _getenv.restype = ctypes.c_char_p
 
 
 class Caller(Protocol):
     _stream: Any
-    _foreign_handle: int | None
-    """Of `_stream`, if that is another library's."""
+    _queue: Any
+    """The `queue_of` that."""
 
     def _run(self, grid: Any, values: tuple[Any, ...]) -> tuple[Any, Script | None]:
         """Makes the call with every check. It gives the result, and a script if the call can be repeated."""
@@ -49,10 +51,9 @@ Enter = Callable[[Caller, Any, tuple[Any, ...]], Any]
 def shared_names(script: Script) -> dict[str, Any]:
     names: dict[str, Any] = {
         "Launch": Launch,
-        "as_stream": as_stream,
         "describe": describe,
         "entered": entered_streams.get,
-        "entered_stream": entered_stream,
+        "entered_queues": entered_queues,
         "getenv": _getenv,
         "host_errors": host_errors,
         "is_grad_enabled": getattr(sys.modules.get("torch"), "is_grad_enabled", bool),
@@ -74,36 +75,43 @@ class _Entry:
     """For the arguments of one list of types."""
 
     def __init__(self, script: Script, values: tuple[Any, ...], switch: Enter, allocates: bool) -> None:
-        self._scripts_at: Callable[..., list[Script]] = recent_entries(_MAX_ADDRESSES, list)
-        namespace: dict[str, Any] = shared_names(script) | {
+        self._scripts_for: Callable[..., list[Script]] = recent_entries(_MAX_ADDRESSES, list)
+        self._sites_at: Callable[..., list[Site]] = recent_entries(_MAX_ADDRESSES, list)
+        self._source = Source(script, values, allocates)
+        self._namespace: dict[str, Any] = shared_names(script) | {
             "switch": switch,
             "recall": self._recall,
             "learn": self._learn,
         }
-        namespace |= {"scripts_at": self._scripts_at, "packings": recent_entries(_MAX_ADDRESSES, Packed)}
+        self._namespace |= {"sites_at": self._sites_at, "packings": recent_entries(_MAX_ADDRESSES, Packed)}
         if allocates:
-            namespace["token"] = _constant_token
-        Source(script, values).define_entry(namespace, allocates)
-        self.enter: Enter = namespace["enter"]
-        self._key_of = namespace["key_of"]
+            self._namespace["token"] = _constant_token
+        self._source.define_key(self._namespace)
+        self._key_of = self._namespace["key_of"]
 
-    def _lists(self, grid: Any, values: tuple[Any, ...]) -> tuple[list[Script], list[Script], Any]:
-        """The latest scripts at these addresses, and those at any that are aligned alike; and the tensors."""
+    @cached_property
+    def enter(self) -> Enter:
+        """Written only once a call comes again."""
+        self._source.define_entry(self._namespace)
+        return self._namespace["enter"]  # type: ignore[no-any-return]
+
+    def _scripts_like(self, metadata: tuple[Any, ...], addresses: tuple[int, ...]) -> list[Script]:
+        """The latest for arrays that are aligned alike."""
+        return self._scripts_for(*metadata, *[address % VECTOR_BYTES for address in addresses])
+
+    def _recall(self, caller: Caller, grid: Any, values: tuple[Any, ...]) -> Site:
         metadata, addresses, tensors = self._key_of(grid, values)
-        alignments = [address % VECTOR_BYTES for address in addresses]
-        return self._scripts_at(*metadata, *addresses), self._scripts_at(*metadata, *alignments), tensors
-
-    def _recall(self, grid: Any, values: tuple[Any, ...]) -> Script | None:
-        here, anywhere, tensors = self._lists(grid, values)
-        for script in anywhere:
+        for script in (scripts := self._scripts_like(metadata, addresses)):
             if (
                 script.guard(*tensors)
                 and script.unchanged()
                 and (not script.suits or script.suits(grid, values))
             ):
-                _put_first(script, here, anywhere)
-                return script
-        return None
+                site = Site(script, caller._stream)
+                _put_first(script, scripts)
+                _put_first(site, self._sites_at(*metadata, *addresses, caller._queue, entered_queues()))
+                return site
+        raise LookupError("no script suits these arguments")
 
     def _learn(self, caller: Caller, grid: Any, values: tuple[Any, ...]) -> Any:
         result, script = caller._run(grid, values)
@@ -112,12 +120,11 @@ class _Entry:
         return result
 
     def remember(self, script: Script, grid: Any, values: tuple[Any, ...]) -> None:
-        _put_first(script, *self._lists(grid, values)[:2])
+        _put_first(script, self._scripts_like(*self._key_of(grid, values)[:2]))
 
 
-def _put_first(script: Script, *lists: list[Script]) -> None:
-    for scripts in lists:
-        scripts[:] = [script, *[each for each in scripts if each is not script]][:_MAX_SCRIPTS_PER_KEY]
+def _put_first(item: _Item, latest: list[_Item]) -> None:
+    latest[:] = [item, *[each for each in latest if each is not item]][:_MAX_PER_KEY]
 
 
 class LaunchPath:

@@ -11,12 +11,13 @@ from tilecc.jit.readers import BORROWED, OWN, TENSOR, Reader, token_of
 from tilecc.jit.scripts import Script
 from tilecc.jit.signature import Partitioned
 
-_ENTER = """
+_KEY_OF = """
 def key_of(grid, values):
     {names} = values
     addresses = {addresses}
     return {metadata}, addresses, {tensors}
-
+"""
+_ENTER = """
 def enter(caller, grid, values):
     if len(values) != {count}:
         return switch(caller, grid, values)
@@ -25,22 +26,22 @@ def enter(caller, grid, values):
         return switch(caller, grid, values)
     try:
         {read}
-        for script in scripts_at{key}:
-            if {is_alike} and script.unchanged() and (script.suits is None or script.suits(grid, values)):
+        for site in sites_at({key}, caller._queue, entered() and entered_queues()):
+            script = site.script
+            if (
+                {is_alike}
+                and script.current_stream() == site.current
+                and script.unchanged()
+                and (script.suits is None or script.suits(grid, values))
+            ):
                 break
         else:
-            script = recall(grid, values)
-        if script is not None:
-            current, chosen = script.current_stream(), caller._stream
-            if chosen is None and entered():
-                chosen = entered_stream(script.gpu)
-            if chosen is None or caller._foreign_handle == current:
-                chosen = None
-                queue, is_captured = None, script.has_own_arrays and current and script.is_capturing(current)
-            else:
-                chosen = as_stream(chosen, script.gpu)
-                queue, is_captured = (chosen.handle, type(chosen)), chosen.is_captured()
-            is_clear = not (is_captured or {is_diverted})
+            script = (site := recall(caller, grid, values)).script
+        if site.is_plain:
+            chosen = is_captured = None
+        else:
+            chosen, is_captured = site.stream_for(caller._stream)
+        is_clear = not (is_captured or {is_diverted})
 {pack}
     except Exception:
         script = None
@@ -49,12 +50,12 @@ def enter(caller, grid, values):
 {finish}
 """
 _PACK = """\
-packed = packings(script, current, queue, {varying})
+packed = {packed}
 if packed.stream is None:
-    script.pack(packed, {arrays}, {all_addresses}, {scalars}, current, chosen)"""
+    script.pack(packed, {arrays}, {all_addresses}, {scalars}, site.current, chosen)"""
 _ALLOCATE = """\
 if is_clear := is_clear and {} and not (script.has_gradients and is_grad_enabled()):
-    made, addresses = script.allocate(current, chosen)
+    made, addresses = script.allocate(site.current, chosen)
 """
 _ENQUEUE = """\
 on, {adopted} = packed.stream, packed.adopted
@@ -76,18 +77,18 @@ def repeat():
     return afresh()
 """
 _ATTEMPT = """\
-if not {enqueue}()[0]:
+if not {enqueue}():
     {mark}
     return {result}"""
 _ATTEMPT_WITH_OWN_ARRAYS = """\
 with script.gpu.lock:
-    is_done = not script.gpu.retention and {are_ready} and not {enqueue}()[0]
+    is_done = not script.gpu.retention and {are_ready} and not {enqueue}()
 if is_done:
     {mark}
     return {result}"""
 _HANDLE = "packed.handle if chosen is None else Launch(chosen)"
 _IS_DIVERTED = "{}.value or host_errors or recording() is not None or tracing() is not None"
-_SETTINGS = 'getenv(b"TILECC_DEVICE")', 'getenv(b"TILECC_ARCH")'
+_DEVICE, _ARCH = 'getenv(b"TILECC_DEVICE")', 'getenv(b"TILECC_ARCH")'
 
 
 def _tuple(items: Sequence[str]) -> str:
@@ -106,10 +107,15 @@ def _compiled(source: str) -> CodeType:
 class Source:
     """For calls whose arguments have the types of `values`. Argument 2 is called `value2`."""
 
-    def __init__(self, script: Script, values: tuple[Any, ...]) -> None:
-        self._script, self._values = script, values
+    def __init__(self, script: Script, values: tuple[Any, ...], allocates: bool = False) -> None:
+        self._script, self._allocates = script, allocates
         self._names = [f"value{at}" for at in range(len(values))]
-        self._partitioned = [self._names[at] for at in script.readers if type(values[at]) is Partitioned]
+        self._types = dict(zip(self._names, map(type, values), strict=True))
+        partitioned = {
+            self._names[at]: values[at] for at in script.readers if type(values[at]) is Partitioned
+        }
+        self._types |= {f"{name}.array": type(value.array) for name, value in partitioned.items()}
+        self._partitioned = list(partitioned)
         self._arrays = [
             (f"value{at}.array" if type(values[at]) is Partitioned else f"value{at}", reader)
             for at, reader in script.readers.items()
@@ -125,17 +131,18 @@ class Source:
         ]
 
     def _tokens(self, positions: Sequence[int]) -> list[str]:
-        kinds = [(self._names[at], type(self._values[at])) for at in positions]
+        kinds = [(self._names[at], self._types[self._names[at]]) for at in positions]
         return [token_of(kind).format(x=name) for name, kind in kinds if kind is not type(None)]
 
     def _metadata(self) -> list[str]:
         script = self._script
         fixed = [
-            at for at in range(len(self._values)) if at not in script.readers and at not in script.scalars
+            at for at in range(len(self._names)) if at not in script.readers and at not in script.scalars
         ]
         return [
             "... if callable(grid) else grid",
-            *_SETTINGS,
+            _DEVICE,
+            _ARCH,
             *self._tokens(fixed),
             *(f"repr({name}.tile)" for name in self._partitioned),
             *(text.format(n=n) for n, (_, reader) in enumerate(self._arrays) for text in reader.metadata),
@@ -148,28 +155,41 @@ class Source:
         return template.format(are_ready=_all(own), enqueue=enqueue, mark=mark, result=result)
 
     def _enqueue(self, result: str) -> str:
-        written = f"script.written_tensors({_tuple(self._each('{x}'))})"
+        arrays = self._each("{x}")
+        # Which of its arguments a function writes may depend on the others.
+        written = f"script.written_tensors({_tuple(arrays)})"
+        if not self._allocates:
+            written = _tuple(self._script.written_tensors((*arrays,)))
         return _ENQUEUE.format(
             adopted=_tuple(self._each("(storage{n}, start{n}, needed{n})")),
             are_ready=_all(self._each("is_ready", BORROWED) + self._each("is_ready", TENSOR)),
             attempt=indent(self._attempt("packed.enqueue", written, result), " " * 4),
         )
 
-    def define_entry(self, namespace: dict[str, Any], allocates: bool) -> None:
-        """Adds `enter`, and `key_of`, which gives what it looks a script up by."""
-        typed = dict(zip(self._names, self._values, strict=True))
-        typed |= {f"{name}.array": typed[name].array for name in self._partitioned}
-        namespace |= {f"type{n}": type(value) for n, value in enumerate(typed.values())}
+    def define_key(self, namespace: dict[str, Any]) -> None:
+        """Adds `key_of`, which gives what `enter` looks a script up by."""
+        source = _KEY_OF.format(
+            names=_tuple(self._names),
+            addresses=_tuple(self._each("address")),
+            metadata=_tuple(self._metadata()),
+            tensors=_tuple(self._tensors),
+        )
+        exec(_compiled(source), namespace)
+
+    def define_entry(self, namespace: dict[str, Any]) -> None:
+        """Adds `enter`."""
+        namespace |= {f"type{n}": kind for n, kind in enumerate(self._types.values())}
         addresses, arrays = self._each("address{n}"), _tuple(self._each("{x}"))
         scalars = _tuple([self._names[at] for at in self._script.scalars])
-        made = ["*addresses"] * allocates
+        made = ["*addresses"] * self._allocates
+        varying = [*made, *self._tokens(self._script.scalars)]
         pack = _PACK.format(
-            varying=", ".join([*addresses, *made, *self._tokens(self._script.scalars)]),
+            packed=f"packings(site, {', '.join(varying)})" if varying else "site.packed",
             arrays=arrays,
             all_addresses=_tuple([*addresses, *made]),
             scalars=scalars,
         )
-        if allocates:
+        if self._allocates:
             # Tensors are allocated, and kept, for PyTorch's current stream alone.
             pack = _ALLOCATE.format("chosen is None" if self._tensors else "True") + indent(pack, " " * 4)
             enqueue = indent(self._enqueue(f"script.result((*values, *made, {_HANDLE}))"), " " * 4)
@@ -180,15 +200,12 @@ class Source:
         source = _ENTER.format(
             names=_tuple(self._names),
             count=len(self._names),
-            have_types=_all([f"type({name}) is type{n}" for n, name in enumerate(typed)]),
-            addresses=_tuple(self._each("address")),
+            have_types=_all([f"type({name}) is type{n}" for n, name in enumerate(self._types)]),
             read="; ".join(map("{} = {}".format, addresses, self._each("address"))),
-            metadata=_tuple(self._metadata()),
-            key=_tuple([*self._metadata(), *addresses]),
-            tensors=_tuple(self._tensors),
+            key=", ".join([*self._metadata(), *addresses]),
             is_alike=f"script.guard{_tuple(self._tensors)}" if self._tensors else "True",
             is_diverted=_IS_DIVERTED.format("script.fault"),
-            pack=indent(pack, " " * 12),
+            pack=indent(pack, " " * 8),
             finish=indent(finish, " " * 4),
         )
         exec(_compiled(source), namespace)
@@ -196,7 +213,7 @@ class Source:
     def define_repeat(self, namespace: dict[str, Any], conditions: Sequence[str]) -> None:
         """Adds `repeat`, which calls `enqueue` while the arguments stay as they are and these hold."""
         same = []
-        for n, text in enumerate([*_SETTINGS, "current_stream()", "entered()"]):
+        for n, text in enumerate([_DEVICE, "current_stream()", "entered()"]):
             namespace[f"pinned{n}"] = eval(text, namespace)
             same.append(f"{text} == pinned{n}")
         source = _REPEAT.format(

@@ -30,7 +30,7 @@ from tilecc.runtime.gradients import warn_if_cut
 from tilecc.runtime.grids import read_grid
 from tilecc.runtime.programs import Plan
 from tilecc.runtime.pytorch import is_in_dynamo, is_traced
-from tilecc.runtime.streams import Launch, Stream, stream_handle
+from tilecc.runtime.streams import Launch, costs_nothing_to_keep, queue_of
 
 Grid = int | tuple[int, ...] | Callable[[dict[str, Any]], int | tuple[int, ...]]
 
@@ -51,7 +51,7 @@ class Launcher(ABC):
         if device is not None:
             choose_device(device)
         self._device, self._stream = device, stream
-        self._foreign_handle = None if stream is None or isinstance(stream, Stream) else stream_handle(stream)
+        self._queue = queue_of(stream)
         self._plans: Callable[..., list[tuple[Plan, Callable[[], bool]]]] = recent_entries(_MAX_PLANS, list)
         self._path = LaunchPath()
         self._home: Self | None = None
@@ -96,9 +96,9 @@ class Launcher(ABC):
         kernel.__dict__ = self.__dict__.copy()
         kernel._arity, kernel.signature, kernel._home = self._arity, self.signature, self._home or self
         kernel._stream, kernel.name_in_graphs = stream, ""
-        kernel._foreign_handle = None if isinstance(stream, Stream) else stream_handle(stream)
+        kernel._queue = queue_of(stream)
         kernel._last_on_stream = None
-        if type(stream).__module__ == "torch.cuda.streams":  # Dropping one frees nothing, so it may be kept.
+        if costs_nothing_to_keep(stream):
             self._last_on_stream = kernel
         return kernel
 

@@ -35,11 +35,15 @@ def pinned(script: Script, values: tuple[Any, ...], stream: Any, afresh: Repeat)
     namespace |= {f"record{n}": records[n] for n, reader in enumerate(readers) if reader is OWN}
     conditions = [_spelt_out(script.unchanged, namespace), *["guard()"] * bool(tensors)]
     for n, tensor in tensors.items():
-        # As `check_current` has it, and the tensor still points there.
-        alias, pointer, storage, needed_bytes = records[n].owner
-        namespace |= {f"at{n}": tensor.data_ptr, f"alias_at{n}": alias.data_ptr, f"storage{n}": storage}
-        namespace[f"address{n}"] = pointer
-        conditions += [f"at{n}() == address{n} == alias_at{n}()", f"storage{n}.nbytes() >= {needed_bytes}"]
+        # The storage has not moved or shrunk, and the tensor still points there.
+        _, pointer, storage, needed_bytes = records[n].owner
+        namespace |= {f"at{n}": tensor.data_ptr, f"start{n}": storage.data_ptr, f"storage{n}": storage}
+        namespace |= {f"address{n}": pointer, f"base{n}": storage.data_ptr(), f"needed{n}": needed_bytes}
+        conditions += [
+            f"at{n}() == address{n}",
+            f"start{n}() == base{n}",
+            f"storage{n}.nbytes() >= needed{n}",
+        ]
     if script.has_own_arrays or chosen is not None:
         conditions.append("not handle.stream.is_captured()")
     Source(script, values).define_repeat(namespace, conditions)

@@ -63,7 +63,7 @@ class Planned:
     """In place of a grid, it has the names of the arguments that are given by keyword, which come last."""
 
     _stream = None
-    _foreign_handle: int | None = None
+    _queue: Any = None
 
     def __init__(self, function: Any) -> None:
         self.function, self.name = function, function.__name__

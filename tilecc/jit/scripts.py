@@ -10,20 +10,19 @@ from typing import Any
 from tilecc.jit.readers import BORROWED, OWN, TENSOR, reader_of
 from tilecc.runtime import pytorch as frameworks
 from tilecc.runtime.devices import Gpu
+from tilecc.runtime.driver import Enqueue
 from tilecc.runtime.interop import describe
 from tilecc.runtime.pytorch import pytorch
-from tilecc.runtime.streams import PER_THREAD_STREAM, BorrowedStream, Launch, Stream
+from tilecc.runtime.streams import PER_THREAD_STREAM, BorrowedStream, Launch, Stream, lend_to_pytorch
 from tilecc.runtime.tensors import reach_of
 from tilecc.runtime.tracing import Ready, Step
 
-Enqueue = Callable[[], tuple[Any]]
-"""It gives a 1-tuple of the driver's status. Unless that is 0, nothing was enqueued."""
 Operand = tuple[int, int]
 """Which array a step's operand is a view of, and how many bytes into that it starts."""
 
 
-def _declined() -> tuple[Any]:
-    return (True,)
+def _declined() -> int:
+    return 1
 
 
 def _nothing() -> None:
@@ -100,21 +99,25 @@ class Script:
             for step, operands in self.steps
         ]
         packed.adopted = [(_nothing, 0, 0)] * len(arrays)
-        packed.torch_stream = pytorch().current_stream(gpu.ordinal, current) if self._tensors else None
-        enqueue = self._in_turn(packed.ready)
+        is_beside = bool(self._tensors) and stream != packed.handle.stream.handle
+        # The tensors' owner cannot know what to wait for. A caller who picks a tc.Stream does.
+        comes_back = isinstance(asked, BorrowedStream)
+        if is_beside and not comes_back:
+            packed.torch_stream = lend_to_pytorch(gpu, stream)
+        elif self._tensors:
+            packed.torch_stream = pytorch().current_stream(gpu.ordinal, current)
         # A view adds its offset even to a null pointer.
         has_memory = all(
             addresses[n] not in (0, arrays[n].storage_offset() * itemsize)
             for n, (itemsize, _) in self._sizes.items()
         )
-        if not has_memory or PER_THREAD_STREAM in (stream, current):
-            packed.enqueue = _declined
-        elif not self._tensors or stream == packed.handle.stream.handle:
+        if has_memory and PER_THREAD_STREAM not in (stream, current):
+            enqueue = self._in_turn(packed.ready)
+            if is_beside:
+                enqueue = _beside(gpu, current, stream, enqueue, comes_back)
             # PyTorch has made the context current. Where it has not, a lone step fails harmlessly.
             has_context = self._follows_torch and gpu.driver.gpu_count == len(self.steps) == 1
             packed.enqueue = enqueue if has_context else partial(_in_context, gpu, enqueue)
-        elif isinstance(asked, BorrowedStream) and not self.has_own_arrays:
-            packed.enqueue = partial(_beside, gpu, current, stream, enqueue)
         packed.stream = stream
 
     def adopt(self, packed: Packed, number: int, tensor: Any) -> bool:
@@ -133,13 +136,13 @@ class Script:
             return steps[0].enqueue
         error, names = self.gpu.driver.error, [step.name for step, _ in self.steps]
 
-        def enqueue() -> tuple[Any]:
-            if (first := steps[0].enqueue())[0]:
-                return first
+        def enqueue() -> int:
+            if status := steps[0].enqueue():
+                return status
             for number in range(1, len(steps)):
-                if status := steps[number].enqueue()[0]:
+                if status := steps[number].enqueue():
                     raise error(status, names[number])
-            return first
+            return 0
 
         return enqueue
 
@@ -151,17 +154,21 @@ def _picker(positions: Sequence[int]) -> Callable[[tuple[Any, ...]], tuple[Any, 
     return itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
 
 
-def _in_context(gpu: Gpu, enqueue: Enqueue) -> tuple[Any]:
+def _in_context(gpu: Gpu, enqueue: Enqueue) -> int:
     with gpu:
         return enqueue()
 
 
-def _beside(gpu: Gpu, current: int, stream: int, enqueue: Enqueue) -> tuple[Any]:
-    """On another stream than PyTorch's current one, ordered with that both ways."""
-    with gpu, gpu.lock:
-        if gpu.driver.is_capturing(current):
+def _beside(gpu: Gpu, current: int, stream: int, enqueue: Enqueue, comes_back: bool) -> Enqueue:
+    """On another stream than PyTorch's current one: after that, which may then wait for it in turn."""
+    (mark_current, follow_current), is_capturing = gpu.orderer(current, stream), gpu.driver.is_capturing
+    mark, follow = gpu.orderer(stream, current)
+
+    def enqueue_beside() -> int:
+        if (current and is_capturing(current)) or mark_current() or follow_current() or enqueue():
             return _declined()
-        gpu.order(current, stream)
-        status = enqueue()
-        gpu.order(stream, current)
-    return status
+        if comes_back and (status := mark() or follow()):
+            raise gpu.driver.error(status, "ordering two streams")
+        return 0
+
+    return enqueue_beside

@@ -1,0 +1,41 @@
+"""Where a call runs: its script at some addresses, on the stream that is current or on a chosen one."""
+
+from typing import Any
+
+from tilecc.jit.scripts import Packed, Script
+from tilecc.runtime.streams import (
+    Stream,
+    as_stream,
+    costs_nothing_to_keep,
+    entered_stream,
+    entered_streams,
+    queue_of,
+)
+
+
+def entered_queues() -> tuple[Any, ...]:
+    return tuple(map(queue_of, entered_streams.get()))
+
+
+class Site:
+    __slots__ = ("_follows_current", "_kept", "current", "is_plain", "packed", "script")
+
+    def __init__(self, script: Script, asked: Any) -> None:
+        self.script, self.current = script, script.current_stream()
+        chosen = entered_stream(script.gpu) if asked is None else as_stream(asked, script.gpu)
+        self._follows_current = queue_of(chosen) in (None, (self.current, False))
+        self._kept = chosen if costs_nothing_to_keep(asked) else None
+        self.is_plain = self._follows_current and not (script.has_own_arrays and self.current)
+        """No stream is chosen, and a capture would have no array of tilecc's to keep."""
+        self.packed = Packed()
+        """If no scalar and no new array varies from call to call."""
+
+    def stream_for(self, asked: Any) -> tuple[Stream | None, bool]:
+        """The chosen stream, if any, and whether the one that the call runs on is being captured."""
+        script = self.script
+        if self._follows_current:
+            return None, script.is_capturing(self.current)
+        if (chosen := self._kept) is not None:
+            return chosen, script.is_capturing(chosen.handle)
+        chosen = entered_stream(script.gpu) if asked is None else as_stream(asked, script.gpu)
+        return chosen, chosen is not None and chosen.is_captured()
