@@ -49,7 +49,6 @@ from tilecc.compiler.passes.verification.count_last_blocks import CountLastBlock
 from tilecc.compiler.passes.verification.hoist_checks import HoistChecks
 from tilecc.compiler.passes.verification.insert_bounds_checks import InsertBoundsChecks
 from tilecc.compiler.passes.verification.number_checks import NumberChecks
-from tilecc.compiler.passes.verification.observe_claims import ObserveClaims
 from tilecc.compiler.passes.verification.verify_convergence import VerifyConvergence
 from tilecc.compiler.passes.verification.verify_last_blocks import VerifyLastBlocks
 from tilecc.compiler.passes.verification.verify_ownership import VerifyOwnership
@@ -81,6 +80,8 @@ def verification(with_claims: bool) -> list[KernelPass]:
     """With claims, a run on `sim` is held against them."""
     passes = list(VERIFICATION)
     if with_claims:
+        from tilecc.compiler.passes.verification.observe_claims import ObserveClaims
+
         passes.insert(passes.index(InsertBoundsChecks()), ObserveClaims())
     return passes
 

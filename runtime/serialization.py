@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import MISSING, fields, is_dataclass
-from functools import cache
+from functools import cache, partial
 from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin
 
 from tilecc.core.dtypes import DType, dtype_named
 from tilecc.core.manifest import MANIFEST_VERSION, OMIT_DEFAULT, Manifest
@@ -43,14 +43,18 @@ def to_json(value: Any) -> Any:
 
 def from_json(kind: Any, data: Any) -> Any:
     """The inverse of `to_json`, for a value annotated as `kind`."""
-    options = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+    if kind in (int, str, bool) and not isinstance(data, list | dict):
+        return data
+    options = _options(kind)
     if isinstance(data, list):
         sequence = next((option for option in options if get_origin(option) is tuple), tuple[Any])
-        return tuple(from_json(get_args(sequence)[0], item) for item in data)
+        return tuple(map(partial(from_json, get_args(sequence)[0]), data))
     if isinstance(data, dict):
         for option in options:
-            if is_dataclass(option) and isinstance(option, type) and _describes(data, option):
-                return option(**{name: from_json(_hints(option)[name], item) for name, item in data.items()})
+            # A field that a later release adds has a default. An unknown one may be a fact to be checked.
+            required, kinds = _fields(option)
+            if kinds and required <= data.keys() <= kinds.keys():
+                return option(**{name: from_json(kinds[name], item) for name, item in data.items()})
         if data.keys() != {"float"}:
             raise ValueError("its manifest has an entry with unknown or missing fields")
         return float(data["float"])
@@ -59,12 +63,15 @@ def from_json(kind: Any, data: Any) -> Any:
     return dtype_named(data) if DType in options and data is not None else data
 
 
-def _describes(data: dict[str, Any], kind: Any) -> bool:
-    """A field that a later release adds has a default. An unknown one may be a fact that must be checked."""
-    required = {field.name for field in fields(kind) if field.default is MISSING}
-    return required <= data.keys() <= _hints(kind).keys()
+@cache
+def _options(kind: Any) -> tuple[Any, ...]:
+    return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
 
 
 @cache
-def _hints(kind: Any) -> dict[str, Any]:
-    return get_type_hints(kind)
+def _fields(kind: Any) -> tuple[set[str], dict[str, Any]]:
+    """The names of those with no default, and the annotation of each. Only a dataclass has any."""
+    own = fields(kind) if is_dataclass(kind) else ()
+    return {field.name for field in own if field.default is MISSING}, {
+        field.name: field.type for field in own
+    }

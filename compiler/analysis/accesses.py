@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
@@ -58,8 +57,7 @@ def array_name(array: SSAValue) -> str:
     return array.owner.array_name.data if isinstance(array.owner, simt.AllocOp) else "an array"
 
 
-@dataclass(frozen=True)
-class Bound:
+class Bound(NamedTuple):
     """One thing to prove or check of an access: along `axis` it stays in its `piece`, or in the `array`."""
 
     axis: int

@@ -1,8 +1,8 @@
 """Plans a layout conversion through shared memory: few, wide accesses, spread over the banks."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from tilecc.compiler.analysis.boxes import LINE_BYTES
 from tilecc.compiler.dialects.layout import Layout, combinations, log2
@@ -61,8 +61,7 @@ def _candidates(source: Layout, target: Layout, itemsize: int) -> Iterator[dict[
             yield _arrange(first, second, shared_first[:count], itemsize)
 
 
-@dataclass(frozen=True)
-class Exchange:
+class Exchange(NamedTuple):
     rounds: tuple[int, ...]
     """Register bases of both layouts; each of their combinations goes through the buffer on its own."""
     addresses: Addresses

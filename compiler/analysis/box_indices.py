@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from itertools import starmap
+from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
@@ -120,8 +121,7 @@ def _comparison(term: SSAValue, views: list[_View]) -> Comparison | None:
     return Comparison(places, bound, index, limit, is_strict) if index and limit and not limit.steps else None
 
 
-@dataclass(frozen=True)
-class IndexedBox:
+class IndexedBox(NamedTuple):
     """Along each axis of the array, the index counts up from an origin, through bits of its own."""
 
     array: SSAValue

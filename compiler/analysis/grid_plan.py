@@ -8,7 +8,7 @@
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
@@ -23,8 +23,7 @@ TALL_BAND, LOW_BAND = 16, 8
 Fetch = staging.FetchOp | staging.FillOp
 
 
-@dataclass(frozen=True)
-class GridPlan:
+class GridPlan(NamedTuple):
     is_persistent: bool
     order: TileOrder
     cluster: int

@@ -1,7 +1,7 @@
 """Reads and writes. A masked one is a predicated instruction, never a branch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
@@ -24,8 +24,7 @@ def from_memory(e: Emitter, elements: Sequence[Element], dtype: DType) -> Sequen
     return casts.cast(e.code, e.target, elements, stored_dtype(dtype), dtype)
 
 
-@dataclass(frozen=True)
-class _Group:
+class _Group(NamedTuple):
     """The shape of one access."""
 
     dtype: DType

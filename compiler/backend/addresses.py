@@ -1,6 +1,6 @@
 """Addresses in global, shared and local memory, as a register plus a constant."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
@@ -18,8 +18,7 @@ _LARGEST_DISPLACEMENT = 1 << 23
 _SPARE_BYTES = 16
 
 
-@dataclass(frozen=True)
-class Address:
+class Address(NamedTuple):
     base: Value
     displacement: int
     is_peer: bool = False

@@ -1,8 +1,7 @@
 """Walks lowered IR and keeps what each of its values has become. Sibling modules say how to emit each op."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -30,8 +29,7 @@ def emits(kind: type[Op]) -> Callable[[Rule[Op]], Rule[Op]]:
     return lambda rule: _RULES.setdefault(kind, rule)
 
 
-@dataclass(frozen=True)
-class Exits:
+class Exits(NamedTuple):
     """Where control goes to leave a region's op with its results, and to start a loop's next iteration."""
 
     after: llvm.Block

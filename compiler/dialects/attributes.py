@@ -4,17 +4,19 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from xdsl.ir import Data, SpacedOpaqueSyntaxAttribute
 from xdsl.irdl import irdl_attr_definition
-from xdsl.parser import AttrParser
-from xdsl.printer import Printer
 
 from tilecc.core.definition import TileOrder, Track
 from tilecc.core.limits import COMPACT_LIMIT, MAX_ELEMENTS
 from tilecc.core.manifest import Schedule
 from tilecc.core.targets import DEFAULT_ARCH
+
+if TYPE_CHECKING:
+    from xdsl.parser import AttrParser
+    from xdsl.printer import Printer
 
 Number = bool | int | float
 _KEYWORDS: dict[str, Any] = {"true": True, "false": False, "none": None, "inf": math.inf, "nan": math.nan}
@@ -33,7 +35,7 @@ def format_plain(value: Any) -> str:
     return text.lower() if value is None or isinstance(value, bool) else text
 
 
-def parse_plain(parser: AttrParser) -> Any:
+def parse_plain(parser: "AttrParser") -> Any:
     items = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, lambda: parse_plain(parser))
     if items is not None:
         return tuple(items)
@@ -48,7 +50,7 @@ def parse_plain(parser: AttrParser) -> Any:
     return parser.expect(parser.parse_optional_str_literal, "expected a number, word, string or list")
 
 
-def parse_fields(parser: AttrParser) -> dict[str, Any]:
+def parse_fields(parser: "AttrParser") -> dict[str, Any]:
     """Any number of `, name = value`."""
     found = {}
     while parser.parse_optional_punctuation(","):
@@ -63,10 +65,10 @@ class Int(Data[int], SpacedOpaqueSyntaxAttribute):
     name = "tc.int"
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> int:
+    def parse_parameter(cls, parser: "AttrParser") -> int:
         return parser.parse_integer()
 
-    def print_parameter(self, printer: Printer) -> None:
+    def print_parameter(self, printer: "Printer") -> None:
         printer.print_string(str(self.data))
 
 
@@ -75,10 +77,10 @@ class Ints(Data[tuple[int, ...]], SpacedOpaqueSyntaxAttribute):
     name = "tc.ints"
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> tuple[int, ...]:
+    def parse_parameter(cls, parser: "AttrParser") -> tuple[int, ...]:
         return tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer))
 
-    def print_parameter(self, printer: Printer) -> None:
+    def print_parameter(self, printer: "Printer") -> None:
         printer.print_string(format_plain(self.data))
 
 
@@ -89,11 +91,11 @@ class Word(Data[str], SpacedOpaqueSyntaxAttribute):
     name = "tc.word"
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> str:
+    def parse_parameter(cls, parser: "AttrParser") -> str:
         word = parse_plain(parser)
         return word if isinstance(word, str) else parser.raise_error("expected a word")
 
-    def print_parameter(self, printer: Printer) -> None:
+    def print_parameter(self, printer: "Printer") -> None:
         printer.print_string(format_plain(self.data))
 
 
@@ -116,10 +118,10 @@ class Numbers(Data[str], SpacedOpaqueSyntaxAttribute):
         )
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> str:
+    def parse_parameter(cls, parser: "AttrParser") -> str:
         return format_plain(parse_plain(parser))
 
-    def print_parameter(self, printer: Printer) -> None:
+    def print_parameter(self, printer: "Printer") -> None:
         printer.print_string(self.data)
 
 
@@ -165,7 +167,7 @@ class SettingsAttr(Data[Settings]):
     name = "tc.settings"
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Settings:
+    def parse_parameter(cls, parser: "AttrParser") -> Settings:
         with parser.in_angle_brackets():
             track: Literal["tile", "simt"] = "tile" if parser.parse_optional_keyword("tile") else "simt"
             if track == "simt":
@@ -175,7 +177,7 @@ class SettingsAttr(Data[Settings]):
             parser.raise_error(f"unknown setting `{min(unknown)}`")
         return Settings(track, **given)
 
-    def print_parameter(self, printer: Printer) -> None:
+    def print_parameter(self, printer: "Printer") -> None:
         changed = "".join(
             f", {field.name} = {format_plain(value)}"
             for field in fields(Settings)[1:]

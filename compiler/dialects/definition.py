@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from xdsl import irdl
+from xdsl.irdl.operations import BeforeVariadicSingleAccessor
 
 _Op = TypeVar("_Op", bound=irdl.IRDLOperation)
 
@@ -20,13 +21,34 @@ class IRDLOperation(irdl.IRDLOperation, metaclass=Nominal):
     pass
 
 
+class _Operand(BeforeVariadicSingleAccessor):
+    def __get__(self, obj: Any, objtype: Any = None) -> Any:
+        return obj.operands[self.idx]
+
+
+class _Result(BeforeVariadicSingleAccessor):
+    def __get__(self, obj: Any, objtype: Any = None) -> Any:
+        return obj.results[self.idx]
+
+
+_ACCESSORS = {irdl.VarIRConstruct.OPERAND: _Operand, irdl.VarIRConstruct.RESULT: _Result}
+
+
+def _defined(cls: type[_Op]) -> type[_Op]:
+    """An operand or a result at a fixed place is read in one call, where xDSL takes three."""
+    for name, accessor in list(vars(irdl.irdl_op_definition(cls)).items()):
+        if isinstance(accessor, BeforeVariadicSingleAccessor) and accessor.construct in _ACCESSORS:
+            setattr(cls, name, _ACCESSORS[accessor.construct](accessor.construct, accessor.idx))
+    return cls
+
+
 def irdl_op_definition(cls: type[_Op]) -> type[_Op]:
     """Reads the assembly format only when text is first parsed or printed. A compile to PTX needs none."""
     if (text := cls.__dict__.get("assembly_format")) is None:
-        return irdl.irdl_op_definition(cls)
+        return _defined(cls)
     op: Any = cls
     del op.assembly_format
-    irdl.irdl_op_definition(cls)
+    _defined(cls)
 
     @cache
     def program() -> Any:

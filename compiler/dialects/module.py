@@ -7,8 +7,6 @@ from typing import Literal
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin, ModuleOp, StringAttr
 from xdsl.ir import Dialect
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 
 from tilecc.compiler.dialects import hardware, memory, simt, staging, tc, tensor_memory, tile, types
 
@@ -47,12 +45,16 @@ def kernels_of(module: ModuleOp) -> list[tc.KernelOp]:
 
 
 def parse_module(text: str, file: str = "<text>") -> ModuleOp:
+    from xdsl.parser import Parser  # A compile to PTX needs no text.
+
     module = Parser(context(), text, file).parse_module()
     module.verify()
     return module
 
 
 def print_module(module: ModuleOp, locations: bool = False) -> str:
+    from xdsl.printer import Printer
+
     stream = StringIO()
     Printer(stream, print_debuginfo=locations).print_op(module)
     return stream.getvalue() + "\n"

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from functools import cache
 from math import prod
 from operator import mul
-from typing import Literal, TypeVar, get_args
+from typing import TYPE_CHECKING, Literal, TypeVar, get_args
 
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Data, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
-from xdsl.parser import AttrParser
-from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from tilecc.compiler.dialects.attributes import format_plain, parse_fields, parse_plain
@@ -21,6 +19,10 @@ from tilecc.core import dtypes
 from tilecc.core.definition import INDEX_DTYPES, Dim, Guarantee, Piece
 from tilecc.core.dtypes import DType
 from tilecc.core.specialization import ArrayFacts
+
+if TYPE_CHECKING:
+    from xdsl.parser import AttrParser
+    from xdsl.printer import Printer
 
 _SCALARS: dict[DType, Attribute] = {
     dtypes.bool_: builtin.i1,
@@ -43,13 +45,13 @@ _DTYPES_BY_ID = {id(scalar): dtype for dtype, scalar in _SCALARS.items()}
 """Only parsed IR has other copies of these types, and hashing one is slow."""
 
 
-def _parse_dtype(parser: AttrParser) -> DType:
+def _parse_dtype(parser: "AttrParser") -> DType:
     return _DTYPES.get(parser.parse_type()) or parser.raise_error(
         "expected an element type such as si32 or f32"
     )
 
 
-def _parse_shaped(parser: AttrParser) -> tuple[tuple[int, ...], DType]:
+def _parse_shaped(parser: "AttrParser") -> tuple[tuple[int, ...], DType]:
     shape, element = parser.parse_ranked_shape()
     return tuple(shape), _DTYPES.get(element) or parser.raise_error(f"{element} is not an element type")
 
@@ -68,7 +70,7 @@ class Shaped:
 
 class ShapedType(Data[Shaped], TypeAttribute, metaclass=Nominal):
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Shaped:
+    def parse_parameter(cls, parser: "AttrParser") -> Shaped:
         with parser.in_angle_brackets():
             shape, dtype = _parse_shaped(parser)
             bases = parse_fields(parser)
@@ -79,7 +81,7 @@ class ShapedType(Data[Shaped], TypeAttribute, metaclass=Nominal):
         except (KeyError, TypeError, ValueError):
             parser.raise_error("expected registers, lanes and warps as lists of coordinates, or offsets")
 
-    def print_parameter(self, printer: Printer) -> None:
+    def print_parameter(self, printer: "Printer") -> None:
         bases = self.data.layout.as_fields(self.data.shape) if self.data.layout else {}
         if self.data.placement:
             bases = vars(self.data.placement)
@@ -137,11 +139,11 @@ class TensorMemoryType(Data[int], TypeAttribute, metaclass=Nominal):
     name = "simt.tensor_memory"
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> int:
+    def parse_parameter(cls, parser: "AttrParser") -> int:
         with parser.in_angle_brackets():
             return parser.parse_integer(allow_negative=False)
 
-    def print_parameter(self, printer: Printer) -> None:
+    def print_parameter(self, printer: "Printer") -> None:
         printer.print_string(f"<{self.data}>")
 
 
@@ -213,7 +215,7 @@ class ArrayType(Data[Array], TypeAttribute, metaclass=Nominal):
     name = "tc.array"
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Array:
+    def parse_parameter(cls, parser: "AttrParser") -> Array:
         with parser.in_angle_brackets():
             ownership = parse_plain(parser)
             if ownership not in get_args(Access):
@@ -233,7 +235,7 @@ class ArrayType(Data[Array], TypeAttribute, metaclass=Nominal):
         pieces = given.get("piece"), given.get("whole_axes", ())
         return Array(ownership, dims, facts, *pieces, given.get("guarantee"))
 
-    def print_parameter(self, printer: Printer) -> None:
+    def print_parameter(self, printer: "Printer") -> None:
         array = self.data
         plain = ArrayFacts.unknown(array.dtype, array.rank)
         named = {"piece": array.piece, "whole_axes": array.whole_axes, "guarantee": array.guarantee} | {

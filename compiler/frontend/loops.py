@@ -6,9 +6,8 @@ body is translated again until the forms of the carried variables stop changing:
 
 import ast
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl.ir import Block, SSAValue
 
@@ -30,8 +29,7 @@ _MAYBE_NO_ITERATION = Undefined(
 )
 
 
-@dataclass(frozen=True)
-class _Body:
+class _Body(NamedTuple):
     block: Block
     layout: Forms
     """The variables that an iteration hands to the next."""

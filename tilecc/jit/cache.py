@@ -24,6 +24,8 @@ _DEFAULT_MEGABYTES = 1024
 _OWN_NAME = re.compile(r"[0-9a-f]{32}")
 _SCANS_PER_CAPACITY = 1024
 _ABANDONED_AFTER_SECONDS = 3600
+_NOT_COMPILING = {"__pycache__", "bench", "cli", "kernels", "report", "torch"}
+"""Folders that no entry depends on. Each kernel has a fingerprint of its own, the library's too."""
 
 
 def digest(*parts: Any) -> str:
@@ -35,7 +37,7 @@ def _sources(folder: str) -> Iterator[bytes]:
         if entry.name.endswith(".py") and entry.is_file():
             with open(entry.path, "rb", buffering=0) as source:
                 yield source.read()
-        elif entry.name != "__pycache__" and entry.is_dir():
+        elif entry.name not in _NOT_COMPILING and entry.is_dir():
             yield from _sources(entry.path)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
@@ -15,8 +16,7 @@ from tilecc.core.dtypes import bool_, i64, u32, unsigned_of
 MANY_ACCESSES = 8
 
 
-@dataclass(frozen=True)
-class Groups:
+class Groups(NamedTuple):
     """A thread's share of a box, as aligned runs of neighbouring elements."""
 
     order: Layout

@@ -1,7 +1,7 @@
 """`print` in a tile kernel: one thread prints, and a tile reads as nested lists."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import ArrayAttr
 from xdsl.ir import SSAValue
@@ -14,8 +14,7 @@ from tilecc.compiler.passes.lower_tiles.threads import ThreadBuilder
 from tilecc.core.dtypes import DType
 
 
-@dataclass(frozen=True)
-class Spilled:
+class Spilled(NamedTuple):
     space: SSAValue
     shape: Shape
     shown: Shape

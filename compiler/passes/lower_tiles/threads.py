@@ -1,7 +1,7 @@
 """What one thread knows about itself and about the registers it holds."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.ir import Block, SSAValue
 
@@ -14,8 +14,7 @@ from tilecc.compiler.dialects.types import scratch_type, size_of
 from tilecc.core.dtypes import DType, i32, u8
 
 
-@dataclass(frozen=True)
-class Held:
+class Held(NamedTuple):
     """A tile as one thread holds it."""
 
     fragment: SSAValue

@@ -12,7 +12,8 @@ Unless every fetch into their rings is joined alike, none is, as the old rings w
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
@@ -36,8 +37,7 @@ LEAST_COLUMNS = 16
 """Half of them, which a cluster's block may copy, still fill a period of the swizzle."""
 
 
-@dataclass(frozen=True)
-class _Part:
+class _Part(NamedTuple):
     fetch: staging.FetchOp
     product: tile.MmaOp
     depth_axis: int

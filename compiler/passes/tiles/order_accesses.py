@@ -14,7 +14,6 @@
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -50,8 +49,7 @@ class _Span(NamedTuple):
         return self.base is other.base and is_fixed and (self.stop <= other.start or other.stop <= self.start)
 
 
-@dataclass(frozen=True)
-class _Access:
+class _Access(NamedTuple):
     array: SSAValue | None
     """None for a fence, which orders every access."""
     writes: bool

@@ -12,8 +12,8 @@ It spares them:
 An earlier read needs only the barrier that `order-accesses` gives it.
 """
 
-from dataclasses import dataclass
 from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
@@ -119,8 +119,7 @@ class _Conflicts:
         return factor * abs(constant_of(loop.step) or 1) >= span.width and factor * (high - low) < _NO_WRAP
 
 
-@dataclass(frozen=True)
-class _Span:
+class _Span(NamedTuple):
     """What two boxes cover of one axis, along which their origins differ by a constant."""
 
     terms: dict[tuple[SSAValue, ...], int]

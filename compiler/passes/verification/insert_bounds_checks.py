@@ -19,7 +19,6 @@ from tilecc.compiler.analysis.accesses import Bound, bounds_of, describe, is_box
 from tilecc.compiler.analysis.prover.modelling import Models
 from tilecc.compiler.analysis.prover.questions.bounds import Doubts, Side, find_doubts
 from tilecc.compiler.analysis.prover.questions.overruns import find_overruns
-from tilecc.compiler.analysis.prover.reports.findings import overrun_report
 from tilecc.compiler.dialects import tc, tile
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.types import array_of, is_tile
@@ -50,6 +49,8 @@ def _doubts(models: Models) -> Doubts:
     model = models.adopted or models.exact
     doubts = find_doubts(model)
     if overruns := find_overruns(model, doubts):
+        from tilecc.compiler.analysis.prover.reports.findings import overrun_report
+
         raise rejection(*(overrun_report(overrun, model.launch) for overrun in overruns))
     # A check is not worth refusing a launch that might be real, and only 32-bit limits could.
     is_free = all(assumption.bits == 64 for assumption in model.overflow.assumptions)

@@ -12,7 +12,6 @@ from math import prod
 from tilecc.compiler.analysis.participants import touches_tiles
 from tilecc.compiler.analysis.prover.modelling import Models
 from tilecc.compiler.analysis.prover.questions.convergence import find_divergences
-from tilecc.compiler.analysis.prover.reports.findings import divergence_report
 from tilecc.compiler.dialects import simt, tc
 from tilecc.compiler.dialects.layout import WARP_SIZE
 from tilecc.compiler.dialects.locations import span_of
@@ -33,6 +32,8 @@ class VerifyConvergence(KernelPass):
             for added in models.adopt(assuming):
                 note(added)
         elif found:
+            from tilecc.compiler.analysis.prover.reports.findings import divergence_report
+
             raise rejection(*(divergence_report(each, models.exact) for each in found))
 
 

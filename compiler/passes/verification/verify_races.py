@@ -15,7 +15,6 @@ from tilecc.compiler.analysis.prover.model.events import Model
 from tilecc.compiler.analysis.prover.modelling import Models
 from tilecc.compiler.analysis.prover.questions.races import Race, find_races, is_race_free
 from tilecc.compiler.analysis.prover.questions.tickets import Ticketing, with_tickets
-from tilecc.compiler.analysis.prover.reports.findings import race_report
 from tilecc.compiler.analysis.prover.solvers.smt import Solver
 from tilecc.compiler.dialects import tc
 from tilecc.compiler.dialects.attributes import Word
@@ -36,6 +35,8 @@ class VerifyRaces(KernelPass):
                 add.kind = Word("take")
             model, races, tickets = _prove_closely(Models.of(kernel))
         if races:
+            from tilecc.compiler.analysis.prover.reports.findings import race_report
+
             reports = (race_report(race, model) for race in races)
             raise rejection(*(replace(each, notes=(*each.notes, *tickets.obstacles)) for each in reports))
         models = Models.of(kernel)

@@ -1,7 +1,7 @@
 """What `tc.last_block` orders, and whether all the blocks that it waits for get there."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tilecc.compiler.analysis.prover.logic.evaluation import Assignment
 from tilecc.compiler.analysis.prover.logic.pairs import Renaming
@@ -29,8 +29,7 @@ def are_ordered(first: Access, second: Access, rename: Renaming) -> Term:
     )
 
 
-@dataclass(frozen=True)
-class Absence:
+class Absence(NamedTuple):
     event: Event
     cause: Condition
     rename: Renaming

@@ -1,9 +1,10 @@
 """Looks for two threads that touch one element at the same time, at least one of them writing."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations_with_replacement, compress, permutations, product
 from operator import sub
+from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
@@ -54,8 +55,7 @@ _Pairs = dict[tuple[int, ...], list[tuple[list[Access], list[Access]]]]
 """Members of two families, by the difference of their offsets."""
 
 
-@dataclass(frozen=True)
-class Race:
+class Race(NamedTuple):
     first: Access
     second: Access
     rivals: Rivals

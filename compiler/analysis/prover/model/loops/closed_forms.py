@@ -1,6 +1,6 @@
 """A loop's carried values as exact functions of the number of iterations, where they follow a simple rule."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tilecc.compiler.analysis.prover.logic.arithmetic import Substitution, choose, congruent, mod, wrap
 from tilecc.compiler.analysis.prover.logic.terms import Term, eq, subterms, variable, within
@@ -12,8 +12,7 @@ from tilecc.compiler.dialects.types import dtype_of
 _MAX_PERIOD = 8
 
 
-@dataclass(frozen=True)
-class ClosedForm:
+class ClosedForm(NamedTuple):
     term: Term
     """The value once `LoopHeader.started` iterations are over."""
     magnitude: Term | None = None

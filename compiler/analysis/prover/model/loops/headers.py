@@ -1,7 +1,7 @@
 """What is known of a loop before its body is run: how it is entered, and how it counts."""
 
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from tilecc.compiler.analysis.prover.logic.arithmetic import floordiv, maximum
 from tilecc.compiler.analysis.prover.logic.terms import (
@@ -29,8 +29,7 @@ from tilecc.compiler.dialects.types import dtype_of
 _MAX_ITERATIONS = 1 << 64
 
 
-@dataclass(frozen=True)
-class Range:
+class Range(NamedTuple):
     start: Term
     stop: Term
     step: Term

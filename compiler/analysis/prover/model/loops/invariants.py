@@ -1,7 +1,7 @@
 """Bounds on the carried integers that have no closed form: guess many, and keep those that can be proved."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tilecc.compiler.analysis.prover.logic.arithmetic import Substitution
 from tilecc.compiler.analysis.prover.logic.terms import (
@@ -21,8 +21,7 @@ from tilecc.compiler.analysis.prover.solvers.linear import proves
 from tilecc.compiler.dialects.types import dtype_of
 
 
-@dataclass(frozen=True)
-class Invariant:
+class Invariant(NamedTuple):
     """The carried value at this position stays on one side of `limit + slope * iterations`."""
 
     at: int

@@ -1,6 +1,6 @@
 """One iteration of a loop, run from unknown carried values."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tilecc.compiler.analysis.prover.logic.arithmetic import Substitution
 from tilecc.compiler.analysis.prover.logic.launch import is_fixed
@@ -13,8 +13,7 @@ _MAX_UNCERTAIN_ITERATIONS = 18
 _MAX_DEPTH = 24
 
 
-@dataclass(frozen=True)
-class Probe:
+class Probe(NamedTuple):
     iteration: Term
     current: Values
     following: Values
