@@ -31,8 +31,11 @@ def register_budget(kernel: tc.KernelOp, producer_registers: int = LEAST_PRODUCE
 
 
 def fits_registers(kernel: tc.KernelOp, blocks: int) -> bool:
-    """Whether so many blocks of a kernel with a producer can share a multiprocessor without spilling."""
-    each = Roles(kernel.warps, True, kernel.target, LEAST_PRODUCER_REGISTERS, blocks).consumer_registers
+    """Whether so many blocks can share a multiprocessor without spilling."""
+    has_producer = bool(rings(kernel, "tma"))
+    each = Roles(
+        kernel.warps, has_producer, kernel.target, LEAST_PRODUCER_REGISTERS, blocks
+    ).consumer_registers
     return (
         Pressure(registers_of).peak(list(kernel.body.block.ops)) + SCALAR_REGISTERS + SPARE_REGISTERS <= each
     )

@@ -25,8 +25,10 @@ class Roles:
 
     @property
     def hands_over_registers(self) -> bool:
-        """Only two consumer groups gain by it, and only a whole group can give its own away."""
-        return self.has_producer and self.target.has_register_handover and self.consumers == 2 * WARP_GROUP
+        """One consumer group has all that it can use, and only a whole group can give its own away."""
+        return (
+            self.has_producer and self.target.has_register_handover and self.consumers // WARP_GROUP in (2, 4)
+        )
 
     @property
     def warps(self) -> int:

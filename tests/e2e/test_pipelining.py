@@ -165,6 +165,18 @@ def test_stages_say_how_far_a_loop_with_no_product_runs_ahead(arch, stages):
     assert waits == ({str(stages - 2)} if stages > 1 else set())
 
 
+@pytest.mark.parametrize(("width", "warps", "ahead"), [(4096, 8, 1), (1024, 8, 2), (16384, 32, 2)])
+def test_two_blocks_with_wide_rows_to_store_fetch_just_one_ahead(width, warps, ahead):
+    @tile.kernel(tile=(8, width), warps=warps)
+    def centred(out: Partition[f32, M, N], x: Tensor[f32, M, N]):
+        for row in range(8):
+            values = x.load_tile((out.index[0] * 8 + row, 0), (1, width))
+            out.store_tile((row, 0), values - tile.max(values))
+
+    waits = set(re.findall(r"cp\.async\.wait_group\s+(\d)", centred.compile("sm_90a").ptx))
+    assert waits == {str(ahead - 1)}
+
+
 @tile.kernel(tile=(1, 8192))
 def many_live_tiles(out: Partition[f32, M, 8192], x: Tensor[f32, M, 8192]):
     parts = tuple(x.load_tile((out.index[0], at), (1, 512)) for at in tuple(range(16)))
@@ -182,7 +194,7 @@ def test_default_warps_hold_the_live_tiles(device):
 
 @tile.kernel(tile=(128, 32), warps=8)
 def keys_are_values(out: Partition[f32, M, 32], q: Tensor[f16, M, 32], keys: Tensor[f16, K, 32]):
-    acc, queries = tile.zeros((128, 32), f32), q.load_tile((out.index[0], 0), (128, 32))
+    acc, queries = tile.zeros(out.tile_shape, f32), q.load_like(out)
     for k in range(tc.cdiv(K, 32)):
         both = keys.load_tile((k, 0), (32, 32))
         acc = tile.mma(tc.maximum(queries @ both.T, 0.0).astype(f16), both, -acc)
@@ -197,6 +209,30 @@ def test_products_that_share_an_operand_overlap(device, count):
         expected = np.maximum(q @ both.T, 0) @ both - expected
     assert_array_equal(launch(keys_are_values, (128, 32), q, keys), expected)
     assert re.search(r"wgmma\.wait_group\S*\s+1", keys_are_values.compile("sm_90a").ptx)
+
+
+@tile.kernel(tile=(128, 128))
+def weighed(out: Partition[f32, M, 128], q: Tensor[f16, M, 128], keys: Tensor[f16, K, 128], BN: Const[int]):
+    acc, queries = tile.zeros(out.tile_shape, f32), q.load_like(out)
+    for k in range(tc.cdiv(K, BN)):
+        both = keys.load_tile((k, 0), (BN, 128))
+        scores = queries @ both.T
+        acc = tile.mma((scores - tile.max(scores, axis=1, keepdims=True) >= 0).astype(f16), both, -acc)
+    out.store(acc)
+
+
+@pytest.mark.parametrize(("depth", "is_held"), [(128, True), (32, False)])
+def test_the_wait_for_a_long_product_stays_behind_the_arithmetic(depth, is_held):
+    ptx = weighed.compile("sm_90a", BN=depth).ptx
+    assert re.search(r"wait_group\S*\s+1", ptx) and ("pmevent" in ptx) == is_held
+
+
+def test_four_warp_groups_get_the_registers_of_their_producer(device):
+    q, keys, kernel = integers(256, 32), integers(32, 32), keys_are_values.options(tile=(256, 32), warps=16)
+    expected = np.maximum(np.float32(q) @ keys.T, 0) @ keys
+    assert_array_equal(launch(kernel, (256, 32), q, keys), expected)
+    given, kept = map(int, re.findall(r"setmaxnreg\S+ (\d+)", kernel.compile("sm_90a").ptx))
+    assert kept > 96 and given + 4 * kept <= 5 * 96
 
 
 @tile.kernel(tile=(64, 64))

@@ -8,7 +8,7 @@
 
 from xdsl.rewriter import Rewriter
 
-from tilecc.compiler.analysis.dataflow import find, in_loop
+from tilecc.compiler.analysis.dataflow import find, holds, in_loop
 from tilecc.compiler.analysis.footprint import buffer_bytes, cycles, last_reader, rings, room_for_rings
 from tilecc.compiler.analysis.mma_layouts import WARP_GROUP, is_async, uses_tensor_memory
 from tilecc.compiler.analysis.pressure import fits_registers
@@ -23,6 +23,8 @@ MOST_BLOCKS = 3
 TMA_SLOTS = 8
 CP_ASYNC_SLOTS = 3
 """Two copies in flight hide the latency. `wgmma` holds one slot more, as it reads on after it is issued."""
+SATURATING_BYTES = 32 << 10
+"""In flight for each multiprocessor: its share of the bandwidth, times the latency."""
 
 
 class SizeRings(TilePass):
@@ -74,7 +76,16 @@ def _left_to_others(kernel: tc.KernelOp, blocks: int) -> int:
 def _useful_slots(kernel: tc.KernelOp, cycling: list[staging.RingOp]) -> int:
     if all(ring.engine.data == "tma" for ring in cycling):
         return TMA_SLOTS
+    if _saturates_memory(kernel, cycling):
+        return CP_ASYNC_SLOTS - 1
     return CP_ASYNC_SLOTS + any(is_async(op) for op in find(kernel, tile.MmaOp))
+
+
+def _saturates_memory(kernel: tc.KernelOp, cycling: list[staging.RingOp]) -> bool:
+    """With one copy in flight in each of two blocks. Reads beyond that only hold up a loop's own stores."""
+    stores = any(map(in_loop, find(kernel, tile.StoreOp)))
+    is_wide = sum(ring.slot_bytes for ring in cycling) >= SATURATING_BYTES // 2
+    return stores and is_wide and not holds(kernel, tile.MmaOp) and fits_registers(kernel, 2)
 
 
 def _share_rings(kernel: tc.KernelOp) -> None:
