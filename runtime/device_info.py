@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from tilecc.core.targets import TARGETS
 from tilecc.runtime import staging
 from tilecc.runtime.devices import simulated_arch
-from tilecc.runtime.driver import SIMULATED
+from tilecc.runtime.driver import SIMULATED, SIMULATED_RATES
 from tilecc.runtime.interop import describe
 
 
@@ -30,6 +30,7 @@ def device_info(like: Any = None) -> DeviceInfo:
     target, own = (TARGETS[gpu.arch], gpu.properties) if gpu else (TARGETS[simulated_arch()], SIMULATED)
     return DeviceInfo(
         *(target.name, target.shared_bytes, target.matrix_unit == "wgmma", target.has_clusters),
-        *(own.multiprocessors, own.cycles_per_second, own.bytes_per_second),
+        own.multiprocessors,
+        *(gpu.peak_rates if gpu else SIMULATED_RATES),
         *(target.has_tma, target.matrix_unit == "tcgen05"),
     )

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from tilecc.core.errors import DeviceError
 from tilecc.core.targets import DEFAULT_ARCH, TARGETS
 from tilecc.runtime.captures import Captures
-from tilecc.runtime.driver import Driver, Enqueue
+from tilecc.runtime.driver import Driver, Enqueue, PeakRates
 from tilecc.runtime.faults import FaultRecord
 from tilecc.runtime.retention import Retention
 
@@ -54,6 +54,10 @@ class Gpu:
         """It keeps freed memory. The driver takes that back if another allocation in the process needs it."""
         assert self.properties.has_pools
         return self.driver.create_pool(self.ordinal, kept_bytes=self.properties.memory_bytes)
+
+    @cached_property
+    def peak_rates(self) -> PeakRates:
+        return self.driver.peak_rates(self.ordinal)
 
     @cached_property
     def targets(self) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from cuda.bindings import driver as api
 
@@ -43,12 +43,16 @@ class GpuProperties:
     memory_bytes: int
     has_pools: bool = True
     """Stream-ordered allocation, which some virtual GPUs and Windows drivers lack."""
-    cycles_per_second: int = 1_980_000_000
-    bytes_per_second: int = 3_350_000_000_000
+
+
+class PeakRates(NamedTuple):
+    cycles_per_second: int
+    bytes_per_second: int
 
 
 SIMULATED = GpuProperties("H100", 90, multiprocessors=132, shared_bytes=0, memory_bytes=0)
 """What `cpu` and `sim` pass for."""
+SIMULATED_RATES = PeakRates(1_980_000_000, 3_350_000_000_000)
 
 
 @dataclass(frozen=True)
@@ -98,11 +102,12 @@ class Driver:
 
     # Devices and contexts
 
-    def properties(self, ordinal: int) -> GpuProperties:
-        def attribute(name: str) -> int:
-            which = getattr(api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-            return int(self._call("cuDeviceGetAttribute", which, ordinal))
+    def _attribute(self, ordinal: int, name: str) -> int:
+        which = getattr(api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(self._call("cuDeviceGetAttribute", which, ordinal))
 
+    def properties(self, ordinal: int) -> GpuProperties:
+        attribute = partial(self._attribute, ordinal)
         return GpuProperties(
             self._call("cuDeviceGetName", 128, ordinal).partition(b"\0")[0].decode(),
             10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR"),
@@ -110,6 +115,12 @@ class Driver:
             attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
             self._call("cuDeviceTotalMem", ordinal),
             bool(attribute("MEMORY_POOLS_SUPPORTED")),
+        )
+
+    def peak_rates(self, ordinal: int) -> PeakRates:
+        """Unlike the properties, these take the driver a millisecond to find."""
+        attribute = partial(self._attribute, ordinal)
+        return PeakRates(
             1000 * attribute("CLOCK_RATE"),
             # Memory moves data on both edges of its clock.
             2 * 1000 * attribute("MEMORY_CLOCK_RATE") * attribute("GLOBAL_MEMORY_BUS_WIDTH") // 8,

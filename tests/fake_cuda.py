@@ -17,7 +17,7 @@ import numpy as np
 
 from tilecc.core.errors import DeviceError, OutOfMemoryError
 from tilecc.runtime import devices, pytorch
-from tilecc.runtime.driver import GpuProperties
+from tilecc.runtime.driver import SIMULATED_RATES, GpuProperties
 
 MEMORY_BYTES = 1 << 24
 PER_THREAD_STREAM = 2
@@ -141,6 +141,9 @@ class FakeDriver:
 
     def properties(self, ordinal):
         return GpuProperties("Fake GPU", 90, 4, 227 * 1024, MEMORY_BYTES, self.has_pools)
+
+    def peak_rates(self, ordinal):
+        return SIMULATED_RATES
 
     def primary_context(self, ordinal):
         return ordinal

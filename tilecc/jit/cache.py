@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +36,10 @@ def digest(*parts: Any) -> str:
 def _sources(folder: str) -> Iterator[bytes]:
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.endswith(".py") and entry.is_file():
-            with open(entry.path, "rb", buffering=0) as source:
-                yield source.read()
+            # A file object would double the system calls, which in a sandbox are most of the cost.
+            source = os.open(entry.path, os.O_RDONLY)
+            yield from iter(partial(os.read, source, 1 << 16), b"")
+            os.close(source)
         elif entry.name not in _NOT_COMPILING and entry.is_dir():
             yield from _sources(entry.path)
 

@@ -15,8 +15,6 @@ from tilecc.core.manifest import Manifest
 from tilecc.core.recency import recent_entries
 from tilecc.core.targets import DEFAULT_ARCH
 from tilecc.jit.artifacts import Artifact, compiling
-from tilecc.jit.bindings import Bindings
-from tilecc.jit.imagined import Described
 from tilecc.jit.launcher import Launcher
 from tilecc.jit.requests import Request
 from tilecc.jit.signature import Signature, enclosing_names
@@ -28,6 +26,7 @@ from tilecc.runtime.pytorch import is_in_dynamo, is_traced
 
 if TYPE_CHECKING:
     from tilecc.compiler.driver import Compilation
+    from tilecc.jit.bindings import Bindings
 
 TileOption = int | Piece | Mapping[str, int | Piece | None]
 _MAX_CONFIGURED = 256
@@ -117,6 +116,8 @@ class Kernel(Launcher):
 
     def compile(self, /, arch: str = DEFAULT_ARCH, **bindings: Any) -> "CompiledKernel":
         """Compiles with no GPU and no arguments. `bindings` give symbols and `Const`s, as in `T=tc.bf16`."""
+        from tilecc.jit.bindings import Bindings
+
         bound = Bindings(self.definition, bindings, arch)
         kernel = self._for_lengths(bound.lengths) if self.signature.has_tuples else self
         assert isinstance(kernel, Kernel)
@@ -130,6 +131,7 @@ class Kernel(Launcher):
         return kernel._report(None, values)
 
     def _report(self, grid: Any, values: tuple[Any, ...], config: str = "") -> str:
+        from tilecc.jit.imagined import Described
         from tilecc.report.recording import Recorder
         from tilecc.report.text import report
 
@@ -180,7 +182,7 @@ def _made_from(kernel: Kernel) -> Kernel:
 class CompiledKernel:
     """What `kernel.compile` gives."""
 
-    def __init__(self, artifact: Artifact, bindings: Bindings) -> None:
+    def __init__(self, artifact: Artifact, bindings: "Bindings") -> None:
         self._bindings = bindings
         self.ptx: str = artifact.code
         self.manifest: Manifest = artifact.manifest
