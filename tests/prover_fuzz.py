@@ -36,8 +36,9 @@ from prover_view_programs import chosen_arguments, view_program
 import tilecc as tc
 from tilecc.compiler import pipeline
 from tilecc.compiler.analysis.participants import block_wide_ops, holds_tiles
+from tilecc.compiler.analysis.prover.reports import findings as reports
 from tilecc.compiler.interpreter import SimulationError
-from tilecc.compiler.passes.verification import insert_bounds_checks, verify_races
+from tilecc.compiler.passes.verification import insert_bounds_checks
 
 SETTINGS = {"TILECC_DEVICE": "sim", "TILECC_CACHE_MB": "0"}
 ESSENTIAL_LOWERING = ("flatten-accesses", "allocate-shared")
@@ -84,7 +85,7 @@ class Findings:
         lowerings = {name: getattr(pipeline, name) for name in ("TILE_LOWERING", "SIMT_LOWERING")}
         with (
             mock.patch.multiple(pipeline, VERIFICATION=passes, **lowerings),
-            mock.patch.object(verify_races, "race_report", self._race_report),
+            mock.patch.object(reports, "race_report", self._race_report),
             mock.patch.object(insert_bounds_checks, "find_overruns", self._find_overruns),
             mock.patch.object(insert_bounds_checks, "note", self._note_assumption),
         ):
@@ -110,7 +111,7 @@ class Findings:
 
         return SimpleNamespace(name=step.name, applies_to=step.applies_to, apply=apply)
 
-    def _race_report(self, race, model, real=verify_races.race_report):
+    def _race_report(self, race, model, real=reports.race_report):
         report, launch = real(race, model), model.launch
         if report.code == "E0301" and self.certain_race is None:
             out, _, _, _, *data, n, raw, _ = launch.kernel.body.block.args
