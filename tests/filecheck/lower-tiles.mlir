@@ -500,7 +500,7 @@ tc.kernel copies_asynchronously <tile, parameters = [x, n]> {
 // RULE 8 in rings: builder.insert(simt.WarpBarrierOp()) => pass
 // RULE 8 in rings: , builder.apply("lt", lane, self.sharers)) => )
 // RULE 9 in roles: builder.branch(builder.apply("eq", builder.thread, builder.warps * WARP_SIZE), produce_and_outlast) => produce()
-// RULE 9 in roles: and self.consumers == 2 * WARP_GROUP =>
+// RULE 9 in roles: and self.consumers // WARP_GROUP in (2, 4) =>
 // RULE 11 in tensor_maps: for at in clamped => for at in indices
 // CHECK-LABEL: kernel pipeline
 // CHECK-SAME:  block = [160, 1, 1]

@@ -324,7 +324,7 @@ tc.kernel parts <tile, parameters = [z, t, n]> {
   tc.return
 }
 
-// RULE 6: self.stop <= other.start => self.start <= other.start
+// RULE 6 in apartness: width >= size + other_size => width >= size + other_size - 1
 // CHECK-LABEL: kernel overlapping_parts
 // CHECK:       simt.barrier
 tc.kernel overlapping_parts <tile, parameters = [z, t, n]> {
@@ -337,7 +337,7 @@ tc.kernel overlapping_parts <tile, parameters = [z, t, n]> {
   tc.return
 }
 
-// RULE 6: other.stop <= self.start => other.start <= self.start
+// RULE 6 in apartness: - min(start, other_start) => - min(start, other_start - 1)
 // CHECK-LABEL: kernel overlapping_before
 // CHECK:       simt.barrier
 tc.kernel overlapping_before <tile, parameters = [z, t, n]> {
@@ -350,7 +350,7 @@ tc.kernel overlapping_before <tile, parameters = [z, t, n]> {
   tc.return
 }
 
-// RULE 6: self.base is other.base and =>
+// RULE 6 in apartness: terms == others and =>
 // CHECK-LABEL: kernel other_base
 // CHECK:       simt.barrier
 tc.kernel other_base <tile, parameters = [z, t, n]> {
@@ -363,7 +363,6 @@ tc.kernel other_base <tile, parameters = [z, t, n]> {
   tc.return
 }
 
-// RULE 6: or abs(step) > MAX_OFFSET =>
 // CHECK-LABEL: kernel wraps_around
 // CHECK:       simt.barrier
 tc.kernel wraps_around <tile, parameters = [z, t, n]> {
@@ -378,7 +377,7 @@ tc.kernel wraps_around <tile, parameters = [z, t, n]> {
 }
 
 // The next iteration's first box may be this one's second.
-// RULE 6: and not in_loop(self.base.owner) =>
+// RULE 6 in apartness: and all(any(self._parts(span, loop) for span in axes) for loop in loops) =>
 // CHECK-LABEL: kernel moving_base
 // CHECK:       tile.load
 // CHECK-NEXT:  simt.barrier

@@ -7,7 +7,7 @@
 // RULE 1: builder.insert(staging.DrainOp()) => pass
 // RULE 1: builder.insert(simt.BarrierOp()) => pass
 // RULE 1: , barriers_suffice=False =>
-// RULE 1: or self._may_clash(earlier, later) =>
+// RULE 1: or _may_clash(boxes, earlier, later) =>
 // CHECK-LABEL: kernel read_later
 // CHECK:       tile.drain
 // CHECK-NEXT:  simt.barrier
@@ -78,7 +78,7 @@ tc.kernel acquires <tile, parameters = [z, y, t, v, n, m]> {
   tc.return
 }
 
-// RULE 3: or (writes and self._may_clash(later, earlier)) =>
+// RULE 3: or (writes and _may_clash(boxes, later, earlier)) =>
 // CHECK-LABEL: kernel written_before
 // CHECK:       tile.drain
 // CHECK-NEXT:  simt.barrier
@@ -139,8 +139,8 @@ tc.kernel side_by_side <tile, parameters = [z, t, n]> {
   tc.return
 }
 
-// RULE 5: width >= size + other_size => True
-// RULE 5: in_one_iteration and all => all
+// RULE 5 in apartness: width >= size + other_size => True
+// RULE 5 in apartness: in_one_iteration and all => all
 // CHECK-LABEL: kernel overlapping
 // CHECK:       tile.drain
 // CHECK-NEXT:  simt.barrier
@@ -154,7 +154,7 @@ tc.kernel overlapping <tile, parameters = [z, t, n]> {
   tc.return
 }
 
-// RULE 5: terms == others and =>
+// RULE 5 in apartness: terms == others and =>
 // CHECK-LABEL: kernel unrelated_origins
 // CHECK:       tile.drain
 // CHECK-NEXT:  simt.barrier
@@ -169,7 +169,7 @@ tc.kernel unrelated_origins <tile, parameters = [z, t, n, m]> {
 }
 
 // 2^63 - 1 and -2^63 are neighbours.
-// RULE 5: and width < _NO_WRAP =>
+// RULE 5 in apartness: and width < _NO_WRAP =>
 // CHECK-LABEL: kernel wraps_around
 // CHECK:       tile.drain
 // CHECK-NEXT:  simt.barrier
@@ -200,7 +200,7 @@ tc.kernel steps_past <tile, parameters = [z, t]> {
   tc.return
 }
 
-// RULE 5: factor * abs(constant_of(loop.step) or 1) >= span.width and =>
+// RULE 5 in apartness: factor * abs(constant_of(loop.step) or 1) >= span.width and =>
 // CHECK-LABEL: kernel steps_too_little
 // CHECK:       tile.drain
 // CHECK-NEXT:  simt.barrier
@@ -218,8 +218,8 @@ tc.kernel steps_too_little <tile, parameters = [z, t]> {
   tc.return
 }
 
-// RULE 5: return span.is_split => return True
-// RULE 5: and all(any(self._parts(span, loop) for span in axes) for loop in loops) =>
+// RULE 5 in apartness: return span.is_split => return True
+// RULE 5 in apartness: and all(any(self._parts(span, loop) for span in axes) for loop in loops) =>
 // CHECK-LABEL: kernel stands_still
 // CHECK:       tile.drain
 // CHECK-NEXT:  simt.barrier
@@ -238,7 +238,7 @@ tc.kernel stands_still <tile, parameters = [z, t, n]> {
 }
 
 // The offset wraps around to where it began.
-// RULE 5: and factor * (high - low) < _NO_WRAP =>
+// RULE 5 in apartness: and factor * (high - low) < _NO_WRAP =>
 // CHECK-LABEL: kernel comes_round
 // CHECK:       tile.drain
 // CHECK-NEXT:  simt.barrier
@@ -258,7 +258,7 @@ tc.kernel comes_round <tile, parameters = [z, t]> {
   tc.return
 }
 
-// RULE 5: or moving != [(loop.counter,)] =>
+// RULE 5 in apartness: or moving != [(loop.counter,)] =>
 // CHECK-LABEL: kernel any_factor
 // CHECK:       tile.drain
 // CHECK-NEXT:  simt.barrier
@@ -277,7 +277,7 @@ tc.kernel any_factor <tile, parameters = [z, t, n]> {
   tc.return
 }
 
-// RULE 5: if not isinstance(value.owner, ScalarOp): return False => if not isinstance(value.owner, ScalarOp): return value is not loop.counter
+// RULE 5 in apartness: if not isinstance(value.owner, ScalarOp): return False => if not isinstance(value.owner, ScalarOp): return value is not loop.counter
 // CHECK-LABEL: kernel through_a_table
 // CHECK:       tile.drain
 // CHECK-NEXT:  simt.barrier
@@ -297,7 +297,7 @@ tc.kernel through_a_table <tile, parameters = [z, t, table]> {
   tc.return
 }
 
-// RULE 5: isinstance(op, tc.ForOp | tc.LoopOp) and => isinstance(op, tc.ForOp) and
+// RULE 5 in apartness: isinstance(op, tc.ForOp | tc.LoopOp) and => isinstance(op, tc.ForOp) and
 // CHECK-LABEL: kernel while_loop
 // CHECK:       tile.drain
 // CHECK-NEXT:  simt.barrier

@@ -8,45 +8,29 @@
 3. It is spared too between relaxed updates of one commutative kind whose results are unused.
 4. A fence, or an atomic that is not relaxed, counts as a write to every writable array.
 5. Every path counts: either arm of a branch, a loop's next iteration or none at all, a break and a continue.
-6. It is spared between boxes that lie apart along an axis, at constant offsets from a value that no loop
-   changes. The parts of a tile lie so.
+6. It is spared between boxes of the very same array that lie apart, as the parts of a tile do.
 7. What each thread of a SIMT kernel does alone gets no barrier, which not all might reach.
 """
 
 from collections.abc import Hashable
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
 from tilecc.compiler.analysis.accesses import effect_of
+from tilecc.compiler.analysis.apartness import Apartness
 from tilecc.compiler.analysis.boxes import BoxOp, box_of, is_realigned
-from tilecc.compiler.analysis.dataflow import in_loop
 from tilecc.compiler.analysis.facts.fixpoint import Facts
 from tilecc.compiler.analysis.hazards import Hazards
 from tilecc.compiler.analysis.participants import is_per_thread
 from tilecc.compiler.dialects import memory, simt, staging, tc, tile
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.choices import choice_of
-from tilecc.compiler.dialects.constants import constant_of
 from tilecc.compiler.dialects.types import array_of, is_tile, layout_of, shape_of
 from tilecc.compiler.passes.base import TilePass
 
 _COMMUTATIVE = ("add", "min", "max", "and", "or", "xor")
-MAX_OFFSET = 1 << 32
-"""So that offsets cannot add up to a wrap-around."""
-
-
-class _Span(NamedTuple):
-    """Along one axis of a box, counted from `base`."""
-
-    base: SSAValue
-    start: int
-    stop: int
-
-    def is_apart_from(self, other: "_Span") -> bool:
-        is_fixed = isinstance(self.base.owner, Operation) and not in_loop(self.base.owner)
-        return self.base is other.base and is_fixed and (self.stop <= other.start or other.stop <= self.start)
 
 
 class _Access(NamedTuple):
@@ -55,15 +39,16 @@ class _Access(NamedTuple):
     writes: bool
     owners: Hashable = None
     """Two accesses that agree in this touch any one element from the same thread."""
-    spans: tuple[_Span, ...] = ()
+    box: BoxOp | None = None
 
 
 class OrderAccesses(TilePass):
     name = "order-accesses"
 
     def run(self, kernel: tc.KernelOp) -> None:
-        accesses = partial(_accesses, kernel=kernel, facts=Facts(kernel))
-        for op in Hazards(accesses, _conflict).needing_barriers(kernel.body.block):
+        boxes = Apartness(kernel)
+        accesses = partial(_accesses, kernel=kernel, facts=boxes.facts)
+        for op in Hazards(accesses, cache(partial(_conflict, boxes))).needing_barriers(kernel.body.block):
             Builder.before(op).insert(simt.BarrierOp())
 
 
@@ -77,16 +62,6 @@ def _owners(op: tc.AccessOp, kernel: tc.KernelOp, facts: Facts) -> Hashable:
         return owners if on_one_lattice and has_one_reader else None
     is_scalar = not any(map(is_tile, op.operands))
     return "first thread" if is_scalar and not isinstance(op, tc.LoadOp) else None
-
-
-def _span(index: SSAValue, size: int) -> _Span:
-    offset = 0
-    while isinstance(op := index.owner, tc.ApplyOp) and op.function.name == "add":
-        step = constant_of(op.inputs[1])
-        if step is None or abs(step) > MAX_OFFSET:
-            break
-        index, offset = op.inputs[0], offset + int(step)
-    return _Span(index, offset, offset + size)
 
 
 def _accesses(op: Operation, kernel: tc.KernelOp, facts: Facts) -> list[_Access]:
@@ -104,8 +79,8 @@ def _accesses(op: Operation, kernel: tc.KernelOp, facts: Facts) -> list[_Access]
         if op.kind.data in _COMMUTATIVE and not op.result.uses:
             # Nothing can tell in which order updates of one kind were made.
             return [_Access(op.array, True, op.kind.data)]
-    spans = tuple(map(_span, op.indices, shape_of(box_of(op)))) if isinstance(op, BoxOp) else ()
-    return [_Access(op.array, effect_of(op) in ("write", "atomic write"), _owners(op, kernel, facts), spans)]
+    box = op if isinstance(op, BoxOp) else None
+    return [_Access(op.array, effect_of(op) in ("write", "atomic write"), _owners(op, kernel, facts), box)]
 
 
 def _memory(array: SSAValue | None) -> SSAValue | None:
@@ -114,8 +89,10 @@ def _memory(array: SSAValue | None) -> SSAValue | None:
     return choice.candidates[0] if array and (choice := choice_of(array)) else array
 
 
-def _conflict(earlier: _Access, later: _Access) -> bool:
+def _conflict(boxes: Apartness, earlier: _Access, later: _Access) -> bool:
     related = _memory(earlier.array) is _memory(later.array) or None in (earlier.array, later.array)
     same_threads = earlier.owners is not None and earlier.owners == later.owners
-    apart = earlier.array is later.array and any(map(_Span.is_apart_from, earlier.spans, later.spans))
-    return related and (earlier.writes or later.writes) and not same_threads and not apart
+    if not (related and (earlier.writes or later.writes) and not same_threads):
+        return False
+    first, second = earlier.box, later.box
+    return not (first and second and earlier.array is later.array and boxes.lie_apart(first, second))
