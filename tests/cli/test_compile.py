@@ -99,6 +99,22 @@ def test_the_passes_give_the_same_from_text(tilecc):
     assert re.sub(r"%\w+", "%", lowered).splitlines()[1:] == re.sub(r"%\w+", "%", direct).splitlines()[1:]
 
 
+SCALED = """
+@tile.kernel(tile=(128, 16), warps=2)
+def scaled(c: Partition[f32, 128, 16], a: Tensor[tc.f8e4m3, 128, 32], s: Tensor[tc.f8e8m0, 128, 1]):
+    rows = a.load_tile((0, 0), (128, 32))
+    c.store(tile.mma(rows, rows[:16].T, scale_a=s.load_tile((0, 0), (128, 1))))
+"""
+
+
+def test_only_the_lowering_that_fits_is_dumped(tilecc, write):
+    """The first ones leave the scales to `tcgen05`, for which two warps then prove too few."""
+    write(SCALED)
+    tilecc("compile k.py --arch sm_100a --dump dumps")
+    (dump,) = Path("dumps").glob("*-expand-scales.mlir")
+    assert not re.search(r"tile\.mma .* scales", dump.read_text())
+
+
 def test_the_report_tells_of_the_fast_path(tilecc):
     text = tilecc("compile examples/matmul.py -D T=bf16 --report").stdout
     assert re.search(r"registers +\d+ a thread\n +spills +0 bytes", text) and "occupancy" in text

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Mapping
-from itertools import takewhile
 from pathlib import Path
 
 import click
@@ -32,13 +31,14 @@ from tilecc.cli.terminal import (
 )
 from tilecc.compiler.dialects.module import print_module
 from tilecc.compiler.driver import STAGES
-from tilecc.compiler.passes.tiles.split_tiles import SplitTiles
-from tilecc.compiler.pipeline import THREAD_LOWERING
+from tilecc.compiler.pipeline import LOWERING
 from tilecc.core.definition import Piece
 from tilecc.jit.bindings import Bindings
 from tilecc.jit.imagined import Geometry
 from tilecc.report.recording import Recorder
 from tilecc.report.text import report
+
+_LOWERING_NAMES = {step.name for step in LOWERING}
 
 
 class _Observed:
@@ -50,9 +50,11 @@ class _Observed:
     def _observe(self, name: str, module: ModuleOp) -> None:
         self.recorder(name, module)
         if self._keeps_dumps:
-            if name in (THREAD_LOWERING[0].name, SplitTiles.name):  # A lowering may be tried again, leaner.
-                self.dumps = list(takewhile(lambda dump: dump[0] != f"{name}.mlir", self.dumps))
-            self.dumps.append((f"{name}.mlir", print_module(module)))
+            names = [earlier for earlier, _ in self.dumps]
+            # A lowering may be tried again, leaner. Which of its passes comes first depends on the kernel.
+            if name == next((earlier for earlier in names if earlier in _LOWERING_NAMES), None):
+                del self.dumps[names.index(name) :]
+            self.dumps.append((name, print_module(module)))
 
 
 @click.command("compile")
@@ -161,7 +163,6 @@ def _report(chosen: Configuration, arch: str, geometries: Mapping[str, Geometry]
 
 
 def _dumps(folder: Path, observed: _Observed) -> dict[Path, str]:
-    last = [("emit-llvm.ll", observed.compilation.llvm), ("emit-ptx.ptx", observed.compilation.ptx)]
-    return {
-        folder / f"{number:02}-{name}": text for number, (name, text) in enumerate([*observed.dumps, *last])
-    }
+    files = [(f"{name}.mlir", text) for name, text in observed.dumps]
+    files += [("emit-llvm.ll", observed.compilation.llvm), ("emit-ptx.ptx", observed.compilation.ptx)]
+    return {folder / f"{number:02}-{name}": text for number, (name, text) in enumerate(files)}
