@@ -490,12 +490,12 @@ tc.kernel copies_asynchronously <tile, parameters = [x, n]> {
 !Box = !tile.ring<32xf32, offsets = [4, 8, 16, 32, 64], swizzle = 128>
 !Slot = !tile.buffer<32xf32, offsets = [4, 8, 16, 32, 64], swizzle = 128>
 
-// RULE 8 in roles: ring.initialise() => pass
+// RULE 8 in roles: barriers.initialise() => pass
 // RULE 8 in roles: builder.instruction("fence_mbarrier_init") => pass
 // RULE 8 in roles: builder.insert(hardware.InstructionOp("cluster_barrier") if is_clustered else simt.BarrierOp()) => pass
-// RULE 8 in rings: builder.insert(hardware.MbarrierOp("wait", self._mbarrier(slot, empty=True), apply("xor", phase, 1))) => pass
+// RULE 8 in rings: self.barriers.await_empty(slot, phase) => pass
 // RULE 8 in rings: builder.insert(hardware.MbarrierOp("arrive_expect", full, builder.word(self.size))) => pass
-// RULE 8 in rings: builder.insert(hardware.MbarrierOp("wait", self._mbarrier(slot, empty=False), phase, must_wait)) => pass
+// RULE 8 in rings: builder.insert(hardware.MbarrierOp("wait", self.barriers.full(slot), phase, must_wait)) => pass
 // RULE 8 in rings: builder.branch(builder.apply("gt", held, keep), arrive) => arrive()
 // RULE 8 in rings: builder.insert(simt.WarpBarrierOp()) => pass
 // RULE 8 in rings: , builder.apply("lt", lane, self.sharers)) => )
@@ -850,8 +850,8 @@ tc.kernel matrices_of_other_sizes <tile, parameters = [v, d, byte]> {
 }
 
 // RULE 8 in threads: self.set(builder.constant(0, dtype)) => pass
-// RULE 8 in rings: self.slot.set(apply("select", wraps, 0, apply("add", slot, 1))) => pass
-// RULE 8 in rings: self.phase.set(apply("xor", phase, self.builder.cast(wraps, i32))) => pass
+// RULE 8 in mbarriers: self.slot.set(apply("select", wraps, 0, apply("add", slot, 1))) => pass
+// RULE 8 in mbarriers: self.phase.set(apply("xor", phase, self.builder.cast(wraps, i32))) => pass
 // RULE 8 in shared_memory: if place.start is not None: => if False:
 // CHECK-LABEL: kernel next_slot
 // CHECK:       %[[SLOTS:.*]] = simt.alloc filled_slot
@@ -1054,7 +1054,7 @@ tc.kernel shifts_between_neighbours <tile, parameters = [out, n, v]> {
 // Only the acquire that follows a test may count on it.
 // RULE 8 in rings: builder.apply("not", self.is_next_full.get()) => self.is_next_full.get()
 // RULE 8 in rings: self.is_next_full.set(builder.constant(False, bool_)) => pass
-// RULE 8 in rings: self.acquired.slot.get(), empty=False => self.released.slot.get(), empty=False
+// RULE 8 in rings: full(self.acquired.slot.get()) => full(self.released.slot.get())
 // CHECK-LABEL: kernel tests_ahead
 // CHECK:       %[[SLOT:.*]] = simt.alloc acquired_slot
 // CHECK:       %[[FULL:.*]] = simt.alloc is_next_full
@@ -1132,7 +1132,7 @@ tc.kernel spare_warps <simt, parameters = [out, n, v], block = [96, 1, 1], decla
 
 // RULE 16 in tensor_products: self._memory.meet() => pass
 // RULE 16 in tensor_unit: if sums: => if False:
-// RULE 16 in tensor_memory: self.meet(self.lasting) => pass
+// RULE 16 in tensor_memory: self.meet(self._lasting) => pass
 // RULE 16: if self.tensors and not self.builder.roles.has_producer: => if False:
 // CHECK-LABEL: kernel in_tensor_memory
 // CHECK:       simt.columns

@@ -11,7 +11,6 @@ from tilecc.compiler.analysis.boxes import extent_divides
 from tilecc.compiler.analysis.copies import tma_copies
 from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, buffer_bytes, cycles
 from tilecc.compiler.dialects import hardware, simt, staging, tensor_memory
-from tilecc.compiler.dialects.hardware import MBARRIER_BYTES
 from tilecc.compiler.dialects.layout import WARP_SIZE, Shape, combinations, coordinate, renaming
 from tilecc.compiler.dialects.types import (
     array_of,
@@ -22,6 +21,7 @@ from tilecc.compiler.dialects.types import (
     size_of,
 )
 from tilecc.compiler.passes.lower_tiles.global_memory import Box
+from tilecc.compiler.passes.lower_tiles.mbarriers import Cursor, Mbarrier, Mbarriers
 from tilecc.compiler.passes.lower_tiles.products import Buffer
 from tilecc.compiler.passes.lower_tiles.shared_memory import thread_offsets
 from tilecc.compiler.passes.lower_tiles.tensor_maps import MappedBox
@@ -29,21 +29,6 @@ from tilecc.compiler.passes.lower_tiles.threads import Counter, Held, ThreadBuil
 from tilecc.compiler.passes.tiles.parts import boxes, sizes
 from tilecc.core.dtypes import bool_, i32
 from tilecc.core.limits import VECTOR_BYTES
-
-
-class Cursor:
-    """Goes round a ring. Its phase flips each time round."""
-
-    def __init__(self, builder: ThreadBuilder, name: str, slots: int) -> None:
-        self.builder, self.slots = builder, slots
-        self.slot, self.phase = Counter(builder, f"{name}_slot"), Counter(builder, f"{name}_phase")
-
-    def take(self) -> tuple[SSAValue, SSAValue]:
-        apply, slot, phase = self.builder.apply, self.slot.get(), self.phase.get()
-        wraps = apply("eq", slot, self.slots - 1)
-        self.slot.set(apply("select", wraps, 0, apply("add", slot, 1)))
-        self.phase.set(apply("xor", phase, self.builder.cast(wraps, i32)))
-        return slot, phase
 
 
 def shifted(builder: ThreadBuilder, origin: Sequence[SSAValue], shape: Shape, index: int) -> list[SSAValue]:
@@ -119,7 +104,9 @@ class TmaRing(Ring):
         self.sharers, self.rounds = op.sharers.data, op.rounds_to_tf32 is not None
         self._is_multipliers = op.for_multiplier is not None
         self._parts = boxes(op.copied_shape, prefers_equal=False)
-        self.barriers = builder.scratch("mbarriers", 2 * self.slots * MBARRIER_BYTES, MBARRIER_BYTES)
+        self.barriers = Mbarriers(
+            builder, self.slots, 1 if self._is_multipliers else builder.warps * self.sharers
+        )
         self.released, self.held = Cursor(builder, "released", self.slots), Counter(builder, "held")
         self.together = Counter(builder, "together")
         self.is_next_full = Counter(builder, "is_next_full", bool_)
@@ -127,20 +114,6 @@ class TmaRing(Ring):
             cycles(op) and self.slots > 1 and not self._is_multipliers,
             False,
         )
-
-    def _mbarrier(self, slot: SSAValue, empty: bool) -> tuple[SSAValue, SSAValue]:
-        index = self.builder.apply("add", slot, self.slots * empty)
-        return self.barriers, self.builder.apply("mul", index, MBARRIER_BYTES)
-
-    def initialise(self) -> None:
-        builder = self.builder
-        for slot in range(self.slots):
-            for empty, count in (
-                (False, 1),
-                (True, 1 if self._is_multipliers else builder.warps * self.sharers),
-            ):
-                barrier = self._mbarrier(builder.word(slot), empty)
-                builder.insert(hardware.MbarrierOp("init", barrier, builder.word(count)))
 
     def share(self, condition: SSAValue) -> None:
         self.together.set(self.builder.cast(condition, i32))
@@ -155,9 +128,8 @@ class TmaRing(Ring):
         builder, apply = self.builder, self.builder.apply
         loads = [self._load(part, array, indices, mask, stops) for part in self._parts]
         slot, phase = self.filled.take()
-        full, start = self._mbarrier(slot, empty=False), apply("mul", slot, self.stride)
-        # The first time round, waiting for the phase before the first passes at once.
-        builder.insert(hardware.MbarrierOp("wait", self._mbarrier(slot, empty=True), apply("xor", phase, 1)))
+        full, start = self.barriers.full(slot), apply("mul", slot, self.stride)
+        self.barriers.await_empty(slot, phase)
         builder.insert(hardware.MbarrierOp("arrive_expect", full, builder.word(self.size)))
 
         def issue(is_shared: bool) -> None:
@@ -174,7 +146,7 @@ class TmaRing(Ring):
         indices: Sequence[SSAValue],
         mask: SSAValue | None,
         stops: Mapping[int, SSAValue],
-    ) -> Callable[[SSAValue, tuple[SSAValue, SSAValue], bool], None]:
+    ) -> Callable[[SSAValue, Mbarrier, bool], None]:
         """What copies this part of a slot. If the slot is shared, it copies half, for both blocks."""
         builder, apply, shape, whole = self.builder, self.builder.apply, sizes(part), self.buffer.placement
         placement = whole.renamed(renaming(self.shape, shape))
@@ -186,7 +158,7 @@ class TmaRing(Ring):
             box.hide_unless(mask)
         tensor_map = box.describe(placement.swizzle, self.rounds)
 
-        def load(start: SSAValue, full: tuple[SSAValue, SSAValue], is_shared: bool) -> None:
+        def load(start: SSAValue, full: Mbarrier, is_shared: bool) -> None:
             origin, repeats = box.origin, copies.repeats
             if is_shared:
                 rank, half = apply("and", builder.cast(builder.position("block"), i32), 1), repeats[-1]
@@ -205,7 +177,7 @@ class TmaRing(Ring):
     def acquire(self) -> SSAValue:
         builder, (slot, phase) = self.builder, self.acquired.take()
         must_wait = builder.apply("not", self.is_next_full.get()) if self._runs_ahead else None
-        builder.insert(hardware.MbarrierOp("wait", self._mbarrier(slot, empty=False), phase, must_wait))
+        builder.insert(hardware.MbarrierOp("wait", self.barriers.full(slot), phase, must_wait))
         self.is_next_full.set(builder.constant(False, bool_))
         self.held.set(builder.apply("add", self.held.get(), 1))
         self._is_test_due = self._runs_ahead
@@ -214,15 +186,13 @@ class TmaRing(Ring):
     def await_releases(self) -> None:
         """A block may not end while the other's arrivals are in flight, as they may be past a barrier."""
         for _ in range(self.slots):
-            slot, phase = self.filled.take()
-            empty = self._mbarrier(slot, empty=True)
-            self.builder.insert(hardware.MbarrierOp("wait", empty, self.builder.apply("xor", phase, 1)))
+            self.barriers.await_empty(*self.filled.take())
 
     def test_next_slot(self) -> None:
         """For a warp with time to spare. Even a wait that passes takes a trip to shared memory, which is slow
         while products read it."""
         if self._is_test_due:
-            full, phase = self._mbarrier(self.acquired.slot.get(), empty=False), self.acquired.phase.get()
+            full, phase = self.barriers.full(self.acquired.slot.get()), self.acquired.phase.get()
             self.is_next_full.set(self.builder.value(hardware.MbarrierTestOp(full, phase)))
         self._is_test_due = False
 
@@ -231,7 +201,7 @@ class TmaRing(Ring):
 
         def arrive() -> None:
             self.held.set(builder.apply("sub", held, 1))
-            empty = self._mbarrier(self.released.take()[0], empty=True)
+            empty = self.barriers.empty(self.released.take()[0])
             if self._is_multipliers:
                 builder.insert(tensor_memory.CommitOp(empty))
                 return

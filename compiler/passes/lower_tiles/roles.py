@@ -20,10 +20,8 @@ def specialize(
     multiply: Callable[[], None],
 ) -> None:
     def initialise() -> None:
-        for ring in rings:
-            ring.initialise()
-        for each in sums:
-            each.initialise()
+        for barriers in [ring.barriers for ring in rings] + [each.barriers for each in sums]:
+            barriers.initialise()
         builder.instruction("fence_mbarrier_init")
 
     def produce_and_outlast() -> None:

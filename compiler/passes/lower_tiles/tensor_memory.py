@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from tilecc.compiler.analysis.mma_layouts import WARP_GROUP
 from tilecc.compiler.analysis.tensor_layouts import Cells
 from tilecc.compiler.dialects import memory, simt, tensor_memory
 from tilecc.compiler.dialects.layout import WARP_SIZE, combinations, log2
 from tilecc.compiler.dialects.tensor_memory import LANE, PATTERNS
+from tilecc.compiler.passes.lower_tiles.mbarriers import Mbarriers
 from tilecc.compiler.passes.lower_tiles.threads import ThreadBuilder
 from tilecc.core.dtypes import DType, i32
 
@@ -26,16 +27,24 @@ class TensorMemory:
         self.fence("after")
         base = builder.value(memory.ReadOp(mailbox, builder.word(0), i32))
         self._base = builder.value(simt.ShuffleOp("index", base, builder.word(0)))
-        self.lasting = [mailbox]
+        self._lasting = [mailbox]
         """Shared arrays that nothing else may take over."""
 
-    def in_first_warp(self, op: tensor_memory.ReserveOp | tensor_memory.FreeOp) -> None:
-        self.builder.branch(
-            self.builder.apply("eq", self.builder.warp, 0), lambda: self.builder.insert(op).results
-        )
+    def in_first_warp(self, *ops: Operation) -> None:
+        def insert() -> None:
+            for op in ops:
+                self.builder.insert(op)
+
+        self.builder.branch(self.builder.apply("eq", self.builder.warp, 0), insert)
+
+    def mbarriers(self, slots: int, readers: int = 0) -> Mbarriers:
+        """For commits, which may arrive until the memory is freed."""
+        barriers = Mbarriers(self.builder, slots, readers)
+        self._lasting.append(barriers.array)
+        return barriers
 
     def free(self) -> None:
-        self.meet(self.lasting)
+        self.meet(self._lasting)
         self.in_first_warp(tensor_memory.FreeOp(self._base))
 
     def fence(self, side: str, memories: Sequence[SSAValue] = ()) -> None:

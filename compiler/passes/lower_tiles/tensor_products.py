@@ -1,6 +1,6 @@
 """Products on `tcgen05`: those that a kernel's own warps start and wait for, and a multiplier warp's."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import product as cartesian
 
 from xdsl.ir import SSAValue
@@ -15,11 +15,10 @@ from tilecc.compiler.analysis.tensor_layouts import (
     sum_cells,
 )
 from tilecc.compiler.dialects import hardware, simt, tensor_memory
-from tilecc.compiler.dialects.hardware import MBARRIER_BYTES
 from tilecc.compiler.dialects.layout import Shape, log2
 from tilecc.compiler.dialects.types import dtype_of, fragment_type
+from tilecc.compiler.passes.lower_tiles.mbarriers import Cursor, Mbarrier
 from tilecc.compiler.passes.lower_tiles.products import Buffer, descriptors_at
-from tilecc.compiler.passes.lower_tiles.rings import Cursor
 from tilecc.compiler.passes.lower_tiles.tensor_memory import TensorMemory
 from tilecc.compiler.passes.lower_tiles.threads import Counter, Held, ThreadBuilder
 from tilecc.core.dtypes import DType, i32
@@ -93,39 +92,20 @@ def _stored_scales(
     return columns, builder.constants(places, i32)
 
 
-class _Mbarriers:
-    def __init__(self, memory: TensorMemory, counts: Sequence[int]) -> None:
-        self._builder, self._counts = memory.builder, counts
-        self._array = self._builder.scratch("mbarriers", len(counts) * MBARRIER_BYTES, MBARRIER_BYTES)
-        memory.lasting.append(self._array)
-
-    def at(self, index: SSAValue) -> tuple[SSAValue, SSAValue]:
-        return self._array, self._builder.apply("mul", index, MBARRIER_BYTES)
-
-    def initialise(self) -> None:
-        for index, count in enumerate(self._counts):
-            self._builder.insert(
-                hardware.MbarrierOp("init", self.at(self._builder.word(index)), self._builder.word(count))
-            )
-
-
 class OwnProducts:
     """The first warp starts them, and all wait. Commits go round some mbarriers, one for each in flight."""
 
     def __init__(self, memory: TensorMemory, most_in_flight: int) -> None:
         self._memory, self._builder, self._slots = memory, memory.builder, next_power_of_2(most_in_flight + 1)
-        self._barriers, self._started = (
-            _Mbarriers(memory, [1] * self._slots),
-            Counter(self._builder, "started"),
-        )
+        self._barriers, self._started = memory.mbarriers(self._slots), Counter(self._builder, "started")
         self._flight: list[list[SSAValue]] = []
         """The columns that each product in flight reads its operands from."""
         self._builder.branch(self._builder.apply("eq", self._builder.thread, 0), self._barriers.initialise)
         self._builder.instruction("fence_mbarrier_init")
         self._builder.insert(simt.BarrierOp())
 
-    def _barrier(self, number: SSAValue) -> tuple[SSAValue, SSAValue]:
-        return self._barriers.at(self._builder.apply("and", number, self._slots - 1))
+    def _barrier(self, number: SSAValue) -> Mbarrier:
+        return self._barriers.full(self._builder.apply("and", number, self._slots - 1))
 
     def start(
         self, product: Product, sums: SSAValue, a: Held | Buffer, b: Buffer, scales: Scales, is_fresh: bool
@@ -134,12 +114,7 @@ class OwnProducts:
         builder, number = self._builder, self._started.get()
         op = _instructions(self._memory, product, (sums, 0), (a, b), scales, is_fresh)
         self._memory.meet()
-
-        def issue() -> None:
-            builder.insert(op)
-            builder.insert(tensor_memory.CommitOp(self._barrier(number)))
-
-        builder.branch(builder.apply("eq", builder.warp, 0), issue)
+        self._memory.in_first_warp(op, tensor_memory.CommitOp(self._barrier(number)))
         self._started.set(builder.apply("add", number, 1))
         self._flight.append([columns for columns in (op.left, op.scales) if columns])
 
@@ -160,19 +135,15 @@ class SumRing:
         self._memory, self._builder, self._slots = memory, memory.builder, slots
         self._cells, self._dtype = sum_cells(product), dtype
         self._columns = memory.columns(slots * self._cells.columns)
-        self._barriers = _Mbarriers(memory, [1] * slots + [self._builder.warps] * slots)
+        self.barriers = memory.mbarriers(slots, readers=self._builder.warps)
         self._cursor = Cursor(self._builder, "sums", slots)
-        self.initialise: Callable[[], None] = self._barriers.initialise
 
     def _start(self, slot: SSAValue) -> SSAValue:
         return self._builder.apply("mul", slot, self._cells.columns)
 
-    def _empty(self, slot: SSAValue) -> tuple[SSAValue, SSAValue]:
-        return self._barriers.at(self._builder.apply("add", slot, self._slots))
-
     def claim(self) -> None:
         slot, phase = self._cursor.slot.get(), self._cursor.phase.get()
-        self._builder.insert(hardware.MbarrierOp("wait", self._empty(slot), phase))
+        self._builder.insert(hardware.MbarrierOp("wait", self.barriers.empty(slot), phase))
 
     def accumulate(self, product: Product, a: Buffer, b: Buffer) -> None:
         self._memory.fence("after")
@@ -180,7 +151,7 @@ class SumRing:
         self._builder.insert(_instructions(self._memory, product, sums, (a, b)))
 
     def publish(self) -> None:
-        self._builder.insert(tensor_memory.CommitOp(self._barriers.at(self._cursor.take()[0])))
+        self._builder.insert(tensor_memory.CommitOp(self.barriers.full(self._cursor.take()[0])))
         self.claim()
 
     def clear_all(self) -> None:
@@ -193,14 +164,11 @@ class SumRing:
         zeros = builder.constant(0, fragment_type(self._cells.layout.size, self._dtype))
         self._memory.store(self._columns, self._cells, zeros, self._start(slot))
         self._memory.fence("before")
-        builder.insert(simt.WarpBarrierOp())
-        builder.insert(
-            hardware.MbarrierOp("arrive", self._empty(slot), builder.word(0), builder.is_first_lane())
-        )
+        self.barriers.arrive_as_warp(self.barriers.empty(slot))
 
     def collect(self) -> SSAValue:
         slot, phase = self._cursor.take()
-        self._builder.insert(hardware.MbarrierOp("wait", self._barriers.at(slot), phase))
+        self._builder.insert(hardware.MbarrierOp("wait", self.barriers.full(slot), phase))
         self._memory.fence("after")
         sums = self._memory.load(self._columns, self._cells, self._dtype, self._start(slot))
         self._clear(slot)
