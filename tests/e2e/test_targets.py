@@ -64,6 +64,15 @@ def test_a_multiplier_goes_on_to_the_next_piece_during_the_epilogue():
     assert "simt.tensor_mma" not in consumers and "simt.reserve_columns 512" in multiplier, "two slots of 256"
 
 
+@pytest.mark.parametrize("trial", ["tall bf16", "tall mxfp8"])
+def test_tall_trials_give_each_block_of_a_b200_several_pieces(trial, monkeypatch):
+    monkeypatch.setattr(product_trials, "DEPTH", 128)
+    monkeypatch.setattr(tc, "current_device", lambda: "cuda")
+    monkeypatch.setattr(tc, "device_info", lambda: mock.Mock(multiprocessors=148))
+    kernel, (c, *_) = product_trials.TRIALS[trial]()
+    assert np.prod(np.ceil(np.divide(c.shape, kernel.definition.options.tile))) >= 4 * 148
+
+
 def test_products_that_overflow_tensor_memory_take_mma_sync(monkeypatch):
     @tile.kernel(tile=(128, 128), warps=8)
     def many(c: Partition[f32, M, N], a: Tensor[f16, M, K]):

@@ -13,7 +13,9 @@ from tilecc import Const, Partition, Tensor, f8e8m0, f32, tile
 
 S, T, M, N, K, G = tc.symbols("S T M N K G")
 ROWS, COLUMNS, DEPTH = 300, 272, 384
-"""So that pieces are cut by edges. They are too few for a B200's block to take a second."""
+"""So that pieces are cut by edges."""
+PIECES_EACH = 4
+"""For each multiprocessor, in a tall trial. A block then uses each of its two slots for sums twice."""
 Trial = Callable[[], tuple[Any, tuple[Any, ...]]]
 """Gives a kernel and its arguments, of which the first is the result."""
 
@@ -38,7 +40,7 @@ def _chain(c: Partition[f32, M, N], a: Tensor[T, M, K], b: Tensor[T, K, N], star
     c.store(sums)
 
 
-@tile.kernel(tile=(128, 128))
+@tile.kernel
 def _scaled(
     c: Partition[f32, M, N],
     a: Tensor[T, M, K],
@@ -47,11 +49,13 @@ def _scaled(
     b_scales: Tensor[f8e8m0, N, G],
     kind: Const,
     runs: Const[int],
+    start: Const[int],
 ) -> None:
-    (i, j), sums = c.index, tile.zeros((128, 128), f32)
+    (i, j), (BM, BN) = c.index, c.tile_shape
+    sums = tile.full((BM, BN), start, f32)
     for k in range(tc.cdiv(a.shape[1], 128)):
-        left, right = a.load_tile((i, k), (128, 128)), b.load_tile((j, k), (128, 128)).T
-        across, down = a_scales.load_tile((i, k), (128, runs)), b_scales.load_tile((j, k), (128, runs)).T
+        left, right = a.load_tile((i, k), (BM, 128)), b.load_tile((j, k), (BN, 128)).T
+        across, down = a_scales.load_tile((i, k), (BM, runs)), b_scales.load_tile((j, k), (BN, runs)).T
         sums = tile.mma(left, right, sums, scale_a=across, scale_b=down, kind_a=kind, kind_b=kind)
     c.store(sums)
 
@@ -60,21 +64,36 @@ def _numbers(seed: int, shape: tuple[int, int], dtype: tc.DType, low: int = -1, 
     return np.random.default_rng(seed).integers(low, high, shape, endpoint=True).astype(dtype.numpy)
 
 
+def _rows(piece: tuple[int, int], is_tall: bool) -> int:
+    """`sim` needs no more rows, as it launches so few blocks that each takes several pieces anyway."""
+    if not is_tall or tc.current_device() != "cuda":
+        return ROWS
+    pieces = PIECES_EACH * tc.device_info().multiprocessors
+    return ROWS + piece[0] * (pieces // tc.cdiv(COLUMNS, piece[1]))
+
+
 def _plain(
-    kernel: Any, dtype: tc.DType, piece: tuple[int, int], by_rows: bool = False, start: int = 0
+    kernel: Any,
+    dtype: tc.DType,
+    piece: tuple[int, int],
+    by_rows: bool = False,
+    start: int = 0,
+    is_tall: bool = False,
 ) -> Any:
-    a, b = _numbers(0, (ROWS, DEPTH), dtype), _numbers(1, (COLUMNS, DEPTH), dtype).T
-    c = np.zeros((ROWS, COLUMNS), np.float32 if dtype.is_float else np.int32)
+    a, b = _numbers(0, (_rows(piece, is_tall), DEPTH), dtype), _numbers(1, (COLUMNS, DEPTH), dtype).T
+    c = np.zeros((len(a), COLUMNS), np.float32 if dtype.is_float else np.int32)
     return kernel.options(tile=piece), (c, a, b.copy() if by_rows else b, start)
 
 
-def _block_scaled(kind: Any, run: int) -> Any:
+def _block_scaled(
+    kind: Any, run: int, piece: tuple[int, int] = (128, 128), start: int = 0, is_tall: bool = False
+) -> Any:
     values = (tc.u8, 0, 255) if kind else (tc.f8e4m3, -2, 2)
-    runs = (256 if kind else 128) // run
-    a, b = (_numbers(size, (size, DEPTH), *values) for size in (ROWS, COLUMNS))
-    scales = (_numbers(size, (size, DEPTH // 128 * runs), tc.u8, 126, 128) for size in (ROWS, COLUMNS))
-    c = np.zeros((ROWS, COLUMNS), np.float32)
-    return _scaled, (c, a, b, *(each.view(f8e8m0.numpy) for each in scales), kind, runs)
+    runs, shape = (256 if kind else 128) // run, (_rows(piece, is_tall), COLUMNS)
+    a, b = (_numbers(size, (size, DEPTH), *values) for size in shape)
+    codes = (_numbers(size, (size, DEPTH // 128 * runs), tc.u8, 126, 128) for size in shape)
+    scales = (each.view(f8e8m0.numpy) for each in codes)
+    return _scaled.options(tile=piece), (np.zeros(shape, np.float32), a, b, *scales, kind, runs, start)
 
 
 TRIALS: dict[str, Trial] = {
@@ -89,6 +108,10 @@ TRIALS: dict[str, Trial] = {
     "mxfp8": partial(_block_scaled, None, 32),
     "mxfp4": partial(_block_scaled, tc.f4e2m1, 32),
     "fp4 in 16s": partial(_block_scaled, tc.f4e2m1, 16),
+    "mxfp8 onto ones": partial(_block_scaled, None, 32, start=1),
+    "tall bf16": partial(_plain, _product, tc.bf16, (128, 128), is_tall=True),
+    "tall mxfp8": partial(_block_scaled, None, 32, (128, 256), is_tall=True),
+    "tall mxfp4": partial(_block_scaled, tc.f4e2m1, 32, is_tall=True),
 }
 
 
@@ -107,4 +130,4 @@ if __name__ == "__main__":
         count = wrong_elements(sys.argv[1])
     except tc.Error as error:
         sys.exit(str(error).splitlines()[0])
-    sys.exit(f"{count:,} of {ROWS * COLUMNS:,} elements differ from those of `cpu`" if count else 0)
+    sys.exit(f"{count:,} elements differ from those of `cpu`" if count else 0)
