@@ -7,6 +7,7 @@ from tilecc.compiler.analysis.copies import WarpChunk
 from tilecc.compiler.analysis.dataflow import find, holds, in_loop
 from tilecc.compiler.dialects import simt, staging, tc, tile
 from tilecc.compiler.dialects.layout import axis_bases
+from tilecc.compiler.dialects.tensor_memory import COLUMN_BYTES, columns_of
 from tilecc.compiler.dialects.types import array_of, bytes_of, dtype_of, layout_of, shape_of
 
 BUFFER_ALIGNMENT = 1024
@@ -34,7 +35,7 @@ def rings(kernel: tc.KernelOp, engine: str | None = None) -> list[staging.RingOp
 
 def lasting_ops(kernel: tc.KernelOp) -> list[Operation]:
     """What runs on from one piece to the next, and is shared between the roles of the warps."""
-    return [*rings(kernel, "tma"), *find(kernel, staging.SumsOp)]
+    return [*rings(kernel, "tma"), *find(kernel, staging.SumsOp), *find(kernel, staging.ScalesOp)]
 
 
 def cycles(ring: staging.RingOp) -> bool:
@@ -80,6 +81,7 @@ def room_for_rings(kernel: tc.KernelOp) -> int:
     lasting = bool(rings(kernel, "tma"))
     transient = max((_transient_bytes(op) for op in kernel.walk() if lasting or in_loop(op)), default=0)
     staged = sum(buffer_bytes(bytes_of(op.result)) for op in kernel.walk() if isinstance(op, staging.StageOp))
+    staged += sum(buffer_bytes(COLUMN_BYTES * columns_of(op.result)) for op in find(kernel, staging.ScalesOp))
     bulk = bulk_store_bytes(kernel) if holds(kernel, staging.BulkStoreOp) else 0
     arrays = shared_arrays(kernel)
     free = kernel.target.shared_bytes - sum(buffer_bytes(size) for size in arrays.values())

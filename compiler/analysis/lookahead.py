@@ -69,7 +69,7 @@ def lookahead_obstacle(load: Operation) -> str | None:
     return None
 
 
-def _is_repeatable(op: Operation) -> bool:
+def is_repeatable(op: Operation) -> bool:
     """Whether one more thread, running ahead alone, would get the same scalars from it."""
     if isinstance(op, tc.PositionOp):
         return op.kind.data != "thread"
@@ -84,6 +84,6 @@ def producer_obstacle(kernel: tc.KernelOp, load: Load, scalars: Iterable[SSAValu
         return "a producer warp would miss the barriers between blocks"
     parent = load.parent_op()
     needed = Slice(kernel).add([*load.indices, *scalars, *([parent] if parent else [])], reaching=load)
-    if not all(map(_is_repeatable, needed.ops)):
+    if not all(map(is_repeatable, needed.ops)):
         return "its position, or whether it is reached, depends on tiles, threads or writable memory"
     return None

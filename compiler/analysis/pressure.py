@@ -1,6 +1,7 @@
 """An estimate of the registers that a tile kernel's threads need, and of how many they may have."""
 
 from collections.abc import Callable, Iterable, Sequence
+from math import ceil
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -8,7 +9,7 @@ from tilecc.compiler.analysis.dataflow import Elementwise, holds, used_in
 from tilecc.compiler.analysis.footprint import rings
 from tilecc.compiler.analysis.lookahead import Load
 from tilecc.compiler.analysis.operands import products_taking
-from tilecc.compiler.analysis.roles import LEAST_PRODUCER_REGISTERS, Roles
+from tilecc.compiler.analysis.roles import EVEN_REGISTERS, LEAST_PRODUCER_REGISTERS, Roles
 from tilecc.compiler.dialects import tc, tile
 from tilecc.compiler.dialects.layout import WARP_SIZE
 from tilecc.compiler.dialects.types import dtype_of, is_tile, layout_of, size_of
@@ -17,6 +18,7 @@ SCALAR_REGISTERS = 16
 """Set aside for addresses, counters and the temporaries of one op."""
 SPARE_REGISTERS = 8
 OPERAND_REGISTERS = 40
+LEAST_SCALER_REGISTERS = 88
 _View = tile.BroadcastOp | tile.ReshapeOp | tile.PermuteOp
 
 
@@ -36,6 +38,13 @@ def fits_registers(kernel: tc.KernelOp, blocks: int) -> bool:
     return (
         Pressure(registers_of).peak(list(kernel.body.block.ops)) + SCALAR_REGISTERS + SPARE_REGISTERS <= each
     )
+
+
+def scaler_registers(consumer: Sequence[Operation]) -> int:
+    """A scaler holds whole tiles, often a byte to a register. So its group keeps what the two others can
+    spare."""
+    needed = ceil((Pressure(registers_of).peak(consumer) + SCALAR_REGISTERS + SPARE_REGISTERS) / 8) * 8
+    return max(EVEN_REGISTERS - 2 * max(needed - EVEN_REGISTERS, 0), LEAST_SCALER_REGISTERS)
 
 
 def leaves_room_for_a_producer(kernel: tc.KernelOp) -> bool:

@@ -9,6 +9,8 @@ from tilecc.core.targets import Target
 _REGISTERS_PER_LANE = 512
 """In each quarter of a multiprocessor, which takes every fourth warp."""
 LEAST_PRODUCER_REGISTERS = 24
+EVEN_REGISTERS = _REGISTERS_PER_LANE // 3 // 8 * 8
+"""What each of three warp groups starts with."""
 
 
 @dataclass(frozen=True)
@@ -20,18 +22,19 @@ class Roles:
     producer_registers: int
     blocks: int = 1
     """How many are to share a multiprocessor."""
-    has_multiplier: bool = False
-    """It follows the producer."""
+    helpers: int = 0
+    """The warps that follow the producer: any multiplier, and then any scaler."""
 
     @property
     def hands_over_registers(self) -> bool:
         """Only two consumer groups gain by it, and only a whole group can give its own away."""
-        return self.has_producer and self.target.has_register_handover and self.consumers == 2 * WARP_GROUP
+        has_spare = self.has_producer and self.producer_registers < EVEN_REGISTERS
+        return has_spare and self.target.has_register_handover and self.consumers == 2 * WARP_GROUP
 
     @property
     def warps(self) -> int:
         return self.consumers + (
-            WARP_GROUP if self.hands_over_registers else self.has_producer + self.has_multiplier
+            WARP_GROUP if self.hands_over_registers else self.has_producer + self.helpers
         )
 
     @property

@@ -11,6 +11,9 @@ from tilecc.compiler.dialects.types import dtype_of, shape_of
 from tilecc.core.dtypes import DType
 
 SCALES_PER_CELL = 4
+COPIED_COLUMNS = 4
+COPY_DESCRIPTOR = 1 << 46 | 8 * 16 // 16 << 32
+"""Of the shared memory that a `tcgen05.cp` reads: dense rows of 16 bytes, in groups of 8, with no swizzle."""
 _KINDS = {
     "f16": "f16",
     "bf16": "f16",
@@ -37,6 +40,14 @@ class Cells:
 
     def address(self, index: int) -> int:
         return sum(added for base, added in self.addresses.items() if index & base)
+
+    @property
+    def in_columns(self) -> list[int]:
+        """Where each lane has its own cells: the register bases that count through them, column by column.
+        A column that the tile leaves out repeats another."""
+        bases = {added: base for base, added in self.addresses.items()}
+        within = self.layout.registers[: log2(self.per_cell)]
+        return [*within, *(bases.get(1 << bit, 0) for bit in range(log2(self.columns)))]
 
 
 def _by_rows(product: Product, shape: Shape, itemsize: int, layout: Layout, pattern: str) -> Cells:

@@ -91,6 +91,15 @@ def _mma(e: Emitter, op: tensor_memory.MmaOp) -> None:
     _by_one_lane(e, lines, inputs)
 
 
+@emits(tensor_memory.CopyOp)
+def _copy(e: Emitter, op: tensor_memory.CopyOp) -> None:
+    places = _addresses(e, op.memory, op.places)
+    lines = [
+        f"tcgen05.cp.cta_group::1.32x128b.warpx4 [${at}], ${len(places) + at}" for at in range(len(places))
+    ]
+    _by_one_lane(e, lines, [*places, *e.scalars(op.sources)])
+
+
 @emits(tensor_memory.CommitOp)
 def _commit(e: Emitter, op: tensor_memory.CommitOp) -> None:
     barrier = address(e, op.barriers, e.scalar(op.offset)).pointer(e.code)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.irdl import (
+    AttrSizedRegionSegments,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -18,7 +19,7 @@ from xdsl.irdl import (
 )
 
 from tilecc.compiler.dialects.attributes import Int, Ints, Word
-from tilecc.compiler.dialects.base import PURE, READS, SIGNATURE, WRITES, expect, expect_word
+from tilecc.compiler.dialects.base import PURE, READS, SIGNATURE, WRITES, expect, expect_word, typed
 from tilecc.compiler.dialects.constraints import (
     BOOL,
     BUFFER,
@@ -139,7 +140,7 @@ class RingOp(IRDLOperation):
     With `tma`, each slot has a full and an empty mbarrier, and is empty once `sharers` blocks of a cluster
     have released it. With `cp_async`, the threads copy a tile in the layout `copied_as`, `lead` iterations
     ahead. If the ring is `private`, each thread reads back just what it copied. A slot holds only the corner
-    of its shape that is `copied`, if that is given. Only the multiplier warp reads a ring that is for it.
+    of its shape that is `copied`, if that is given. If it has a `reader`, no warp of another role reads it.
     """
 
     name = "tile.allocate_ring"
@@ -151,13 +152,13 @@ class RingOp(IRDLOperation):
     private = opt_prop_def(UnitAttr)
     lead = opt_prop_def(Int)
     copied = opt_prop_def(Ints)
-    for_multiplier = opt_prop_def(UnitAttr)
+    reader = opt_prop_def(Word)
     result = result_def(RingType)
     traits = WRITES
     assembly_format = (
         "$engine `slots` $slots `sharers` $sharers (`tf32` $rounds_to_tf32^)? (`private` $private^)? "
         "(`lead` $lead^)? (`copied_as` $copied_as^)? (`copied` $copied^)? "
-        "(`for_multiplier` $for_multiplier^)? `:` type($result) attr-dict"
+        "(`for` $reader^)? `:` type($result) attr-dict"
     )
 
     def __init__(self, engine: str, like: SSAValue | TileType, placement: Placement, slots: int = 1) -> None:
@@ -171,11 +172,18 @@ class RingOp(IRDLOperation):
         return self.copied.data if self.copied else shape_of(self.result)
 
     @property
+    def role(self) -> str:
+        """Of the warps that read it."""
+        return self.reader.data if self.reader else "consumer"
+
+    @property
     def slot_bytes(self) -> int:
         return prod(self.copied_shape) * dtype_of(self.result).itemsize
 
     def verify_(self) -> None:
         expect_word(self.engine, ("tma", "cp_async"))
+        if self.reader:
+            expect_word(self.reader, ("multiplier", "scaler"))
         lead, slots = self.lead.data if self.lead else 0, self.slots.data
         expect(0 <= lead < slots, f"copies {lead} iterations ahead need more than {slots} slots")
 
@@ -334,18 +342,58 @@ def sums_of(sums: SSAValue) -> SumsOp:
 
 
 @irdl_op_definition
+class ScalesOp(IRDLOperation):
+    """`slots` places for the scales of one product, each in shared memory and again in tensor memory."""
+
+    name = "tile.allocate_scales"
+    slots = prop_def(Int)
+    left = prop_def(Ints)
+    right = prop_def(Ints)
+    """The shapes of the scales."""
+    result = result_def(TensorMemoryType)
+    traits = WRITES
+    assembly_format = "`slots` $slots `of` $left `and` $right `:` type($result) attr-dict"
+
+    def __init__(self, like: MmaOp, columns: int, slots: int) -> None:
+        left, right = (Ints(shape_of(each)) for each in like.scales)
+        super().__init__(
+            properties={"slots": Int(slots), "left": left, "right": right},
+            result_types=[TensorMemoryType(columns * slots)],
+        )
+
+
+@irdl_op_definition
+class SupplyOp(IRDLOperation):
+    """Puts a product's scales into the next slot, once that is free. Every warp holds them whole."""
+
+    name = "tile.supply"
+    left = operand_def(TileType)
+    right = operand_def(TileType)
+    scales = operand_def(TensorMemoryType)
+    traits = WRITES
+    assembly_format = f"$left `,` $right `into` $scales {_OPERANDS}"
+
+    def __init__(self, scales: SSAValue, tiles: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[*tiles, scales])
+
+
+@irdl_op_definition
 class AccumulateOp(IRDLOperation):
-    """Adds `a @ b` onto the current slot."""
+    """Adds `a @ b` onto the current slot. With `scales`, it uses up their oldest filled slot."""
 
     name = "tile.accumulate"
     a = operand_def(BufferType)
     b = operand_def(BufferType)
     sums = operand_def(TensorMemoryType)
+    scales = opt_operand_def(TensorMemoryType)
     traits = WRITES
-    assembly_format = f"$a `,` $b `onto` $sums {_OPERANDS}"
+    assembly_format = (
+        "$a `,` $b `onto` $sums `:` type($a) `,` type($b) `,` type($sums) "
+        f"{typed('scales', 'scales')} attr-dict"
+    )
 
-    def __init__(self, sums: SSAValue, a: SSAValue, b: SSAValue) -> None:
-        super().__init__(operands=[a, b, sums])
+    def __init__(self, sums: SSAValue, a: SSAValue, b: SSAValue, scales: SSAValue | None) -> None:
+        super().__init__(operands=[a, b, sums, scales])
 
 
 @irdl_op_definition
@@ -443,19 +491,25 @@ class TurnOp(IRDLOperation):
 @irdl_op_definition
 class SpecializeOp(IRDLOperation):
     """One extra thread runs `producer`, which only fills rings, while the kernel's warps run `consumer`. An
-    extra warp runs any `multiplier`."""
+    extra warp runs any `multiplier`, and another any `scaler`."""
 
     name = "tile.specialize"
     producer = region_def("single_block")
     consumer = region_def("single_block")
     multiplier = opt_region_def("single_block")
+    scaler = opt_region_def("single_block")
+    irdl_options = (AttrSizedRegionSegments(as_property=True),)
     traits = WRITES
-    assembly_format = "`producer` $producer `consumer` $consumer (`multiplier` $multiplier^)? attr-dict"
+    assembly_format = (
+        "`producer` $producer `consumer` $consumer "
+        "(`multiplier` $multiplier^)? (`scaler` $scaler^)? attr-dict"
+    )
 
-    def __init__(self, producer: Block, consumer: Block, multiplier: Block | None = None) -> None:
-        super().__init__(
-            regions=[Region(producer), Region(consumer), Region(multiplier) if multiplier else None]
-        )
+    def __init__(
+        self, producer: Block, consumer: Block, multiplier: Block | None, scaler: Block | None
+    ) -> None:
+        roles = producer, consumer, multiplier, scaler
+        super().__init__(regions=[Region(role) if role else None for role in roles])
 
 
 class Timing(NamedTuple):
@@ -478,5 +532,5 @@ def set_timing(op: Operation, timing: Timing | None) -> None:
 
 OPS: list[type[Operation]] = [
     ConvertOp, StageOp, ViewOp, ReadOp, RingOp, FetchOp, FillOp, ShareOp, AcquireOp, ReleaseOp, BulkStoreOp,
-    SumsOp, AccumulateOp, CollectOp, PublishOp, DrainOp, TurnOp, SpecializeOp,
+    SumsOp, ScalesOp, SupplyOp, AccumulateOp, CollectOp, PublishOp, DrainOp, TurnOp, SpecializeOp,
 ]  # fmt: skip

@@ -37,6 +37,8 @@ from tilecc.core.dtypes import DType, u64
 COLUMNS, LEAST_RESERVED = 512, 32
 LANE = 1 << 16
 """What the next lane adds to an address."""
+COLUMN_BYTES = 128
+"""In one warp's lanes."""
 KINDS = ("f16", "tf32", "f8f6f4", "i8", "mxf8f6f4", "mxf4", "mxf4nvf4")
 _OPERANDS = "`:` type(operands) attr-dict"
 
@@ -218,8 +220,27 @@ class MmaOp(IRDLOperation):
 
 
 @irdl_op_definition
+class CopyOp(IRDLOperation):
+    """One elected lane starts a `tcgen05.cp` for each descriptor of shared memory in `sources`. Each copies
+    32 rows of 16 bytes to four columns at one of `places`, in every warp's lanes."""
+
+    name = "simt.tensor_copy"
+    memory = operand_def(TensorMemoryType)
+    places = operand_def(registers_of(I32))
+    sources = operand_def(registers_of(U64))
+    traits = WRITES
+    assembly_format = f"$memory `[` $places `]` `=` $sources {_OPERANDS}"
+
+    def __init__(self, memory: SSAValue, places: SSAValue, sources: SSAValue) -> None:
+        super().__init__(operands=[memory, places, sources])
+
+    def verify_(self) -> None:
+        expect(size_of(self.places) == size_of(self.sources), "each copy needs its own operands")
+
+
+@irdl_op_definition
 class CommitOp(IRDLOperation):
-    """The mbarrier at `offset` gets an arrival once all the elected lane's MMAs so far are over."""
+    """The mbarrier at `offset` gets an arrival once the elected lane's MMAs and copies so far are over."""
 
     name = "simt.tensor_commit"
     barriers = operand_def(SHARED_ARRAY)
@@ -249,4 +270,4 @@ class FenceOp(IRDLOperation):
         expect_word(self.side, ("before", "after"))
 
 
-OPS: list[type[Operation]] = [ReserveOp, FreeOp, ColumnsOp, LoadOp, StoreOp, MmaOp, CommitOp, FenceOp]
+OPS: list[type[Operation]] = [ReserveOp, FreeOp, ColumnsOp, LoadOp, StoreOp, MmaOp, CopyOp, CommitOp, FenceOp]

@@ -1,5 +1,7 @@
 """OCP's MX formats: FP4 and E8M0 against ml_dtypes, and products with scales against f64."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -177,7 +179,10 @@ def test_tensor_cores_scale_what_they_can(case, monkeypatch, assembling):
     kernel, given, expected = arguments(case)
     kernel(*given).sync()
     np.testing.assert_array_equal(given[0], expected)
-    assert f"tcgen05, of the kind {PRODUCTS[case][-1]}\n" in kernel.report(*given) + "\n"
+    report, (left, right, *_, kind) = kernel.report(*given) + "\n", PRODUCTS[case]
+    assert f"tcgen05, of the kind {kind}\n" in report
+    if left == right:  # Neither is converted, so the epilogue overlaps the next piece's products.
+        assert "in the scaler warp" in report and re.search(r"spills +0 bytes", report)
 
 
 def test_extreme_scales_cancel_and_a_nan_spoils_only_its_row(device):

@@ -490,7 +490,7 @@ tc.kernel copies_asynchronously <tile, parameters = [x, n]> {
 !Box = !tile.ring<32xf32, offsets = [4, 8, 16, 32, 64], swizzle = 128>
 !Slot = !tile.buffer<32xf32, offsets = [4, 8, 16, 32, 64], swizzle = 128>
 
-// RULE 8 in roles: barriers.initialise() => pass
+// RULE 8 in roles: ring.barriers.initialise() => pass
 // RULE 8 in roles: builder.instruction("fence_mbarrier_init") => pass
 // RULE 8 in roles: builder.insert(hardware.InstructionOp("cluster_barrier") if is_clustered else simt.BarrierOp()) => pass
 // RULE 8 in rings: self.barriers.await_empty(slot, phase) => pass
@@ -1180,6 +1180,60 @@ tc.kernel multiplier <tile, arch = sm_100a, warps = 4> {
     tc.yield
   } multiplier {
     tile.publish %sums : !simt.tensor_memory<8>
+    tc.yield
+  }
+  tc.return
+}
+
+!Numbers = !tile.ring<128x32xf8E5M2, offsets = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048], swizzle = 32>
+!Rows8 = !tile.buffer<128x32xf8E5M2, offsets = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048], swizzle = 32>
+!Columns8 = !tile.buffer<32x128xf8E5M2, offsets = [32, 64, 128, 256, 512, 1024, 2048, 1, 2, 4, 8, 16], swizzle = 32>
+!ScaleRing = !tile.ring<128x1xf8E8M0FNU, offsets = [1, 2, 4, 8, 16, 32, 64]>
+!Scales = !tile.tile<128x1xf8E8M0FNU, registers = [[32, 0], [64, 0]], lanes = [[1, 0], [2, 0], [4, 0], [8, 0], [16, 0]], warps = [[0, 0], [0, 0]]>
+
+// RULE 17 in tensor_scales: self.barriers.await_empty(slot, phase) => pass
+// RULE 17 in tensor_scales: self._tensors.fence("after") => pass
+// RULE 17 in tensor_scales: builder.instruction("fence_async_shared") => pass
+// RULE 17 in tensor_scales: self._tensors.fence("before") => pass
+// RULE 17 in tensor_scales: hardware.MbarrierOp("wait", => hardware.MbarrierOp("arrive",
+// RULE 17 in tensor_products: ring.copy(scales) => pass
+// RULE 17 in tensor_products: ring.release() => pass
+// RULE 17 in rings: self._role == "scaler" => False
+// CHECK-LABEL: kernel scaler
+// CHECK:       simt.mbarrier wait
+// CHECK:       simt.mbarrier wait
+// CHECK:       simt.mbarrier wait %[[BARRIERS:[a-z_0-9]+]]
+// CHECK-NOT:   simt.mbarrier
+// CHECK:       simt.tensor_fence after
+// CHECK:       simt.tensor_copy
+// CHECK:       simt.tensor_mma mxf8f6f4
+// CHECK:       simt.tensor_commit %[[BARRIERS]]
+// CHECK:       fence_async_shared
+// CHECK:       simt.mbarrier arrive
+// CHECK:       simt.mbarrier wait %[[BARRIERS]]
+// CHECK-NEXT:  simt.tensor_fence after
+// CHECK:       simt.write {{.*}} width 16
+// CHECK-NEXT:  fence_async_shared
+// CHECK-NEXT:  simt.tensor_fence before
+// CHECK:       simt.mbarrier arrive %[[BARRIERS]]
+tc.kernel scaler <tile, arch = sm_100a, warps = 4> {
+  %sums = tile.allocate_sums slots 1 of <128x128xf32> : !simt.tensor_memory<128>
+  %slots = tile.allocate_scales slots 4 of [128, 1] and [128, 1] : !simt.tensor_memory<32>
+  %ring = tile.allocate_ring tma slots 1 sharers 1 for multiplier : !Numbers
+  %own = tile.allocate_ring tma slots 1 sharers 1 for scaler : !ScaleRing
+  tile.specialize producer {
+    tc.yield
+  } consumer {
+    tc.yield
+  } multiplier {
+    %a = tile.acquire %ring : (!Numbers) -> !Rows8
+    %b = tile.view %a : (!Rows8) -> !Columns8
+    tile.accumulate %a, %b onto %sums : !Rows8, !Columns8, !simt.tensor_memory<128> scales %slots : !simt.tensor_memory<32>
+    tc.yield
+  } scaler {
+    tile.release %own keep 0 : !ScaleRing
+    %ones = tc.constant 1.0 : !Scales
+    tile.supply %ones, %ones into %slots : !Scales, !Scales, !simt.tensor_memory<32>
     tc.yield
   }
   tc.return

@@ -40,6 +40,21 @@ tc.kernel beside_staged <tile, parameters = [x, n, t], warps = 4> {
   tc.return
 }
 
+// RULE 1 in footprint: COLUMN_BYTES * columns_of(op.result) => 0
+// CHECK-LABEL: kernel beside_scales
+// CHECK:       %ring = {{.*}} slots 6
+tc.kernel beside_scales <tile, parameters = [x, n], warps = 4> {
+^bb0(%x: !x, %n: si64):
+  %scales = tile.allocate_scales slots 4 of [128, 16] and [128, 16] : !simt.tensor_memory<128>
+  %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
+  tc.for %n to %n step %n : si64, si64, si64 {
+  ^bb1(%k: si64):
+    %ring_slot = tile.fetch %ring, %x[%n] : (!Ring, !x, si64) -> !RingSlot
+    tc.yield
+  }
+  tc.return
+}
+
 // RULE 1 in footprint: - bulk =>
 // CHECK-LABEL: kernel beside_bulk_store
 // CHECK:       %ring = {{.*}} slots 6

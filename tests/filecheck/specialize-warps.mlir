@@ -132,7 +132,7 @@ tc.kernel while_loop <tile, parameters = [x, n, stop, flag]> {
 }
 
 // RULE 5: for op in reversed(own): => for op in ():
-// RULE 5: staging.ring_of(op.ring).for_multiplier is not None => True
+// RULE 5: return staging.ring_of(op.ring).role => return "multiplier"
 // RULE 5: Builder.before(collect).insert(staging.PublishOp(collect.sums)) => pass
 // CHECK-LABEL: kernel multiplier
 // CHECK:       } consumer {
@@ -146,12 +146,49 @@ tc.kernel while_loop <tile, parameters = [x, n, stop, flag]> {
 tc.kernel multiplier <tile, parameters = [x, n], arch = sm_100a> {
 ^bb0(%x: !x, %n: si64):
   %sums = tile.allocate_sums slots 2 of <64x64xf32> : !simt.tensor_memory<128>
-  %ring = tile.allocate_ring tma slots 2 sharers 1 for_multiplier : !Ring
+  %ring = tile.allocate_ring tma slots 2 sharers 1 for multiplier : !Ring
   %own = tile.allocate_ring tma slots 2 sharers 1 : !Ring
   %b = tile.fetch %ring, %x[%n] : (!Ring, !x, si64) -> !Buffer
   %other = tile.fetch %own, %x[%n] : (!Ring, !x, si64) -> !Buffer
   tile.accumulate %b, %b onto %sums : !Buffer, !Buffer, !simt.tensor_memory<128>
   tile.release %ring keep 0 : !Ring
   %sum = tile.collect %sums : (!simt.tensor_memory<128>) -> !tile.tile<64x64xf32>
+  tc.return
+}
+
+!e = !tc.array<tensor, f8E8M0FNU, [N, N]>
+!ScaleRing = !tile.ring<128x4xf8E8M0FNU, offsets = []>
+!ScaleSlot = !tile.buffer<128x4xf8E8M0FNU, offsets = []>
+!Scales = !tile.tile<128x4xf8E8M0FNU>
+
+// RULE 6: remove_dead_code(kernel.body.block) => pass
+// RULE 6: op.attributes if isinstance(op, tc.AccessOp) else {} => {}
+// RULE 6: kernel.update(producer_registers=scaler_registers(_body(kernel))) => pass
+// CHECK-LABEL: kernel scaler
+// CHECK-SAME:  producer_registers = 168
+// CHECK:       } consumer {
+// CHECK-NEXT:  tc.yield
+// CHECK:       } multiplier {
+// CHECK-NEXT:  tile.acquire %ring
+// CHECK-NEXT:  tile.accumulate
+// CHECK:       } scaler {
+// CHECK-NEXT:  tile.acquire %own
+// CHECK-NEXT:  tile.read
+// CHECK-NEXT:  tile.release %own
+// CHECK-NEXT:  tile.load {{.*}} {inside
+// CHECK-NEXT:  tile.supply
+tc.kernel scaler <tile, parameters = [x, n, e], arch = sm_100a> {
+^bb0(%x: !x, %n: si64, %e: !e):
+  %sums = tile.allocate_sums slots 2 of <64x64xf32> : !simt.tensor_memory<128>
+  %scales = tile.allocate_scales slots 4 of [128, 4] and [128, 4] : !simt.tensor_memory<32>
+  %ring = tile.allocate_ring tma slots 2 sharers 1 for multiplier : !Ring
+  %own = tile.allocate_ring tma slots 2 sharers 1 for scaler : !ScaleRing
+  %b = tile.fetch %ring, %x[%n] : (!Ring, !x, si64) -> !Buffer
+  %slot = tile.fetch %own, %e[%n, %n] : (!ScaleRing, !e, si64, si64) -> !ScaleSlot
+  %left = tile.read %slot at 0 : (!ScaleSlot) -> !Scales
+  tile.release %own keep 0 : !ScaleRing
+  %right = tile.load %e[%n, %n : si64, si64] in !e -> !Scales {inside = #tc.ints [0]}
+  tile.supply %left, %right into %scales : !Scales, !Scales, !simt.tensor_memory<32>
+  tile.accumulate %b, %b onto %sums : !Buffer, !Buffer, !simt.tensor_memory<128> scales %scales : !simt.tensor_memory<32>
   tc.return
 }

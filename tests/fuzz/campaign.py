@@ -12,7 +12,7 @@ from fuzz.differential import WITH_GPU, WITHOUT_GPU, assemble, compare
 from fuzz.float_programs import simt_float_programs, tile_float_programs
 from fuzz.graph_programs import graph_programs
 from fuzz.loop_programs import loop_programs
-from fuzz.product_programs import product_programs
+from fuzz.product_programs import product_programs, scaled_programs
 from fuzz.run_programs import run_programs
 from fuzz.shape_programs import shape_programs
 from fuzz.simt_programs import simt_programs
@@ -30,6 +30,7 @@ WRITERS = {
     "stores": store_programs,
     "loops": loop_programs,
     "products": product_programs,
+    "scales": scaled_programs,
     "runs": run_programs,
     "shapes": shape_programs,
     "views": view_programs,

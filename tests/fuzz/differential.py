@@ -10,6 +10,8 @@ import pytest
 from fuzz import reference
 
 import tilecc as tc
+from tilecc.compiler import driver
+from tilecc.compiler.dialects import tensor_memory
 from tilecc.compiler.interpreter import SimulationError
 from tilecc.core.dtypes import DTYPES
 
@@ -55,6 +57,17 @@ def _comparable(program, values):
     return values.astype(np.float64)
 
 
+def _recording_lowerings(patch):
+    modules, lower = [], driver.lower
+
+    def recording(*arguments):
+        modules.append(lower(*arguments))
+        return modules[-1]
+
+    patch.setattr(driver, "lower", recording)
+    return modules
+
+
 def compare(program, devices):
     """Raises where a device disagrees with NumPy. Counts the runs, and those that the target cannot hold."""
     should_fault, _, expected = _outcome(program.as_tiles or program, reference.run)
@@ -64,6 +77,7 @@ def compare(program, devices):
             settings = {"DEVICE": "sim", "CHECK_CLAIMS": "1"} if device == "claims" else {"DEVICE": device}
             for name, value in (settings | {"ARCH": arch, "CACHE_MB": "0"}).items():
                 patch.setenv(f"TILECC_{name}", value)
+            lowered = _recording_lowerings(patch)
             try:
                 faults, views, found = _outcome(program, _launch)
             except tc.CompileError as error:
@@ -89,6 +103,8 @@ def compare(program, devices):
                     f"copies of one value differ in {place}"
                 )
         tally[f"agreed on {device} {arch}"] += 1
+        if any(isinstance(op, tensor_memory.CopyOp) for module in lowered for op in module.walk()):
+            tally[f"with a scaler warp on {device} {arch}"] += 1
     return tally
 
 

@@ -33,11 +33,16 @@ PROGRAMS = dict.fromkeys(WRITERS, 6) | {
 @pytest.mark.parametrize(
     "devices", [WITHOUT_GPU, pytest.param(WITH_GPU, marks=pytest.mark.gpu)], ids=["host", "gpu"]
 )
-@pytest.mark.parametrize("writer", WRITERS)
+@pytest.mark.parametrize("writer", [writer for writer in WRITERS if writer != "scales"])
 def test_every_device_agrees_with_numpy(writer, devices):
     count = PROGRAMS[writer] if devices is WITH_GPU else -(-2 * PROGRAMS[writer] // 3)
     tally = fuzz(writer, count, 0, lambda program: compare(program, devices))
     assert all(tally[f"agreed on {device} {arch}"] >= 0.8 * count for device, arch in devices)
+
+
+def test_loops_with_a_scaler_warp_agree_with_numpy():
+    tally = fuzz("scales", 2, 4, lambda program: compare(program, [("sim", "sm_100a")]))
+    assert tally["with a scaler warp on sim sm_100a"] == 2
 
 
 @pytest.mark.parametrize("writer", ["tile", "simt", "tile-floats"])

@@ -15,6 +15,7 @@ from tilecc.compiler.dialects.attributes import Int, Ints
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.interpreter import SimulationError
 from tilecc.compiler.passes.pipelining import place_waits
+from tilecc.compiler.passes.pipelining.offload_products import SCALE_SLOTS
 
 
 @pytest.fixture(autouse=True)
@@ -90,15 +91,41 @@ def releasing_at_once(op):
         op.parent.erase_op(op)
 
 
+def is_proxy_fence(op):
+    return isinstance(op, hardware.InstructionOp) and op.kind.data == "fence_async_shared"
+
+
+def is_wait_for_a_free_slot(op):
+    """The scaler's, which writes to shared memory next."""
+    is_wait = isinstance(op, hardware.MbarrierOp) and op.kind.data == "wait"
+    return is_wait and is_fence(op.next_op, "after") and any(map(is_proxy_fence, op.parent.ops))
+
+
+def copying_late(op):
+    if isinstance(op, tensor_memory.CopyOp):
+        block = op.parent
+        product = next(each for each in block.ops if isinstance(each, tensor_memory.MmaOp))
+        block.insert_op_after(block.detach_op(op), product)
+
+
+def with_one_slot_of_columns(op):
+    """Shared memory keeps all its slots, so a copy may start while an earlier product reads those columns."""
+    name = {tensor_memory.CopyOp: "places", tensor_memory.MmaOp: "scale_places"}.get(type(op))
+    if name:
+        places = getattr(op, name)
+        op.operands[op.operands.index(places)] = Builder.before(op).apply("and", places, 7)
+
+
 RACE = r"data race on `tensor memory"
+OWN_SCALES = "mxfp8 onto ones"
 FAULTS = {
     "no wait for the multiplier": ("i8", dropping(is_wait_for_sums), "deadlock"),
-    "no wait for a warp's own product": ("mxfp8", dropping(is_wait_for_sums), RACE),
+    "no wait for a warp's own product": (OWN_SCALES, dropping(is_wait_for_sums), RACE),
     "no fence after a wait": ("i8", dropping(precedes_a_load), RACE),
     "no fence before an arrival": ("i8", dropping(lambda op: is_fence(op, "before")), RACE),
     "no barrier after stores": ("onto ones", dropping(is_barrier_before_products), RACE),
     "an arrival for a commit": ("i8", releasing_at_once, "data race"),
-    "columns in use twice": ("mxfp8", sharing_columns, RACE),
+    "columns in use twice": (OWN_SCALES, sharing_columns, RACE),
     "no dealloc": ("i8", dropping(lambda op: isinstance(op, tensor_memory.FreeOp)), "exits with its"),
     "another warp's lanes": ("i8", flipping("offsets", 32 << 16, tensor_memory.LoadOp), "another warp"),
     "the descriptor of wgmma": ("i8", flipping("b", 1 << 46), "no descriptor of shared memory"),
@@ -106,8 +133,18 @@ FAULTS = {
     "sums of the wrong type": ("i8", with_instructions(lambda bits: bits ^ 0x30), "describes no instruction"),
     "too many columns": ("i8", with_instructions(lambda bits: bits + (8 << 17)), RACE),
     "unsigned operands": ("i8", with_instructions(lambda bits: bits ^ 1 << 7), "elements differ"),
-    "another run's scales": ("mxfp8", with_instructions(lambda bits: bits ^ 1 << 29), "elements differ"),
+    "another run's scales": (OWN_SCALES, with_instructions(lambda bits: bits ^ 1 << 29), "elements differ"),
+    "no proxy fence before a copy": ("mxfp8", dropping(is_proxy_fence), "no proxy fence lies between"),
+    "no wait for a slot of scales": ("mxfp8", dropping(is_wait_for_a_free_slot), "deadlock"),
+    "a copy after its product": ("mxfp8", copying_late, RACE),
+    "a copy over scales in use": ("mxfp8", with_one_slot_of_columns, RACE),
+    "a copy of other rows": ("mxfp8", flipping("sources", 8 << 32, tensor_memory.CopyOp), "elements differ"),
 }  # fmt: skip
+
+
+def go_round_the_scales(trial, monkeypatch):
+    if trial == "mxfp8":
+        monkeypatch.setattr(product_trials, "DEPTH", 128 * (SCALE_SLOTS + 1))
 
 
 def outcome(trial):
@@ -118,13 +155,15 @@ def outcome(trial):
 
 
 @pytest.mark.parametrize("trial", sorted({trial for trial, _, _ in FAULTS.values()}))
-def test_unspoilt_kernels_are_right(trial):
+def test_unspoilt_kernels_are_right(trial, monkeypatch):
+    go_round_the_scales(trial, monkeypatch)
     assert outcome(trial) == "right"
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_is_caught(fault, monkeypatch):
     trial, damage, message = FAULTS[fault]
+    go_round_the_scales(trial, monkeypatch)
     monkeypatch.setattr(pipeline, "TILE_LOWERING", (*pipeline.TILE_LOWERING, Sabotage(damage)))
     kernel, arguments = product_trials.TRIALS[trial]()
     afresh = type(kernel)(kernel.definition)  # A kernel keeps what it has compiled.

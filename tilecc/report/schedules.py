@@ -72,6 +72,8 @@ def _work(op: Operation, producer: set[Operation]) -> str | None:
         return f"product on {_UNITS[unit_of(op)]}" + ", transposed" * bool(op.transposed)
     if isinstance(op, staging.AccumulateOp):
         return "product on tcgen05, in the multiplier warp"
+    if isinstance(op, staging.SupplyOp):
+        return "scales to shared memory, in the scaler warp"
     if isinstance(op, staging.BulkStoreOp):
         return f"{'add to' if op.kind.data == 'add' else 'store'} `{array_name(op.array)}` by TMA"
     if isinstance(op, tc.AtomicOp):

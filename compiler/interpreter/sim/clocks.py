@@ -5,7 +5,7 @@ asynchronous operations. A thread's *clock* has a column for each agent of its c
 to which that agent's accesses are known to be over. Threads that last met at the same barrier share one row.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from functools import reduce
@@ -86,11 +86,12 @@ class Clocks:
         self._assign(lanes, rows, np.arange(len(lanes)))
 
     @contextmanager
-    def acting_as(self, lane: Values, column: int, now: int) -> Iterator[None]:
-        """For a while, one lane knows of all that this agent has done."""
+    def following(self, lane: Values, columns: Sequence[int], now: int) -> Iterator[None]:
+        """For a while, one lane knows of all that these agents have done."""
         self._widen(self._fixed + len(self._columns))
         before = self._rows[self._row_of[lane]]
-        self.complete(lane, np.array([column]), np.array([now]))
+        for column in columns:
+            self.complete(lane, np.array([column]), np.array([now]))
         yield
         self._assign(lane, before, np.zeros(1, np.int64))
 

@@ -81,8 +81,8 @@ class Machine(Batch):
         """Each lane's bulk adds that have not landed: when it started each, and what lands it."""
         self.reservations: dict[int, range] = {}
         """Each block's columns of tensor memory."""
-        self.mma_streams: dict[int, set[int]] = {}
-        """The agents of the `tcgen05` products that each lane has started."""
+        self.committed_streams: dict[int, set[int]] = {}
+        """The agents of the `tcgen05` products and copies that each lane has started."""
         self._obligations: dict[tuple[int, int], int] = {}
         """By block and agent, the time of the access that the block must outlive."""
         self._started_at = self.tick() if survey.has_peers else 0

@@ -5,6 +5,7 @@ before a synchronisation, or a commit. The instructions themselves know only wha
 fence after one, which a second set of clocks keeps.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,14 +38,20 @@ def uniform(machine: Machine, leader: int, value: Values) -> list[int]:
     return found
 
 
-def stream(machine: Machine, leader: int, *key: int) -> int:
+def stream(machine: Machine, leader: int, *key: int | str) -> int:
     return machine.clocks.column(("tensor", int(machine.clocks.own[leader]), *key))
 
 
 def touch(
-    machine: Machine, effect: Effect, leader: int, agent: int, lanes: Values, columns: Values
+    machine: Machine,
+    effect: Effect,
+    leader: int,
+    agent: int,
+    lanes: Values,
+    columns: Values,
+    follows: Sequence[int],
 ) -> Values:
-    """Gives the cells' addresses. The agent's own earlier accesses come first."""
+    """Gives the cells' addresses. The earlier accesses of the agents that it `follows` come first."""
     held = machine.reservations.get(int(machine.block[leader]), range(0))
     if not (
         held.start <= columns.min() and columns.max() < held.stop and 0 <= lanes.min() <= lanes.max() < 128
@@ -53,7 +60,7 @@ def touch(
             "bounds", f"out of bounds: {machine.who(leader)} has not reserved this tensor memory"
         )
     one, offsets = np.array([leader]), 4 * (lanes * COLUMNS + columns)
-    with machine.tensor_clocks.acting_as(one, agent, machine.now):
+    with machine.tensor_clocks.following(one, follows, machine.now):
         found = machine.access(
             effect, machine.tensor_memory, one.repeat(offsets.size), offsets.ravel(), 4, agent
         )
@@ -95,7 +102,7 @@ def _transfer(
         )
     effect = Effect.READ if isinstance(op, tensor_memory.LoadOp) else Effect.WRITE
     agent = stream(machine, leader)
-    addresses = touch(machine, effect, leader, agent, lanes, columns)
+    addresses = touch(machine, effect, leader, agent, lanes, columns, [agent])
     machine.tensor_clocks.complete(np.array([leader]), np.array([agent]), np.array([machine.now]))
     return addresses
 
@@ -160,7 +167,8 @@ def _free(op: tensor_memory.FreeOp, program: Program) -> None:
                     "protocol", f"{machine.who(leader)} frees columns that it has not reserved"
                 )
             rows, columns = np.indices((128, op.columns.data))
-            touch(machine, Effect.WRITE, leader, stream(machine, leader), rows, first + columns)
+            agent = stream(machine, leader)
+            touch(machine, Effect.WRITE, leader, agent, rows, first + columns, [agent])
             del machine.reservations[block]
 
     meet(op, program, Scope.WARP)

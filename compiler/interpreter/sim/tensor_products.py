@@ -1,7 +1,8 @@
-"""`tcgen05.mma` and its commits. Everything about an instruction is decoded from its descriptors.
+"""`tcgen05.mma`, `tcgen05.cp` and their commits. All about an instruction is decoded from its descriptors.
 
 The sums change at once, but for other agents an MMA is over only through the mbarrier of a later commit.
-Only MMAs of one kind and shape, onto the same sums, follow each other by themselves.
+Only MMAs of one kind and shape, onto the same sums, follow each other by themselves. An MMA also follows
+its thread's earlier copies, but a copy follows nothing.
 """
 
 from collections.abc import Callable
@@ -65,11 +66,15 @@ def _decode(kind: str, bits: int) -> tuple[_Side, _Side] | None:
     )
 
 
-def _shared_matrix(machine: Machine, leader: int, agent: int, side: _Side, descriptor: int) -> Values:
+def _shared_matrix(
+    machine: Machine, leader: int, agent: int, side: _Side, descriptor: int, depth: int = 2
+) -> Values:
+    """`depth` counts the chunks of each row, unless the matrix is transposed."""
     width = _SWIZZLE_WIDTHS.get(descriptor >> 61)
     if not width or descriptor & ~(ADDRESS_FIELDS | 7 << 61) != 1 << 46:
         raise machine.error("protocol", f"{descriptor:#x} is no descriptor of shared memory for `tcgen05`")
     offsets = chunks(descriptor, width, side.size, side.is_transposed) - SHARED_BASE
+    offsets = offsets if side.is_transposed else offsets[:, :depth]
     one = np.full(offsets.size, leader)
     addresses = machine.access(Effect.READ, machine.window, one, offsets.ravel(), CHUNK, agent)
     found = machine.shared.load(addresses, CHUNK, side.dtype.numpy).reshape(len(offsets), -1)
@@ -102,16 +107,11 @@ def _run(
         raise machine.error("protocol", f"{bits:#x} describes no instruction of the kind `{kind}`")
     pipeline = given[op.sums][0] + place, tensor_memory.KINDS.index(kind), *(side.size for side in sides)
     agent, space = stream(machine, leader, *pipeline), machine.tensor_memory.space
-    machine.mma_streams.setdefault(leader, set()).add(agent)
+    machine.committed_streams.setdefault(leader, set()).add(agent)
 
     def reach(effect: Effect, memory: Any, offset: int, lanes: Values, columns: Values) -> Values:
-        return touch(
-            machine,
-            effect,
-            leader,
-            agent,
-            *located(machine, memory, given[memory][0], offset, lanes, columns),
-        )
+        cells = located(machine, memory, given[memory][0], offset, lanes, columns)
+        return touch(machine, effect, leader, agent, *cells, [agent, stream(machine, leader, "copies")])
 
     def reader(memory: Any, offset: int) -> Callable[..., Values]:
         return lambda lanes, columns, dtype: space.load(
@@ -150,11 +150,30 @@ def _mma(op: tensor_memory.MmaOp, program: Program) -> None:
     program.perform(op, mma, *op.operands)
 
 
+def _copy(op: tensor_memory.CopyOp, program: Program) -> None:
+    """Row r of the source goes to lane r of each quarter, four bytes to a column."""
+    rows, cells = _Side(WARP, i32, False, 0), np.indices((4 * WARP, CHUNK // 4))
+
+    def copy(machine: Machine, lanes: Lanes, *operands: Values) -> None:
+        for leader in leaders(lanes):
+            (first,), places, sources = (uniform(machine, leader, each) for each in operands)
+            agent = stream(machine, leader, "copies")
+            machine.committed_streams.setdefault(leader, set()).add(agent)
+            for place, source in zip(places, sources, strict=True):
+                words = _shared_matrix(machine, leader, agent, rows, source, depth=1)
+                target = located(machine, op.memory, first, place, *cells)
+                addresses = touch(machine, Effect.WRITE, leader, agent, *target, follows=())
+                machine.tensor_memory.space.store(addresses, 4, np.tile(words, (4, 1)))
+
+    meet(op, program, Scope.WARP)
+    program.perform(op, copy, op.memory, op.places, op.sources)
+
+
 def _commit(op: tensor_memory.CommitOp, program: Program) -> None:
     def commit(machine: Machine, lanes: Lanes, offset: Values) -> None:
         for leader in leaders(lanes):
             one, now = np.array([leader]), machine.tick()
-            over = (moment(agent, now) for agent in machine.mma_streams.get(leader, ()))
+            over = (moment(agent, now) for agent in machine.committed_streams.get(leader, ()))
             clock = reduce(join, over, machine.clocks.release(one, now))
             for barrier, _ in mbarriers.find(
                 machine, op.barriers, one, np.array(uniform(machine, leader, offset)), one
@@ -165,4 +184,4 @@ def _commit(op: tensor_memory.CommitOp, program: Program) -> None:
     program.perform(op, commit, op.offset)
 
 
-RULES: Rules = {tensor_memory.MmaOp: _mma, tensor_memory.CommitOp: _commit}
+RULES: Rules = {tensor_memory.MmaOp: _mma, tensor_memory.CopyOp: _copy, tensor_memory.CommitOp: _commit}

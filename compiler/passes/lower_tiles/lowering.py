@@ -23,6 +23,8 @@
 15. What each thread of a SIMT kernel does alone stays as it is, and its spare warps write nothing.
 16. Warps meet, between fences, before a product on tensor memory starts, after its sums are read, and before
     the memory is freed. A multiplier takes a slot of sums only once all the other warps have cleared it.
+17. A scaler writes a slot of scales only once that slot's last product is over. It fences before it hands the
+    slot on, and before it gives one back to TMA. The multiplier waits for the scales, and copies them first.
 """
 
 from collections.abc import Sequence
@@ -90,7 +92,7 @@ class LowerTiles(TilePass):
             holds(kernel, staging.SpecializeOp),
             kernel.target,
             kernel.settings.producer_registers,
-            has_multiplier=holds(kernel, staging.SumsOp),
+            helpers=holds(kernel, staging.SumsOp) + holds(kernel, staging.ScalesOp),
         )
         old = kernel.body.block
         new = Block(arg_types=old.arg_types)
@@ -372,7 +374,7 @@ class _Lowering:
             return products.mma_sync(builder, product, a, b, self.held(op.accumulator))
         assert isinstance(b, Buffer)
         if self.tensors and product.unit == "tcgen05":
-            return self.tensors.start(op, a, b, [(self.held(each), shape_of(each)) for each in op.scales])
+            return self.tensors.start(op, a, b, [*map(self.held, op.scales)])
         if product.unit == "wgmma":
             joined = with_joined(op)
             # An accumulator that is still a plain tile is zero.
@@ -407,10 +409,16 @@ class _Lowering:
 
     @lower.register
     def _sums(
-        self, op: staging.SumsOp | staging.AccumulateOp | staging.PublishOp | staging.CollectOp
+        self,
+        op: staging.SumsOp | staging.ScalesOp | staging.AccumulateOp | staging.PublishOp | staging.CollectOp,
     ) -> SSAValue | None:
         assert self.tensors is not None
         return self.tensors.offloaded(op, self.buffer)
+
+    @lower.register
+    def _supply(self, op: staging.SupplyOp) -> None:
+        assert self.tensors is not None
+        self.tensors.scales[op.scales].supply([self.held(op.left), self.held(op.right)])
 
     @lower.register
     def _return(self, op: tc.ReturnOp) -> None:
@@ -464,8 +472,8 @@ class _Lowering:
     def _specialize(self, op: staging.SpecializeOp) -> None:
         builder, takes_turns = self.builder, holds(op, staging.TurnOp)
 
-        def run(role: Region | None) -> None:
-            self.ops(list(role.block.ops)[:-1] if role else [])
+        def run(role: Region) -> None:
+            self.ops(list(role.block.ops)[:-1])
 
         def consume() -> None:
             if takes_turns:
@@ -477,7 +485,5 @@ class _Lowering:
                 self.tensors.memory.free()
 
         rings = [ring for ring in self.rings.values() if isinstance(ring, TmaRing)]
-        sums = [*self.tensors.rings.values()] if self.tensors else []
-        roles.specialize(
-            builder, rings, sums, partial(run, op.producer), consume, partial(run, op.multiplier)
-        )
+        helpers = [partial(run, role) for role in (op.multiplier, op.scaler) if role]
+        roles.specialize(builder, rings, self.tensors, partial(run, op.producer), consume, helpers)

@@ -102,18 +102,13 @@ class TmaRing(Ring):
     def __init__(self, builder: ThreadBuilder, op: staging.RingOp) -> None:
         super().__init__(builder, op)
         self.sharers, self.rounds = op.sharers.data, op.rounds_to_tf32 is not None
-        self._is_multipliers = op.for_multiplier is not None
+        self._role, is_consumers = op.role, op.role == "consumer"
         self._parts = boxes(op.copied_shape, prefers_equal=False)
-        self.barriers = Mbarriers(
-            builder, self.slots, 1 if self._is_multipliers else builder.warps * self.sharers
-        )
+        self.barriers = Mbarriers(builder, self.slots, builder.warps * self.sharers if is_consumers else 1)
         self.released, self.held = Cursor(builder, "released", self.slots), Counter(builder, "held")
         self.together = Counter(builder, "together")
         self.is_next_full = Counter(builder, "is_next_full", bool_)
-        self._runs_ahead, self._is_test_due = (
-            cycles(op) and self.slots > 1 and not self._is_multipliers,
-            False,
-        )
+        self._runs_ahead, self._is_test_due = cycles(op) and self.slots > 1 and is_consumers, False
 
     def share(self, condition: SSAValue) -> None:
         self.together.set(self.builder.cast(condition, i32))
@@ -202,9 +197,11 @@ class TmaRing(Ring):
         def arrive() -> None:
             self.held.set(builder.apply("sub", held, 1))
             empty = self.barriers.empty(self.released.take()[0])
-            if self._is_multipliers:
+            if self._role == "multiplier":
                 builder.insert(tensor_memory.CommitOp(empty))
                 return
+            if self._role == "scaler":
+                builder.instruction("fence_async_shared")
             builder.insert(simt.WarpBarrierOp())
             # Each lane tells the block of its number.
             lane = builder.apply("and", builder.thread, WARP_SIZE - 1)

@@ -7,21 +7,25 @@ from tilecc.compiler.analysis.mma_layouts import WARP_GROUP
 from tilecc.compiler.dialects import hardware, simt
 from tilecc.compiler.dialects.layout import WARP_SIZE
 from tilecc.compiler.passes.lower_tiles.rings import TmaRing
-from tilecc.compiler.passes.lower_tiles.tensor_products import SumRing
+from tilecc.compiler.passes.lower_tiles.tensor_unit import TensorUnit
 from tilecc.compiler.passes.lower_tiles.threads import ThreadBuilder
 
 
 def specialize(
     builder: ThreadBuilder,
     rings: Sequence[TmaRing],
-    sums: Sequence[SumRing],
+    tensors: TensorUnit | None,
     produce: Callable[[], None],
     consume: Callable[[], None],
-    multiply: Callable[[], None],
+    helpers: Sequence[Callable[[], None]],
 ) -> None:
+    """The `helpers` are any multiplier, and then any scaler."""
+    sums, scales = ([*tensors.sums.values()], [*tensors.scales.values()]) if tensors else ([], [])
+
     def initialise() -> None:
-        for barriers in [ring.barriers for ring in rings] + [each.barriers for each in sums]:
-            barriers.initialise()
+        for group in (rings, sums, scales):
+            for ring in group:
+                ring.barriers.initialise()
         builder.instruction("fence_mbarrier_init")
 
     def produce_and_outlast() -> None:
@@ -33,14 +37,14 @@ def specialize(
     def multiplier() -> None:
         for each in sums:
             each.claim()
-        multiply()
+        helpers[0]()
 
     def producer() -> None:
         if builder.roles.hands_over_registers:
             builder.instruction("shrink_registers", builder.roles.producer_registers)
         builder.branch(builder.apply("eq", builder.thread, builder.warps * WARP_SIZE), produce_and_outlast)
-        if sums:
-            builder.branch(builder.apply("eq", builder.warp, builder.warps + 1), multiplier)
+        for warp, role in enumerate([multiplier, *helpers[1:]] if helpers else [], builder.warps + 1):
+            builder.branch(builder.apply("eq", builder.warp, warp), role)
 
     def consumer() -> None:
         if builder.roles.hands_over_registers:

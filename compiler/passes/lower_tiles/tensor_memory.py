@@ -37,6 +37,11 @@ class TensorMemory:
 
         self.builder.branch(self.builder.apply("eq", self.builder.warp, 0), insert)
 
+    def scratch(self, name: str, size: int, alignment: int) -> SSAValue:
+        """For copies, which may read it until the memory is freed."""
+        self._lasting.append(self.builder.scratch(name, size, alignment))
+        return self._lasting[-1]
+
     def mbarriers(self, slots: int, readers: int = 0) -> Mbarriers:
         """For commits, which may arrive until the memory is freed."""
         barriers = Mbarriers(self.builder, slots, readers)

@@ -11,7 +11,6 @@ from tilecc.compiler.analysis.tensor_layouts import (
     instruction_descriptor,
     kind_of,
     operand_cells,
-    scale_cells,
     sum_cells,
 )
 from tilecc.compiler.dialects import hardware, simt, tensor_memory
@@ -20,12 +19,10 @@ from tilecc.compiler.dialects.types import dtype_of, fragment_type
 from tilecc.compiler.passes.lower_tiles.mbarriers import Cursor, Mbarrier
 from tilecc.compiler.passes.lower_tiles.products import Buffer, descriptors_at
 from tilecc.compiler.passes.lower_tiles.tensor_memory import TensorMemory
+from tilecc.compiler.passes.lower_tiles.tensor_scales import ScaleRing, Scales
 from tilecc.compiler.passes.lower_tiles.threads import Counter, Held, ThreadBuilder
 from tilecc.core.dtypes import DType, i32
 from tilecc.core.language.common import next_power_of_2
-
-Scales = Sequence[tuple[Held, Shape]]
-"""Of both operands, or of neither."""
 
 
 def _described(
@@ -41,10 +38,10 @@ def _instructions(
     product: Product,
     sums: tuple[SSAValue, SSAValue | int],
     operands: tuple[Held | Buffer, Buffer],
-    scales: Scales = (),
+    scales: Scales | None,
     is_fresh: bool = False,
 ) -> tensor_memory.MmaOp:
-    """Stores what they take from registers. The op itself is left for the caller to place."""
+    """Stores a first operand that is in registers. The op itself is left for the caller to place."""
     builder, (a, b), (rows, columns), depth = memory.builder, operands, product.shape, product.depth
     shape, step = (product.height, min(columns, MOST_COLUMNS)), depth // product.steps
     corners = [*cartesian(range(0, rows, shape[0]), range(0, columns, shape[1]), range(0, depth, step))]
@@ -62,7 +59,7 @@ def _instructions(
             a.dtype,
             None,
         )
-    runs, transposed = scales[0][1][1] if scales else 0, (left_transposed, right_transposed)
+    runs, transposed = scales.runs if scales else 0, (left_transposed, right_transposed)
     first_runs = [(m, n, k * runs // depth) for m, n, k in corners]
     return tensor_memory.MmaOp(
         kind_of(dtype, runs // product.steps),
@@ -74,22 +71,8 @@ def _instructions(
         (sums[0], builder.apply("add", places, sums[1])),
         (held, left),
         right,
-        _stored_scales(memory, scales, first_runs) if scales else None,
+        (scales.columns, scales.places(builder, first_runs)) if scales else None,
     )
-
-
-def _stored_scales(
-    memory: TensorMemory, scales: Scales, corners: Sequence[tuple[int, int, int]]
-) -> tuple[SSAValue, SSAValue]:
-    """Each corner is an instruction's first row, column and run."""
-    builder, places = memory.builder, list[int]()
-    both = [scale_cells(shape, builder.warps) for _, shape in scales]
-    columns = memory.columns(sum(cells.columns for cells in both))
-    for side, ((held, shape), cells) in enumerate(zip(scales, both, strict=True)):
-        start = side * both[0].columns
-        memory.store(columns, cells, builder.registers(held, cells.layout.registers), start)
-        places += [start + cells.address(corner[side] * shape[1] + corner[2]) for corner in corners]
-    return columns, builder.constants(places, i32)
 
 
 class OwnProducts:
@@ -108,7 +91,13 @@ class OwnProducts:
         return self._barriers.full(self._builder.apply("and", number, self._slots - 1))
 
     def start(
-        self, product: Product, sums: SSAValue, a: Held | Buffer, b: Buffer, scales: Scales, is_fresh: bool
+        self,
+        product: Product,
+        sums: SSAValue,
+        a: Held | Buffer,
+        b: Buffer,
+        scales: Scales | None,
+        is_fresh: bool,
     ) -> None:
         """The barrier also keeps the first warp from completing a phase that another has yet to see."""
         builder, number = self._builder, self._started.get()
@@ -145,10 +134,15 @@ class SumRing:
         slot, phase = self._cursor.slot.get(), self._cursor.phase.get()
         self._builder.insert(hardware.MbarrierOp("wait", self.barriers.empty(slot), phase))
 
-    def accumulate(self, product: Product, a: Buffer, b: Buffer) -> None:
+    def accumulate(self, product: Product, a: Buffer, b: Buffer, ring: ScaleRing | None) -> None:
+        scales = ring.acquire() if ring else None
         self._memory.fence("after")
+        if ring and scales:
+            ring.copy(scales)
         sums = self._columns, self._start(self._cursor.slot.get())
-        self._builder.insert(_instructions(self._memory, product, sums, (a, b)))
+        self._builder.insert(_instructions(self._memory, product, sums, (a, b), scales))
+        if ring:
+            ring.release()
 
     def publish(self) -> None:
         self._builder.insert(tensor_memory.CommitOp(self.barriers.full(self._cursor.take()[0])))

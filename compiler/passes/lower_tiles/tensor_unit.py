@@ -12,10 +12,11 @@ from tilecc.compiler.analysis.mma_layouts import Product, is_async
 from tilecc.compiler.analysis.tensor_layouts import Cells, sum_cells
 from tilecc.compiler.dialects import hardware, staging, tc, tile
 from tilecc.compiler.dialects.control import init_behind
-from tilecc.compiler.dialects.types import dtype_of, is_tile
+from tilecc.compiler.dialects.types import dtype_of, is_tile, shape_of
 from tilecc.compiler.passes.lower_tiles.products import Buffer
 from tilecc.compiler.passes.lower_tiles.tensor_memory import TensorMemory
-from tilecc.compiler.passes.lower_tiles.tensor_products import OwnProducts, Scales, SumRing
+from tilecc.compiler.passes.lower_tiles.tensor_products import OwnProducts, SumRing
+from tilecc.compiler.passes.lower_tiles.tensor_scales import ScaleRing, stored
 from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder
 
 
@@ -32,7 +33,8 @@ class TensorUnit:
     def __init__(self, builder: ThreadBuilder, kernel: tc.KernelOp) -> None:
         self._builder, self.memory = builder, TensorMemory(builder)
         self._homes: dict[SSAValue, tuple[SSAValue, Cells]] = {}
-        self.rings: dict[SSAValue, SumRing] = {}
+        self.sums: dict[SSAValue, SumRing] = {}
+        self.scales: dict[SSAValue, ScaleRing] = {}
         # A loop may start each of its products again before it waits for any.
         if count := sum(map(is_async, kernel.walk())):
             self._own = OwnProducts(self.memory, most_in_flight=2 * count)
@@ -50,10 +52,11 @@ class TensorUnit:
         self.memory.store(*self._homes[op.result], fragment)
         return self._builder.word(0)
 
-    def start(self, op: tile.MmaOp, a: Held | Buffer, b: Buffer, scales: Scales) -> SSAValue:
+    def start(self, op: tile.MmaOp, a: Held | Buffer, b: Buffer, scales: Sequence[Held]) -> SSAValue:
         is_fresh = is_tile(op.accumulator)  # One that is still a plain tile is zero.
         sums, _ = self._homes[op.result] = self._new_home(op) if is_fresh else self._home(op.accumulator)
-        self._own.start(Product.of(op, self._builder.warps), sums, a, b, scales, is_fresh)
+        placed = stored(self.memory, scales, [*map(shape_of, op.scales)]) if scales else None
+        self._own.start(Product.of(op, self._builder.warps), sums, a, b, placed, is_fresh)
         return self._builder.word(0)
 
     def wait(self, op: hardware.ProductWaitOp, buffers: Sequence[SSAValue]) -> list[SSAValue]:
@@ -66,14 +69,17 @@ class TensorUnit:
     def offloaded(self, op: Operation, buffer_of: Callable[[SSAValue], Buffer]) -> SSAValue | None:
         warps = self._builder.warps
         if isinstance(op, staging.SumsOp):
-            self.rings[op.result] = SumRing(
+            self.sums[op.result] = SumRing(
                 self.memory, Product.onto(op, warps), dtype_of(op.tile), op.slots.data
             )
+        elif isinstance(op, staging.ScalesOp):
+            self.scales[op.result] = ScaleRing(self.memory, op)
         elif isinstance(op, staging.AccumulateOp):
             product = Product.onto(staging.sums_of(op.sums), warps, op.a)
-            self.rings[op.sums].accumulate(product, buffer_of(op.a), buffer_of(op.b))
+            scales = self.scales[op.scales] if op.scales else None
+            self.sums[op.sums].accumulate(product, buffer_of(op.a), buffer_of(op.b), scales)
         elif isinstance(op, staging.PublishOp):
-            self.rings[op.sums].publish()
+            self.sums[op.sums].publish()
         else:
-            return self.rings[op.operands[0]].collect()
+            return self.sums[op.operands[0]].collect()
         return None

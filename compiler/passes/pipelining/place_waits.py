@@ -57,9 +57,11 @@ def _ring_to_release(buffer: SSAValue) -> staging.RingOp | None:
 
 
 def _is_read(buffer: SSAValue) -> bool:
-    return any(
-        not is_async(op) and not isinstance(op, hardware.ProductWaitOp | staging.AccumulateOp)
-        for op in readers(buffer)
+    """By the consumers, into registers. A scaler fences as it releases."""
+    ring = staging.ring_behind(buffer)
+    is_theirs = ring is None or ring.role == "consumer"
+    return is_theirs and any(
+        not is_async(op) and not isinstance(op, hardware.ProductWaitOp) for op in readers(buffer)
     )
 
 

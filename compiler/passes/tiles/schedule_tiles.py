@@ -7,7 +7,7 @@ in the kernel's `schedule`, `order` and `cluster`.
 4. With an odd number of tiles, the last block repeats its neighbour's and stores nothing.
 5. Each tile is otherwise visited once, and its positions are those in the kernel's own grid.
 6. In a persistent kernel, or one with TMA rings or tensor memory, a return ends only the tile.
-7. TMA rings, and a multiplier's sums, stay outside the loop over tiles.
+7. TMA rings, and a multiplier's sums and scales, stay outside the loop over tiles.
 8. A SIMT kernel's grid is the hardware's already.
 """
 

@@ -1,4 +1,4 @@
-"""Splits a kernel with TMA fetches into a producer that fills the rings, the consumers, and any multiplier.
+"""Splits a kernel with TMA fetches into a producer that fills the rings, the consumers, and any helpers.
 
 1. The producer repeats what decides each fetch's place and whether it is reached: control flow, the values
    that flow through it, and every exit.
@@ -7,6 +7,7 @@
 4. The rings stay outside both roles. A kernel without a TMA ring stays whole.
 5. A multiplier repeats in the same way what decides its products. It alone acquires and releases their rings,
    and publishes the sums wherever the consumers collect them.
+6. So does a scaler for the scales that it supplies, and for their rings. The consumers no longer load them.
 """
 
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -14,9 +15,11 @@ from xdsl.rewriter import Rewriter
 
 from tilecc.compiler.analysis.dataflow import Slice, Structured, find, flows
 from tilecc.compiler.analysis.footprint import lasting_ops, rings
+from tilecc.compiler.analysis.pressure import scaler_registers
 from tilecc.compiler.dialects import staging, tc
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.passes.base import TilePass
+from tilecc.compiler.passes.simplify import remove_dead_code
 
 
 class SpecializeWarps(TilePass):
@@ -33,12 +36,17 @@ class SpecializeWarps(TilePass):
         for fetch in fetches:
             fetch.result.replace_all_uses_with(Builder.before(fetch).value(staging.AcquireOp(fetch.ring)))
             Rewriter.erase_op(fetch)
-        multiplier, consumer = _split_off_multiplier(kernel), Block()
+        for collect in find(kernel, staging.CollectOp):
+            Builder.before(collect).insert(staging.PublishOp(collect.sums))
+        multiplier, scaler, consumer = _split_off(kernel, "multiplier"), _split_off(kernel, "scaler"), Block()
+        if scaler:
+            remove_dead_code(kernel.body.block)
+            kernel.update(producer_registers=scaler_registers(_body(kernel)))
         for op in _body(kernel):
             consumer.add_op(kernel.body.block.detach_op(op))
         consumer.add_op(tc.YieldOp())
         Builder(kernel.body.block, kernel.body.block.last_op).insert(
-            staging.SpecializeOp(producer, consumer, multiplier)
+            staging.SpecializeOp(producer, consumer, multiplier, scaler)
         )
 
 
@@ -47,23 +55,25 @@ def _body(kernel: tc.KernelOp) -> list[Operation]:
     return [op for op in list(kernel.body.block.ops)[:-1] if op not in lasting]
 
 
-def _is_multipliers(op: Operation) -> bool:
+def _role_of(op: Operation) -> str:
     if isinstance(op, staging.AcquireOp | staging.ReleaseOp):
-        return staging.ring_of(op.ring).for_multiplier is not None
-    if isinstance(op, staging.ViewOp):
-        return isinstance(op.input.owner, Operation) and _is_multipliers(op.input.owner)
-    return isinstance(op, staging.AccumulateOp | staging.PublishOp)
+        return staging.ring_of(op.ring).role
+    if isinstance(op, staging.AccumulateOp | staging.PublishOp):
+        return "multiplier"
+    return "scaler" if isinstance(op, staging.SupplyOp) else "consumer"
 
 
-def _split_off_multiplier(kernel: tc.KernelOp) -> Block | None:
-    for collect in find(kernel, staging.CollectOp):
-        Builder.before(collect).insert(staging.PublishOp(collect.sums))
-    if not (own := list(filter(_is_multipliers, kernel.walk()))):
+def _split_off(kernel: tc.KernelOp, role: str) -> Block | None:
+    own: dict[Operation, None] = {}
+    for op in kernel.walk():
+        if _role_of(op) == role or any(value.owner in own for value in op.operands):
+            own[op] = None
+    if not own:
         return None
-    role = _Copier(Slice(kernel).add(own)).role(_body(kernel))
+    block = _Copier(Slice(kernel).add(own)).role(_body(kernel))
     for op in reversed(own):
         Rewriter.erase_op(op)
-    return role
+    return block
 
 
 class _Copier:
@@ -103,6 +113,7 @@ class _Copier:
                 operands=operands,
                 result_types=[value.type for value in results],
                 properties=op.properties,
+                attributes=op.attributes if isinstance(op, tc.AccessOp) else {},
                 regions=[Region(self._copy_block(region.block)) for region in op.regions],
             )
         new.location = op.location
