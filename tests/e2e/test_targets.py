@@ -9,6 +9,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from ptx_steps import holds, steps_of
 
 import tilecc as tc
 from tilecc import Partition, Tensor, f16, f32, tile
@@ -62,6 +63,21 @@ def test_a_multiplier_goes_on_to_the_next_piece_during_the_epilogue():
     multiplier, consumers = compiled.ir("simt").split("grow_registers")
     assert "simt.tensor_mma" in multiplier and "simt.tensor_load" in consumers
     assert "simt.tensor_mma" not in consumers and "simt.reserve_columns 512" in multiplier, "two slots of 256"
+
+
+def test_fences_follow_the_isas_canonical_patterns():
+    """`sim` checks the IR, and this the PTX. No compiler at hand has `tcgen05.fence` beside an mbarrier."""
+    kernel = product_trials._scaled.options(tile=(128, 32))
+    steps = steps_of(kernel.compile("sm_100a", T=tc.f8e4m3, kind=None, runs=4, start=0).ptx)
+    for first, last, wanted in (
+        ("tma", "cp", "wait after"),
+        ("cp", "write", "commit wait after"),
+        ("st", "ld", "wait_st before arrive wait after"),
+        ("ld", "arrive", "wait_ld before"),
+        ("ld", "dealloc", "wait_ld before barrier after"),
+    ):
+        assert holds(steps, first, last, wanted.split()), (first, last, " ".join(steps))
+    assert "write proxy before warp arrive" in " ".join(steps), "the scaler passes on what it has waited for"
 
 
 @pytest.mark.parametrize("trial", ["tall bf16", "tall mxfp8"])

@@ -68,8 +68,8 @@ def _rows(piece: tuple[int, int], is_tall: bool) -> int:
     """`sim` needs no more rows, as it launches so few blocks that each takes several pieces anyway."""
     if not is_tall or tc.current_device() != "cuda":
         return ROWS
-    pieces = PIECES_EACH * tc.device_info().multiprocessors
-    return ROWS + piece[0] * (pieces // tc.cdiv(COLUMNS, piece[1]))
+    across: int = tc.cdiv(COLUMNS, piece[1])
+    return ROWS + piece[0] * (PIECES_EACH * tc.device_info().multiprocessors // across)
 
 
 def _plain(
