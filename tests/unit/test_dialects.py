@@ -131,6 +131,8 @@ OPS = [
     "%0 = tile.dequantize %ht scales %<t|row> axis <1|2> : (!ht, !<t|row>) -> !t",
     "%0 = tile.dequantize %<ut|t> kind f4e2m1 axis 1 : (!<ut|t>) -> !tile.tile<16x128xf32>",
     "%0 = tile.allocate_sums slots 2 of <16x16xf32> : <!tm|!s>",
+    "%0 = tile.allocate_scales slots 4 of [128, 4] and [128, 4] : <!tm|!s>",
+    "tile.supply %<t|buf>, %t into %<tm|s> : !<t|buf>, !t, !<tm|s>",
     "tile.accumulate %<buf|t>, %buf onto %<tm|s> : !<buf|t>, !buf, !<tm|s>",
     "%0 = tile.collect %<tm|s> : (!<tm|s>) -> <!t|!v>",
     "tile.publish %<tm|s> : !<tm|s>",
@@ -140,6 +142,7 @@ OPS = [
     '%0 = simt.tensor_load %<tm|s>[%i] "16x256b" count <1|2> : (!<tm|s>, !i) -> !v',
     'simt.tensor_store %tm[%<i|n>] "32x32b" count <4|8> = %v : !v, !tm, !<i|n>',
     "simt.tensor_mma <f16|mxf4> [0] adds [1] %tm[%i] a %<d|i> b %d : !tm, !i, !<d|i>, !d",
+    "simt.tensor_copy %<tm|s>[%i] = %<d|i> : !<tm|s>, !i, !<d|i>",
     "simt.tensor_commit %<s|x>[%i] : !<s|x>, !i",
     "simt.tensor_fence <after|beside> on %<tm|i> : !<tm|i>",
 ]
