@@ -28,7 +28,8 @@ class Roles:
     @property
     def hands_over_registers(self) -> bool:
         """Only two consumer groups gain by it, and only a whole group can give its own away."""
-        has_spare = self.has_producer and self.producer_registers < EVEN_REGISTERS
+        at_start = _REGISTERS_PER_LANE // (self.consumers // WARP_GROUP + 1) // 8 * 8
+        has_spare = self.has_producer and self.producer_registers < at_start
         return has_spare and self.target.has_register_handover and self.consumers == 2 * WARP_GROUP
 
     @property
