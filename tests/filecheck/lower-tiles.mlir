@@ -490,12 +490,12 @@ tc.kernel copies_asynchronously <tile, parameters = [x, n]> {
 !Box = !tile.ring<32xf32, offsets = [4, 8, 16, 32, 64], swizzle = 128>
 !Slot = !tile.buffer<32xf32, offsets = [4, 8, 16, 32, 64], swizzle = 128>
 
-// RULE 8 in roles: ring.initialise() => pass
+// RULE 8 in roles: ring.barriers.initialise() => pass
 // RULE 8 in roles: builder.instruction("fence_mbarrier_init") => pass
 // RULE 8 in roles: builder.insert(hardware.InstructionOp("cluster_barrier") if is_clustered else simt.BarrierOp()) => pass
-// RULE 8 in rings: builder.insert(hardware.MbarrierOp("wait", self._mbarrier(slot, empty=True), apply("xor", phase, 1))) => pass
+// RULE 8 in rings: self.barriers.await_empty(slot, phase) => pass
 // RULE 8 in rings: builder.insert(hardware.MbarrierOp("arrive_expect", full, builder.word(self.size))) => pass
-// RULE 8 in rings: builder.insert(hardware.MbarrierOp("wait", self._mbarrier(slot, empty=False), phase, must_wait)) => pass
+// RULE 8 in rings: builder.insert(hardware.MbarrierOp("wait", self.barriers.full(slot), phase, must_wait)) => pass
 // RULE 8 in rings: builder.branch(builder.apply("gt", held, keep), arrive) => arrive()
 // RULE 8 in rings: builder.insert(simt.WarpBarrierOp()) => pass
 // RULE 8 in rings: , builder.apply("lt", lane, self.sharers)) => )
@@ -850,8 +850,8 @@ tc.kernel matrices_of_other_sizes <tile, parameters = [v, d, byte]> {
 }
 
 // RULE 8 in threads: self.set(builder.constant(0, dtype)) => pass
-// RULE 8 in rings: self.slot.set(apply("select", wraps, 0, apply("add", slot, 1))) => pass
-// RULE 8 in rings: self.phase.set(apply("xor", phase, self.builder.cast(wraps, i32))) => pass
+// RULE 8 in mbarriers: self.slot.set(apply("select", wraps, 0, apply("add", slot, 1))) => pass
+// RULE 8 in mbarriers: self.phase.set(apply("xor", phase, self.builder.cast(wraps, i32))) => pass
 // RULE 8 in shared_memory: if place.start is not None: => if False:
 // CHECK-LABEL: kernel next_slot
 // CHECK:       %[[SLOTS:.*]] = simt.alloc filled_slot
@@ -1054,7 +1054,7 @@ tc.kernel shifts_between_neighbours <tile, parameters = [out, n, v]> {
 // Only the acquire that follows a test may count on it.
 // RULE 8 in rings: builder.apply("not", self.is_next_full.get()) => self.is_next_full.get()
 // RULE 8 in rings: self.is_next_full.set(builder.constant(False, bool_)) => pass
-// RULE 8 in rings: self.acquired.slot.get(), empty=False => self.released.slot.get(), empty=False
+// RULE 8 in rings: full(self.acquired.slot.get()) => full(self.released.slot.get())
 // CHECK-LABEL: kernel tests_ahead
 // CHECK:       %[[SLOT:.*]] = simt.alloc acquired_slot
 // CHECK:       %[[FULL:.*]] = simt.alloc is_next_full
@@ -1132,7 +1132,7 @@ tc.kernel spare_warps <simt, parameters = [out, n, v], block = [96, 1, 1], decla
 
 // RULE 16 in tensor_products: self._memory.meet() => pass
 // RULE 16 in tensor_unit: if sums: => if False:
-// RULE 16 in tensor_memory: self.meet(self.lasting) => pass
+// RULE 16 in tensor_memory: self.meet(self._lasting) => pass
 // RULE 16: if self.tensors and not self.builder.roles.has_producer: => if False:
 // CHECK-LABEL: kernel in_tensor_memory
 // CHECK:       simt.columns
@@ -1180,6 +1180,60 @@ tc.kernel multiplier <tile, arch = sm_100a, warps = 4> {
     tc.yield
   } multiplier {
     tile.publish %sums : !simt.tensor_memory<8>
+    tc.yield
+  }
+  tc.return
+}
+
+!Numbers = !tile.ring<128x32xf8E5M2, offsets = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048], swizzle = 32>
+!Rows8 = !tile.buffer<128x32xf8E5M2, offsets = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048], swizzle = 32>
+!Columns8 = !tile.buffer<32x128xf8E5M2, offsets = [32, 64, 128, 256, 512, 1024, 2048, 1, 2, 4, 8, 16], swizzle = 32>
+!ScaleRing = !tile.ring<128x1xf8E8M0FNU, offsets = [1, 2, 4, 8, 16, 32, 64]>
+!Scales = !tile.tile<128x1xf8E8M0FNU, registers = [[32, 0], [64, 0]], lanes = [[1, 0], [2, 0], [4, 0], [8, 0], [16, 0]], warps = [[0, 0], [0, 0]]>
+
+// RULE 17 in tensor_scales: self.barriers.await_empty(slot, phase) => pass
+// RULE 17 in tensor_scales: self._tensors.fence("after") => pass
+// RULE 17 in tensor_scales: builder.instruction("fence_async_shared") => pass
+// RULE 17 in tensor_scales: self._tensors.fence("before") => pass
+// RULE 17 in tensor_scales: hardware.MbarrierOp("wait", => hardware.MbarrierOp("arrive",
+// RULE 17 in tensor_products: ring.copy(scales) => pass
+// RULE 17 in tensor_products: ring.release() => pass
+// RULE 17 in rings: self._role == "scaler" => False
+// CHECK-LABEL: kernel scaler
+// CHECK:       simt.mbarrier wait
+// CHECK:       simt.mbarrier wait
+// CHECK:       simt.mbarrier wait %[[BARRIERS:[a-z_0-9]+]]
+// CHECK-NOT:   simt.mbarrier
+// CHECK:       simt.tensor_fence after
+// CHECK:       simt.tensor_copy
+// CHECK:       simt.tensor_mma mxf8f6f4
+// CHECK:       simt.tensor_commit %[[BARRIERS]]
+// CHECK:       fence_async_shared
+// CHECK:       simt.mbarrier arrive
+// CHECK:       simt.mbarrier wait %[[BARRIERS]]
+// CHECK-NEXT:  simt.tensor_fence after
+// CHECK:       simt.write {{.*}} width 16
+// CHECK-NEXT:  fence_async_shared
+// CHECK-NEXT:  simt.tensor_fence before
+// CHECK:       simt.mbarrier arrive %[[BARRIERS]]
+tc.kernel scaler <tile, arch = sm_100a, warps = 4> {
+  %sums = tile.allocate_sums slots 1 of <128x128xf32> : !simt.tensor_memory<128>
+  %slots = tile.allocate_scales slots 4 of [128, 1] and [128, 1] : !simt.tensor_memory<32>
+  %ring = tile.allocate_ring tma slots 1 sharers 1 for multiplier : !Numbers
+  %own = tile.allocate_ring tma slots 1 sharers 1 for scaler : !ScaleRing
+  tile.specialize producer {
+    tc.yield
+  } consumer {
+    tc.yield
+  } multiplier {
+    %a = tile.acquire %ring : (!Numbers) -> !Rows8
+    %b = tile.view %a : (!Rows8) -> !Columns8
+    tile.accumulate %a, %b onto %sums : !Rows8, !Columns8, !simt.tensor_memory<128> scales %slots : !simt.tensor_memory<32>
+    tc.yield
+  } scaler {
+    tile.release %own keep 0 : !ScaleRing
+    %ones = tc.constant 1.0 : !Scales
+    tile.supply %ones, %ones into %slots : !Scales, !Scales, !simt.tensor_memory<32>
     tc.yield
   }
   tc.return
