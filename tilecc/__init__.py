@@ -5,7 +5,11 @@ from tilecc import _checkout
 
 __path__ += _checkout.EXTRA_PATH
 
-from tilecc import simt, tile
+from tilecc.core.collection import without_collection as _without_collection
+
+with _without_collection():  # These import most of the package.
+    from tilecc import simt, tile
+
 from tilecc.core.annotations import (
     Atomic,
     Const,

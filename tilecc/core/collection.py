@@ -12,7 +12,7 @@ _FROZEN_BY_PYTHON = 1000
 
 @contextmanager
 def without_collection() -> Iterator[None]:
-    """Importing the compiler and building IR set off full collections, each slower than a whole compile."""
+    """Importing modules and building IR set off full collections, each slower than a whole compile."""
     was_enabled, modules = gc.isenabled(), len(sys.modules)
     gc.disable()
     try:
