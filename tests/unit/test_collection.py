@@ -1,38 +1,25 @@
-"""What a compile leaves of the garbage collector's state."""
+"""What importing tilecc leaves of the garbage collector's state."""
 
-import gc
+import subprocess
 import sys
 
 import pytest
 
-from tilecc.core.collection import without_collection
-
-
-@pytest.fixture
-def compile_with_imports(monkeypatch):
-    def run():
-        with without_collection():
-            for number in range(100):
-                monkeypatch.setitem(sys.modules, f"imported{number}", None)
-            return []
-
-    return run
-
-
+SCRIPT = """
+import gc
+own = []
+{}
+import tilecc
 def is_among(wanted, objects):
     return any(each is wanted for each in objects)
+print(gc.isenabled(), is_among(own, gc.get_objects()), is_among(tilecc.Kernel, gc.get_objects(2)))
+"""
 
 
-def test_what_imports_define_is_made_old_and_stays_collectable(compile_with_imports):
-    defined = compile_with_imports()
-    assert gc.isenabled() and is_among(defined, gc.get_objects(generation=2))
-
-
-def test_what_the_program_froze_stays_frozen(compile_with_imports):
-    own = []
-    gc.freeze()
-    try:
-        compile_with_imports()
-        assert not is_among(own, gc.get_objects())
-    finally:
-        gc.unfreeze()
+@pytest.mark.parametrize(
+    ("before", "expected"),
+    [("", "True True True"), ("gc.freeze()", "True False"), ("gc.disable()", "False True False")],
+)
+def test_its_objects_are_made_old_and_the_programs_choices_stay(before, expected):
+    command = [sys.executable, "-c", SCRIPT.format(before)]
+    assert subprocess.check_output(command, text=True).startswith(expected)

@@ -17,8 +17,6 @@ from types import FunctionType, ModuleType
 from typing import Any
 from weakref import WeakSet
 
-from tilecc._checkout import SOURCE_FOLDERS
-
 Lines = tuple[str, ...]
 
 _versions: dict[str, deque[Lines | bytes]] = defaultdict(lambda: deque(maxlen=8))
@@ -65,10 +63,6 @@ def _newly_imported() -> Iterator[str]:
 
 @cache
 def _library_folders() -> tuple[str, ...]:
-    folders = (
-        sysconfig.get_path("stdlib"),
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-        *SOURCE_FOLDERS,
-    )
+    own = os.path.dirname(os.path.dirname(__file__))
+    folders = sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), own
     return tuple(os.path.join(folder, "") for folder in folders)
