@@ -211,22 +211,6 @@ def test_products_that_share_an_operand_overlap(device, count):
     assert re.search(r"wgmma\.wait_group\S*\s+1", keys_are_values.compile("sm_90a").ptx)
 
 
-@tile.kernel(tile=(128, 128))
-def weighed(out: Partition[f32, M, 128], q: Tensor[f16, M, 128], keys: Tensor[f16, K, 128], BN: Const[int]):
-    acc, queries = tile.zeros(out.tile_shape, f32), q.load_like(out)
-    for k in range(tc.cdiv(K, BN)):
-        both = keys.load_tile((k, 0), (BN, 128))
-        scores = queries @ both.T
-        acc = tile.mma((scores - tile.max(scores, axis=1, keepdims=True) >= 0).astype(f16), both, -acc)
-    out.store(acc)
-
-
-@pytest.mark.parametrize(("depth", "is_held"), [(128, True), (32, False)])
-def test_the_wait_for_a_long_product_stays_behind_the_arithmetic(depth, is_held):
-    ptx = weighed.compile("sm_90a", BN=depth).ptx
-    assert re.search(r"wait_group\S*\s+1", ptx) and ("pmevent" in ptx) == is_held
-
-
 def test_four_warp_groups_get_the_registers_of_their_producer(device):
     q, keys, kernel = integers(256, 32), integers(32, 32), keys_are_values.options(tile=(256, 32), warps=16)
     expected = np.maximum(np.float32(q) @ keys.T, 0) @ keys

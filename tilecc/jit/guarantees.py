@@ -9,7 +9,6 @@ from tilecc.core.dtypes import DType, i32, i64
 from tilecc.core.errors import ContractError
 from tilecc.core.language import guarantees as language
 from tilecc.core.language.common import cdiv, next_power_of_2
-from tilecc.jit import check_kernels
 from tilecc.jit.checked import PREBUILT, Checked
 from tilecc.jit.kernel import Kernel
 from tilecc.runtime import staging, transfers
@@ -42,6 +41,8 @@ class Offsets(Checked, language.Offsets):  # type: ignore[override]
         self._check(*_given(x, "tc.Offsets", device, stream), is_implicit=False)
 
     def _check(self, source: ArrayRecord, place: Place, subject: str, is_implicit: bool) -> None:
+        from tilecc.jit import check_kernels  # Defining kernels takes time, and most programs check nothing.
+
         if len(shape := source.layout.shape) != 1:
             raise ContractError(f"{subject} must have rank 1, not shape {shape}")
         check, threads = _Check(source, place, subject, 0, is_implicit), check_kernels.OFFSETS_THREADS
@@ -70,6 +71,8 @@ class Distinct(Checked, language.Distinct):  # type: ignore[override]
     def _check(
         self, source: ArrayRecord, place: Place, subject: str, is_implicit: bool, below: int | None = None
     ) -> None:
+        from tilecc.jit import check_kernels
+
         check, count, most = (
             _Check(source, place, subject, -1, is_implicit),
             source.layout.size,

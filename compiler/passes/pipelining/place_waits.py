@@ -17,30 +17,16 @@ from itertools import groupby, takewhile
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from tilecc.compiler.analysis.dataflow import Elementwise, defined_in, find, holds, in_loop, may_exit, used_in
+from tilecc.compiler.analysis.dataflow import defined_in, find, holds, may_exit, used_in
 from tilecc.compiler.analysis.footprint import last_reader, readers
-from tilecc.compiler.analysis.mma_layouts import continues, is_async, is_joined, unit_of, with_joined
+from tilecc.compiler.analysis.mma_layouts import continues, is_async, is_joined, with_joined
 from tilecc.compiler.analysis.operands import Origin
 from tilecc.compiler.analysis.tensor_layouts import may_follow
 from tilecc.compiler.dialects import hardware, simt, staging, tc, tile
 from tilecc.compiler.dialects.builder import Builder
 from tilecc.compiler.dialects.constants import constant_of
-from tilecc.compiler.dialects.layout import WARP_SIZE
-from tilecc.compiler.dialects.types import (
-    BufferType,
-    PendingType,
-    ShapedType,
-    TileType,
-    is_tile,
-    shape_of,
-    size_of,
-)
+from tilecc.compiler.dialects.types import BufferType, PendingType, ShapedType, TileType, is_tile
 from tilecc.compiler.passes.base import TilePass
-
-LONG_PRODUCTS = 6144
-"""Multiply-adds for each thread, which take about 400 cycles."""
-WORTH_OVERLAPPING = 64
-"""Instructions of each thread."""
 
 
 class PlaceWaits(TilePass):
@@ -49,7 +35,7 @@ class PlaceWaits(TilePass):
     def run(self, kernel: tc.KernelOp) -> None:
         blocks = list(kernel.body.block.walk_blocks())
         for block in blocks:
-            _place_waits(block, kernel.warps * WARP_SIZE)
+            _place_waits(block)
         for block in blocks:
             _wait_for_copies(block, has_async_products=holds(kernel, hardware.ProductWaitOp))
             made = (value for op in block.ops if not isinstance(op, staging.ViewOp) for value in op.results)
@@ -185,7 +171,7 @@ def _instructions(flight: Sequence[tile.MmaOp]) -> int:
     return sum(not is_joined(product) for product in flight)
 
 
-def _place_waits(block: Block, threads: int) -> None:
+def _place_waits(block: Block) -> None:
     _bring_together(block)
     flight: list[tile.MmaOp] = []
     for op in [op for op in block.ops if not is_joined(op)]:
@@ -196,23 +182,12 @@ def _place_waits(block: Block, threads: int) -> None:
             count += len(with_joined(flight[count - 1])) - 1
             done, flight = flight[:count], flight[count:]
             results = [product.result for product in done if not _is_chained(product, [*done, *flight])]
-            if _is_worth_holding_back(op, done, threads):
-                Builder.before(op).insert(hardware.InstructionOp("keep_order"))
             _wait(Builder.before(op), _instructions(flight), results, _buffers(done))
         for product in issued:
             if is_tile(product.accumulator) and constant_of(product.accumulator) != 0:
                 product.operands[2] = _pend(Builder.before(op), product.accumulator)
             _make_pending(product.result)
         flight += issued
-
-
-def _is_worth_holding_back(op: Operation, products: Sequence[tile.MmaOp], threads: int) -> bool:
-    """ptxas would move a wait before the op above the arithmetic that the products are to overlap. Short ones
-    hide less than is lost by keeping what comes after the wait apart from that arithmetic."""
-    steps = sum(size_of(each.result) * shape_of(each.a)[-1] for each in products if unit_of(each) == "wgmma")
-    since = takewhile(lambda each: not isinstance(each, tile.MmaOp | hardware.ProductWaitOp), _preceding(op))
-    arithmetic = (size_of(each.result) for each in since if isinstance(each, Elementwise))
-    return steps >= LONG_PRODUCTS * threads and in_loop(op) and sum(arithmetic) >= WORTH_OVERLAPPING * threads
 
 
 def _due_before(op: Operation, flight: Sequence[tile.MmaOp]) -> int:
