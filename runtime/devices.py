@@ -34,10 +34,6 @@ class Gpu:
         self.retention = Retention(driver, budget=self.properties.memory_bytes // 16)
         self.functions: dict[str, Any] = {}
         """Loaded kernels by digest. They are never unloaded, since a graph may still launch them."""
-        self.lent_streams: dict[int, Any] = {}
-        """PyTorch's objects for those of `tc.Stream`s. Its allocator may use one at any time."""
-        self.spare_streams: list[int] = []
-        """So these are never destroyed, but wait here for the next `tc.Stream`."""
         self._markers: dict[int, int] = {}
         with self, driver.beside_captures():
             self.faults = FaultRecord(driver.allocate_mapped(FaultRecord.SIZE))

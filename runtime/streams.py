@@ -37,18 +37,12 @@ class Stream:
         self.handle = 0
         """The `CUstream`."""
         if self.gpu is not None:
-            try:
-                self.handle = self.gpu.spare_streams.pop()
-            except IndexError:
-                with self.gpu, self.gpu.driver.beside_captures():
-                    self.handle = self.gpu.driver.create_stream()
+            with self.gpu, self.gpu.driver.beside_captures():
+                self.handle = self.gpu.driver.create_stream()
             self._owns_handle = True
 
     def __del__(self) -> None:
         if self._owns_handle and self.gpu is not None and sys is not None and not sys.is_finalizing():
-            if self.handle in self.gpu.lent_streams:
-                self.gpu.spare_streams.append(self.handle)
-                return
             with suppress(DeviceError), self.gpu, self.gpu.driver.beside_captures():
                 self.gpu.driver.destroy_stream(self.handle)
 
@@ -171,17 +165,11 @@ def entered_stream(gpu: Gpu) -> Stream | None:
     return None
 
 
-def lend_to_pytorch(gpu: Gpu, handle: int) -> Any:
-    if handle not in gpu.lent_streams:
-        gpu.lent_streams[handle] = pytorch.pytorch().module.cuda.ExternalStream(handle, gpu.ordinal)
-    return gpu.lent_streams[handle]
-
-
-def queue_of(stream: Any) -> tuple[int, bool] | None:
-    """All that a launch minds of a stream, without keeping it: the handle, and whether it is tilecc's."""
+def queue_of(stream: Any) -> tuple[Any, ...] | None:
+    """All that a launch minds of a stream, without keeping it. Another library's is only a handle."""
     if isinstance(stream, Stream):
-        return stream.handle, not isinstance(stream, BorrowedStream)
-    return None if stream is None else (stream_handle(stream), False)
+        return stream.handle, stream.gpu, type(stream)
+    return None if stream is None else (stream_handle(stream),)
 
 
 def costs_nothing_to_keep(stream: Any) -> bool:

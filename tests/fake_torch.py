@@ -87,7 +87,6 @@ def make_torch(driver):
     torch.is_grad_enabled, torch.is_autocast_enabled = lambda: torch.is_recording, lambda device: False
     torch.nn = SimpleNamespace(Parameter=Tensor)
     torch.cuda = SimpleNamespace(current_stream=lambda gpu: torch.stream, current_device=lambda: 0)
-    torch.cuda.ExternalStream = lambda handle, device: handle
     torch._C = SimpleNamespace(_cuda_getCurrentRawStream=lambda gpu: torch.stream, _increment_version=bump)
     torch._C._TorchDispatchModeKey, torch._C._get_dispatch_mode = SimpleNamespace(FAKE=0), lambda key: None
     torch.compiler = SimpleNamespace(is_dynamo_compiling=bool)

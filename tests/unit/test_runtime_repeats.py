@@ -228,17 +228,38 @@ def test_tensors_on_another_stream_are_ordered_with_the_current_one(driver, torc
         driver.capture_graph(torch.stream, lambda: shift.options(stream=side)(b, a))
 
 
-def test_tensors_on_an_own_stream_follow_the_current_one_and_outlast_it(driver, torch, shift, ordered):
-    a, outputs, own = torch.tensor([0] * 8), [torch.tensor([0] * 8) for _ in range(4)], tc.Stream()
-    for step, output in enumerate(outputs):
-        shift(a, torch.tensor([step] * 8))
-        shift.options(stream=own)(output, a).sync()
-        assert output.values()[0] == step + 2
-    assert len(ordered) == 1 and all(own.handle in each.storage.streams for each in (a, *outputs[1:]))
-    handle = own.handle
-    del own, ordered[:]
-    # The allocator will record an event there when a tensor is dropped.
-    assert handle in driver.streams and tc.Stream().handle == handle
+def test_tensors_on_an_own_stream_are_held_at_every_launch(driver, torch, shift):
+    """`record_stream` would not do: an allocator may ignore it, and a resize forgets it."""
+    z, x, kernel = torch.tensor([0] * 8), torch.tensor([1] * 8), shift.options(stream=tc.Stream())
+    warmed(partial(kernel, z, x))
+    launch, storage = kernel(z, x), weakref.ref(x.storage)
+    del x
+    assert storage() is not None
+    launch.sync()
+    assert storage() is None
+
+
+def test_a_handle_on_another_gpu_is_another_stream(driver, shift, monkeypatch):
+    driver.gpu_count, z, x = 2, tc.zeros(8), tc.ones(8)
+    theirs = shift(tc.zeros(8, device="cuda:1"), tc.ones(8, device="cuda:1")).stream
+    warmed(lambda: shift.options(stream=0)(z, x))
+    with pytest.raises(tc.LaunchError, match="its stream is"):
+        shift.options(stream=theirs)(z, x)
+    with tc.Stream("cuda:1") as dropped:
+        warmed(lambda: shift(z, x))
+    handle = dropped.handle
+    del dropped
+    monkeypatch.setattr(driver, "create_stream", lambda: driver.streams.add(handle) or handle)
+    with tc.Stream("cuda:0"):
+        assert shift(z, x).stream.handle == handle
+
+
+def test_a_launch_keeps_the_very_stream_that_it_was_given(driver, torch, shift):
+    z, x, handle = torch.tensor([0] * 8), torch.tensor([1] * 8), driver.create_stream()
+    wrapper = type("ExternalStream", (), {"__module__": "torch.cuda.streams", "cuda_stream": handle})()
+    warmed(lambda: shift.options(stream=wrapper)(z, x))
+    owner = SimpleNamespace(ptr=handle)
+    assert shift.options(stream=owner)(z, x).stream.owner is owner
 
 
 def test_entered_streams_may_alternate_at_the_same_addresses(driver, torch, shift):

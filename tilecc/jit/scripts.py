@@ -13,7 +13,7 @@ from tilecc.runtime.devices import Gpu
 from tilecc.runtime.driver import Enqueue
 from tilecc.runtime.interop import describe
 from tilecc.runtime.pytorch import pytorch
-from tilecc.runtime.streams import PER_THREAD_STREAM, BorrowedStream, Launch, Stream, lend_to_pytorch
+from tilecc.runtime.streams import PER_THREAD_STREAM, BorrowedStream, Launch, Stream
 from tilecc.runtime.tensors import reach_of
 from tilecc.runtime.tracing import Ready, Step
 
@@ -99,22 +99,19 @@ class Script:
             for step, operands in self.steps
         ]
         packed.adopted = [(_nothing, 0, 0)] * len(arrays)
+        packed.torch_stream = pytorch().current_stream(gpu.ordinal, current) if self._tensors else None
         is_beside = bool(self._tensors) and stream != packed.handle.stream.handle
-        # The tensors' owner cannot know what to wait for. A caller who picks a tc.Stream does.
-        comes_back = isinstance(asked, BorrowedStream)
-        if is_beside and not comes_back:
-            packed.torch_stream = lend_to_pytorch(gpu, stream)
-        elif self._tensors:
-            packed.torch_stream = pytorch().current_stream(gpu.ordinal, current)
+        # PyTorch's stream does not wait for a tc.Stream, so only a `Work` keeps the tensors long enough.
+        must_hold = is_beside and not isinstance(asked, BorrowedStream)
         # A view adds its offset even to a null pointer.
         has_memory = all(
             addresses[n] not in (0, arrays[n].storage_offset() * itemsize)
             for n, (itemsize, _) in self._sizes.items()
         )
-        if has_memory and PER_THREAD_STREAM not in (stream, current):
+        if has_memory and not must_hold and PER_THREAD_STREAM not in (stream, current):
             enqueue = self._in_turn(packed.ready)
             if is_beside:
-                enqueue = _beside(gpu, current, stream, enqueue, comes_back)
+                enqueue = _beside(gpu, current, stream, enqueue)
             # PyTorch has made the context current. Where it has not, a lone step fails harmlessly.
             has_context = self._follows_torch and gpu.driver.gpu_count == len(self.steps) == 1
             packed.enqueue = enqueue if has_context else partial(_in_context, gpu, enqueue)
@@ -159,15 +156,15 @@ def _in_context(gpu: Gpu, enqueue: Enqueue) -> int:
         return enqueue()
 
 
-def _beside(gpu: Gpu, current: int, stream: int, enqueue: Enqueue, comes_back: bool) -> Enqueue:
-    """On another stream than PyTorch's current one: after that, which may then wait for it in turn."""
+def _beside(gpu: Gpu, current: int, stream: int, enqueue: Enqueue) -> Enqueue:
+    """On another stream than PyTorch's current one, ordered with that both ways."""
     (mark_current, follow_current), is_capturing = gpu.orderer(current, stream), gpu.driver.is_capturing
     mark, follow = gpu.orderer(stream, current)
 
     def enqueue_beside() -> int:
         if (current and is_capturing(current)) or mark_current() or follow_current() or enqueue():
             return _declined()
-        if comes_back and (status := mark() or follow()):
+        if status := mark() or follow():
             raise gpu.driver.error(status, "ordering two streams")
         return 0
 

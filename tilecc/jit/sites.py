@@ -4,6 +4,7 @@ from typing import Any
 
 from tilecc.jit.scripts import Packed, Script
 from tilecc.runtime.streams import (
+    BorrowedStream,
     Stream,
     as_stream,
     costs_nothing_to_keep,
@@ -23,8 +24,12 @@ class Site:
     def __init__(self, script: Script, asked: Any) -> None:
         self.script, self.current = script, script.current_stream()
         chosen = entered_stream(script.gpu) if asked is None else as_stream(asked, script.gpu)
-        self._follows_current = queue_of(chosen) in (None, (self.current, False))
-        self._kept = chosen if costs_nothing_to_keep(asked) else None
+        self._follows_current = chosen is None or queue_of(chosen) == (
+            self.current,
+            script.gpu,
+            BorrowedStream,
+        )
+        self._kept = chosen if isinstance(chosen, BorrowedStream) and costs_nothing_to_keep(asked) else None
         self.is_plain = self._follows_current and not (script.has_own_arrays and self.current)
         """No stream is chosen, and a capture would have no array of tilecc's to keep."""
         self.packed = Packed()
@@ -35,7 +40,7 @@ class Site:
         script = self.script
         if self._follows_current:
             return None, script.is_capturing(self.current)
-        if (chosen := self._kept) is not None:
-            return chosen, script.is_capturing(chosen.handle)
+        if (kept := self._kept) is not None and kept.owner is asked:
+            return kept, script.is_capturing(kept.handle)
         chosen = entered_stream(script.gpu) if asked is None else as_stream(asked, script.gpu)
         return chosen, chosen is not None and chosen.is_captured()
