@@ -228,15 +228,17 @@ def test_tensors_on_another_stream_are_ordered_with_the_current_one(driver, torc
         driver.capture_graph(torch.stream, lambda: shift.options(stream=side)(b, a))
 
 
-def test_tensors_on_an_own_stream_are_held_at_every_launch(driver, torch, shift):
-    """`record_stream` would not do: an allocator may ignore it, and a resize forgets it."""
-    z, x, kernel = torch.tensor([0] * 8), torch.tensor([1] * 8), shift.options(stream=tc.Stream())
-    warmed(partial(kernel, z, x))
-    launch, storage = kernel(z, x), weakref.ref(x.storage)
-    del x
-    assert storage() is not None
+@pytest.mark.parametrize("is_prepared", [False, True])
+def test_tensors_on_an_own_stream_are_held_at_every_launch(driver, torch, shift, ordered, is_prepared):
+    z, x, kernel = torch.tensor([0] * 8), torch.tensor([0] * 8), shift.options(stream=tc.Stream())
+    repeat = warmed(kernel.prepare(z, x) if is_prepared else partial(kernel, z, x))
+    shift(x, torch.tensor([4] * 8))
+    ordered.clear()
+    launch, storage = repeat(), weakref.ref(x.storage)
+    del x, repeat
+    assert storage() is not None and not ordered
     launch.sync()
-    assert storage() is None
+    assert storage() is None and z.values()[0] == 6
 
 
 def test_a_handle_on_another_gpu_is_another_stream(driver, shift, monkeypatch):

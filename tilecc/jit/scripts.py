@@ -101,17 +101,22 @@ class Script:
         packed.adopted = [(_nothing, 0, 0)] * len(arrays)
         packed.torch_stream = pytorch().current_stream(gpu.ordinal, current) if self._tensors else None
         is_beside = bool(self._tensors) and stream != packed.handle.stream.handle
-        # PyTorch's stream does not wait for a tc.Stream, so only a `Work` keeps the tensors long enough.
-        must_hold = is_beside and not isinstance(asked, BorrowedStream)
+        is_own = is_beside and not isinstance(asked, BorrowedStream)
         # A view adds its offset even to a null pointer.
         has_memory = all(
             addresses[n] not in (0, arrays[n].storage_offset() * itemsize)
             for n, (itemsize, _) in self._sizes.items()
         )
-        if has_memory and not must_hold and PER_THREAD_STREAM not in (stream, current):
+        # With arrays of tilecc's, the lock that holding takes would be taken already.
+        if has_memory and not (is_own and self.has_own_arrays) and PER_THREAD_STREAM not in (stream, current):
             enqueue = self._in_turn(packed.ready)
             if is_beside:
-                enqueue = _beside(gpu, current, stream, enqueue)
+                enqueue = _after(gpu, current, stream, enqueue)
+                enqueue = (
+                    _holding(gpu, packed, stream, enqueue)
+                    if is_own
+                    else _before(gpu, current, stream, enqueue)
+                )
             # PyTorch has made the context current. Where it has not, a lone step fails harmlessly.
             has_context = self._follows_torch and gpu.driver.gpu_count == len(self.steps) == 1
             packed.enqueue = enqueue if has_context else partial(_in_context, gpu, enqueue)
@@ -156,16 +161,35 @@ def _in_context(gpu: Gpu, enqueue: Enqueue) -> int:
         return enqueue()
 
 
-def _beside(gpu: Gpu, current: int, stream: int, enqueue: Enqueue) -> Enqueue:
-    """On another stream than PyTorch's current one, ordered with that both ways."""
-    (mark_current, follow_current), is_capturing = gpu.orderer(current, stream), gpu.driver.is_capturing
+def _after(gpu: Gpu, current: int, stream: int, enqueue: Enqueue) -> Enqueue:
+    """On another stream than PyTorch's current one, which it waits for."""
+    (mark, follow), is_capturing = gpu.orderer(current, stream), gpu.driver.is_capturing
+    return lambda: (current and is_capturing(current)) or mark() or follow() or enqueue()
+
+
+def _before(gpu: Gpu, current: int, stream: int, enqueue: Enqueue) -> Enqueue:
+    """PyTorch's stream then waits in turn, so its allocator may go on as if the launch had been there."""
     mark, follow = gpu.orderer(stream, current)
 
-    def enqueue_beside() -> int:
-        if (current and is_capturing(current)) or mark_current() or follow_current() or enqueue():
-            return _declined()
-        if status := mark() or follow():
+    def enqueue_and_return() -> int:
+        if not (declined := enqueue()) and (status := mark() or follow()):
             raise gpu.driver.error(status, "ordering two streams")
+        return declined
+
+    return enqueue_and_return
+
+
+def _holding(gpu: Gpu, packed: Packed, stream: int, enqueue: Enqueue) -> Enqueue:
+    """Nothing waits for a tc.Stream. `record_stream` would not do: allocators may ignore or forget it."""
+
+    def enqueue_and_hold() -> int:
+        held = [((start, needed), storage()) for storage, start, needed in packed.adopted]
+        with gpu.lock:
+            if any(storage is None for _, storage in held) or enqueue():
+                return _declined()
+            gpu.retention.hold(held, stream)
+            finished = gpu.retention.release()
+        del finished
         return 0
 
-    return enqueue_beside
+    return enqueue_and_hold
