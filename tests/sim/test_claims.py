@@ -1,7 +1,5 @@
 """Each kind of claim is planted false in the prover, or made false by a lowering, and a run must say so."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -231,7 +229,7 @@ def counts_that_fall(patch):
 
 def wrong_history(patch):
     def history(loop, probe, values, unsolved):
-        early = replace(probe, following={at: value - 32 for at, value in probe.following.items()})
+        early = probe._replace(following={at: value - 32 for at, value in probe.following.items()})
         return real(loop, early, values, unsolved)
 
     real = summaries.history
