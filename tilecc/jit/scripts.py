@@ -13,6 +13,7 @@ from tilecc.runtime.devices import Gpu
 from tilecc.runtime.driver import Enqueue
 from tilecc.runtime.interop import describe
 from tilecc.runtime.pytorch import pytorch
+from tilecc.runtime.side_streams import DECLINED, Adopted, after_current, before_current, holding
 from tilecc.runtime.streams import PER_THREAD_STREAM, BorrowedStream, Launch, Stream
 from tilecc.runtime.tensors import reach_of
 from tilecc.runtime.tracing import Ready, Step
@@ -22,7 +23,7 @@ Operand = tuple[int, int]
 
 
 def _declined() -> int:
-    return 1
+    return DECLINED
 
 
 def _nothing() -> None:
@@ -41,9 +42,8 @@ class Packed:
         self.ready: list[Ready]
         self.handle: Launch
         self.torch_stream: Any
-        self.adopted: list[tuple[Callable[[], Any], int, int]]
-        """For each tensor that PyTorch's allocator has been told is used on its stream: a weak reference to
-        its storage, where that starts, and how many bytes of it the tensor needs."""
+        self.adopted: list[Adopted]
+        """For each tensor that PyTorch's allocator has been told is used on its stream."""
 
 
 class Script:
@@ -111,12 +111,11 @@ class Script:
         if has_memory and not (is_own and self.has_own_arrays) and PER_THREAD_STREAM not in (stream, current):
             enqueue = self._in_turn(packed.ready)
             if is_beside:
-                enqueue = _after(gpu, current, stream, enqueue)
-                enqueue = (
-                    _holding(gpu, packed, stream, enqueue)
-                    if is_own
-                    else _before(gpu, current, stream, enqueue)
-                )
+                enqueue = after_current(gpu, current, stream, enqueue)
+            if is_own:
+                enqueue = holding(gpu, lambda: packed.adopted, stream, enqueue)
+            elif is_beside:
+                enqueue = before_current(gpu, current, stream, enqueue)
             # PyTorch has made the context current. Where it has not, a lone step fails harmlessly.
             has_context = self._follows_torch and gpu.driver.gpu_count == len(self.steps) == 1
             packed.enqueue = enqueue if has_context else partial(_in_context, gpu, enqueue)
@@ -159,37 +158,3 @@ def _picker(positions: Sequence[int]) -> Callable[[tuple[Any, ...]], tuple[Any, 
 def _in_context(gpu: Gpu, enqueue: Enqueue) -> int:
     with gpu:
         return enqueue()
-
-
-def _after(gpu: Gpu, current: int, stream: int, enqueue: Enqueue) -> Enqueue:
-    """On another stream than PyTorch's current one, which it waits for."""
-    (mark, follow), is_capturing = gpu.orderer(current, stream), gpu.driver.is_capturing
-    return lambda: (current and is_capturing(current)) or mark() or follow() or enqueue()
-
-
-def _before(gpu: Gpu, current: int, stream: int, enqueue: Enqueue) -> Enqueue:
-    """PyTorch's stream then waits in turn, so its allocator may go on as if the launch had been there."""
-    mark, follow = gpu.orderer(stream, current)
-
-    def enqueue_and_return() -> int:
-        if not (declined := enqueue()) and (status := mark() or follow()):
-            raise gpu.driver.error(status, "ordering two streams")
-        return declined
-
-    return enqueue_and_return
-
-
-def _holding(gpu: Gpu, packed: Packed, stream: int, enqueue: Enqueue) -> Enqueue:
-    """Nothing waits for a tc.Stream. `record_stream` would not do: allocators may ignore or forget it."""
-
-    def enqueue_and_hold() -> int:
-        held = [((start, needed), storage()) for storage, start, needed in packed.adopted]
-        with gpu.lock:
-            if any(storage is None for _, storage in held) or enqueue():
-                return _declined()
-            gpu.retention.hold(held, stream)
-            finished = gpu.retention.release()
-        del finished
-        return 0
-
-    return enqueue_and_hold

@@ -24,11 +24,8 @@ class Site:
     def __init__(self, script: Script, asked: Any) -> None:
         self.script, self.current = script, script.current_stream()
         chosen = entered_stream(script.gpu) if asked is None else as_stream(asked, script.gpu)
-        self._follows_current = chosen is None or queue_of(chosen) == (
-            self.current,
-            script.gpu,
-            BorrowedStream,
-        )
+        current = queue_of(BorrowedStream(script.gpu, self.current))
+        self._follows_current = queue_of(chosen) in (None, current)
         self._kept = chosen if isinstance(chosen, BorrowedStream) and costs_nothing_to_keep(asked) else None
         self.is_plain = self._follows_current and not (script.has_own_arrays and self.current)
         """No stream is chosen, and a capture would have no array of tilecc's to keep."""
