@@ -165,6 +165,11 @@ def entered_stream(gpu: Gpu) -> Stream | None:
     return None
 
 
+def chosen_stream(asked: Any, gpu: Gpu) -> Stream | None:
+    """That of `options(stream=)`, or else of `with stream:`."""
+    return entered_stream(gpu) if asked is None else as_stream(asked, gpu)
+
+
 def queue_of(stream: Any) -> tuple[Any, ...] | None:
     """All that a launch minds of a stream, without keeping it. Another library's is only a handle."""
     if isinstance(stream, Stream):
@@ -187,7 +192,7 @@ def this_threads_stand_in(gpu: Gpu) -> Stream:
 
 def is_capturing_here(gpu: Gpu, stream: Any = None) -> bool:
     """Whether work that this thread submits, on `stream` if one is given, may land in a capture."""
-    chosen = entered_stream(gpu) if stream is None else as_stream(stream, gpu)
+    chosen = chosen_stream(stream, gpu)
     with gpu:
         return gpu.captures.on_this_thread() or (chosen is not None and chosen.is_captured())
 

@@ -9,8 +9,15 @@ from tilecc.core.targets import Target
 _REGISTERS_PER_LANE = 512
 """In each quarter of a multiprocessor, which takes every fourth warp."""
 LEAST_PRODUCER_REGISTERS = 24
-EVEN_REGISTERS = _REGISTERS_PER_LANE // 3 // 8 * 8
-"""What each of three warp groups starts with."""
+
+
+def _even_share(groups: int) -> int:
+    """The registers that each thread of so many warp groups starts with."""
+    return _REGISTERS_PER_LANE // groups // 8 * 8
+
+
+EVEN_REGISTERS = _even_share(3)
+"""Of two consumer groups and the producer's."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,7 @@ class Roles:
     @property
     def hands_over_registers(self) -> bool:
         """One consumer group has all that it can use, and only a whole group can give its own away."""
-        at_start = _REGISTERS_PER_LANE // (self.consumers // WARP_GROUP + 1) // 8 * 8
+        at_start = _even_share(self.consumers // WARP_GROUP + 1)
         has_spare = self.has_producer and self.producer_registers < at_start
         return has_spare and self.target.has_register_handover and self.consumers // WARP_GROUP in (2, 4)
 
@@ -46,7 +53,7 @@ class Roles:
     def consumer_registers(self) -> int:
         """A hand-over can only share out what the block started with, or its consumers wait forever."""
         groups = -(-self.warps * self.blocks // WARP_GROUP)
-        each = _REGISTERS_PER_LANE // groups // 8 * 8
+        each = _even_share(groups)
         if self.hands_over_registers:
             each = (groups * each - self.producer_registers) // (groups - 1) // 8 * 8
         return min(each, 255)

@@ -10,7 +10,7 @@ from tilecc.jit.launch_source import Source
 from tilecc.jit.readers import BORROWED, OWN, TENSOR, unpartitioned
 from tilecc.jit.scripts import Packed, Script
 from tilecc.runtime.interop import describe
-from tilecc.runtime.streams import Launch, as_stream, entered_stream
+from tilecc.runtime.streams import Launch, chosen_stream
 
 Repeat = Callable[[], Launch]
 
@@ -19,7 +19,7 @@ def pinned(script: Script, values: tuple[Any, ...], stream: Any, afresh: Repeat)
     """It calls `afresh` whenever anything has changed."""
     readers, arrays = list(script.readers.values()), [unpartitioned(values[at]) for at in script.readers]
     records, scalars = list(map(describe, arrays)), tuple(values[at] for at in script.scalars)
-    chosen = entered_stream(script.gpu) if stream is None else as_stream(stream, script.gpu)
+    chosen = chosen_stream(stream, script.gpu)
     packed = Packed()
     script.pack(packed, arrays, [each.pointer for each in records], scalars, script.current_stream(), chosen)
     tensors = {n: arrays[n] for n, reader in enumerate(readers) if reader is TENSOR}

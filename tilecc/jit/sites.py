@@ -6,9 +6,8 @@ from tilecc.jit.scripts import Packed, Script
 from tilecc.runtime.streams import (
     BorrowedStream,
     Stream,
-    as_stream,
+    chosen_stream,
     costs_nothing_to_keep,
-    entered_stream,
     entered_streams,
     queue_of,
 )
@@ -23,7 +22,7 @@ class Site:
 
     def __init__(self, script: Script, asked: Any) -> None:
         self.script, self.current = script, script.current_stream()
-        chosen = entered_stream(script.gpu) if asked is None else as_stream(asked, script.gpu)
+        chosen = chosen_stream(asked, script.gpu)
         current = queue_of(BorrowedStream(script.gpu, self.current))
         self._follows_current = queue_of(chosen) in (None, current)
         self._kept = chosen if isinstance(chosen, BorrowedStream) and costs_nothing_to_keep(asked) else None
@@ -39,5 +38,5 @@ class Site:
             return None, script.is_capturing(self.current)
         if (kept := self._kept) is not None and kept.owner is asked:
             return kept, script.is_capturing(kept.handle)
-        chosen = entered_stream(script.gpu) if asked is None else as_stream(asked, script.gpu)
+        chosen = chosen_stream(asked, script.gpu)
         return chosen, chosen is not None and chosen.is_captured()
