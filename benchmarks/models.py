@@ -13,7 +13,11 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch_graphs import DEVICE, Output, normal, record
 
+import tilecc as tc
 from tilecc import kernels
+from tilecc.kernels import flash
+from tilecc.kernels.flash_plans import plan_for
+from tilecc.kernels.scoring import scoring_for
 
 __all__ = ["JOBS", "record"]
 
@@ -44,6 +48,16 @@ def matmul(m, n, k, batch=(), dtype=torch.bfloat16, a_by_columns=False):
     return job(2 * a.numel() * n * len(weights), "TFLOP/s", a.float() @ b.float(), contenders)
 
 
+def padded_attention(q, k, v, causal):
+    """The library's kernel, with the tiles and the plan that it has for the next power of two."""
+    out, queries, width = torch.empty_like(q), tc.asarray(q), tc.next_power_of_2(q.shape[3])
+    scoring = scoring_for(queries, k.shape[1], q.shape[1], causal, None, None, None)
+    plan = plan_for(queries, k.shape[2], width, scoring, is_ragged=False)
+    kernel = flash.attend[flash.grid_for(queries, None, plan.queries)]
+    kernel(out, None, None, None, q, k, v, None, None, scoring, *plan, width)
+    return out
+
+
 def attention(batch, heads, groups, rows, length, width, causal=False):
     q, k, v = normal(batch, heads, rows, width), *normal(2, batch, groups, length, width)
 
@@ -56,6 +70,8 @@ def attention(batch, heads, groups, rows, length, width, causal=False):
         "cudnn": partial(peer, SDPBackend.CUDNN_ATTENTION),
         "flash 2": partial(peer, SDPBackend.FLASH_ATTENTION),
     }
+    if width != tc.next_power_of_2(width):
+        contenders["padded"] = partial(padded_attention, q, k, v, causal)
     return job(4 * q.numel() * length / (1 + causal), "TFLOP/s", contenders["flash 2"](), contenders)
 
 
@@ -134,7 +150,12 @@ PRODUCTS = (
 )
 ATTENTIONS = {
     "width 64": (4, 32, 32, 4096, 4096, 64),
-    "width 96 causal": (4, 32, 32, 2048, 2048, 96, True),
+    **{
+        f"width {width}, {length} keys{' causal' * causal}": (batch, 32, 32, length, length, width, causal)
+        for width, sizes in {96: [(4, 2048), (4, 4096), (1, 16384)], 192: [(4, 4096)]}.items()
+        for batch, length in sizes
+        for causal in (False, True)
+    },
     "width 256 causal": (2, 16, 16, 4096, 4096, 256, True),
     "512 keys": (64, 16, 16, 512, 512, 64),
     "197 keys": (256, 12, 12, 197, 197, 64),

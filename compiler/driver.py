@@ -117,7 +117,7 @@ def compile_kernel(
 @without_collection()
 def lower(source: ModuleOp, observer: Observer | None = None) -> ModuleOp:
     """A copy of verified source IR, as the emitter and `sim` take it."""
-    *preferred, leanest = pipeline.lowerings(_kernel(source).settings.stages, _kernel(source).target)
+    *preferred, leanest = pipeline.lowerings(_kernel(source))
     for passes in preferred if holds_tiles(_kernel(source)) else ():
         try:
             with collecting_notes() as notes:

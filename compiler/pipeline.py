@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tilecc.compiler.analysis.strips import product_in_thirds
+from tilecc.compiler.dialects import tc
 from tilecc.compiler.passes.base import KernelPass
 from tilecc.compiler.passes.lower_tiles.lowering import LowerTiles
 from tilecc.compiler.passes.pipelining.expand_loops import ExpandLoops
 from tilecc.compiler.passes.pipelining.fetch_loads import FetchLoads
 from tilecc.compiler.passes.pipelining.join_fetches import JoinFetches
+from tilecc.compiler.passes.pipelining.join_rings import JoinRings
 from tilecc.compiler.passes.pipelining.offload_products import OffloadProducts
 from tilecc.compiler.passes.pipelining.place_waits import PlaceWaits
 from tilecc.compiler.passes.pipelining.schedule_loops import ScheduleLoops
@@ -35,8 +38,10 @@ from tilecc.compiler.passes.tiles.place_scratch import PlaceScratch
 from tilecc.compiler.passes.tiles.plan_mma import PlanMma
 from tilecc.compiler.passes.tiles.schedule_tiles import ScheduleTiles
 from tilecc.compiler.passes.tiles.skip_full_masks import SkipFullMasks
+from tilecc.compiler.passes.tiles.skip_unit_factors import SkipUnitFactors
 from tilecc.compiler.passes.tiles.span_cluster import SpanCluster
 from tilecc.compiler.passes.tiles.specialize_warps import SpecializeWarps
+from tilecc.compiler.passes.tiles.split_strips import SplitStrips
 from tilecc.compiler.passes.tiles.split_tiles import SplitTiles
 from tilecc.compiler.passes.tiles.stage_operands import StageOperands
 from tilecc.compiler.passes.tiles.store_by_tma import StoreByTma
@@ -55,7 +60,6 @@ from tilecc.compiler.passes.verification.verify_ownership import VerifyOwnership
 from tilecc.compiler.passes.verification.verify_races import VerifyRaces
 from tilecc.compiler.passes.verification.verify_requirements import VerifyRequirements
 from tilecc.compiler.passes.verification.version_loops import VersionLoops
-from tilecc.core.targets import Target
 
 # Source IR in, source IR out: proves the kernel safe and makes the remaining checks explicit.
 VERIFICATION: tuple[KernelPass, ...] = (
@@ -93,6 +97,7 @@ THREAD_LOWERING: tuple[KernelPass, ...] = (AddressPeers(), LowerCollectives())
 TILE_LOWERING: tuple[KernelPass, ...] = (
     EnlistThreads(),
     ExpandScales(),
+    SplitStrips(),
     SplitTiles(),
     PlaceBoxes(),
     Simplify(),
@@ -113,8 +118,10 @@ TILE_LOWERING: tuple[KernelPass, ...] = (
     OrderBulkStores(),
     OrderAccesses(),
     ScheduleTiles(),
+    JoinRings(),
     SpecializeWarps(),
     LowerTiles(),
+    SkipUnitFactors(),
     PlaceScratch(),
     PlaceColumns(),
     VerifyColumns(),
@@ -137,11 +144,14 @@ SIMT_LOWERING: tuple[KernelPass, ...] = (
 LOWERING = (*THREAD_LOWERING, *TILE_LOWERING, *SIMT_LOWERING)
 
 
-def lowerings(stages: int | None, target: Target) -> Iterator[tuple[KernelPass, ...]]:
+def lowerings(kernel: tc.KernelOp) -> Iterator[tuple[KernelPass, ...]]:
     """The whole lowering, then ones that spend less shared or tensor memory. Stages asked for must fit.
 
     The plain ones use neither TMA nor tensor memory. `wgmma` always has TMA.
     """
+    stages, target = kernel.settings.stages, kernel.target
+    if product_in_thirds(kernel):
+        yield LOWERING
     for is_plain in (False, True) if target.has_tma and target.matrix_unit != "wgmma" else (False,):
         steps = [step for step in TILE_LOWERING if not (is_plain and isinstance(step, StoreByTma))]
         for fetched in ("all", "operands") if stages else ("all", "operands", "none"):
@@ -149,6 +159,8 @@ def lowerings(stages: int | None, target: Target) -> Iterator[tuple[KernelPass, 
 
 
 def _leaner(step: KernelPass, fetched: str, is_plain: bool) -> KernelPass:
+    if isinstance(step, SplitStrips):
+        return replace(step, has_failed=True)
     if isinstance(step, ChooseWarps):
         return replace(step, spans_unasked=fetched == "all")
     if isinstance(step, ExpandScales | PlanMma):

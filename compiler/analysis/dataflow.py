@@ -159,6 +159,9 @@ class Slice:
                 work += (operand for position, operand in enumerate(item.operands) if position not in passed)
                 work += ancestors(item)
 
+    def follows_strip(self) -> bool:
+        return any(isinstance(op, tc.PositionOp) and op.kind.data == "strip" for op in self.ops)
+
     def block_axes(self) -> set[int]:
         """The axes of the grid along which the slice may differ."""
         return {op.axis.data for op in self.ops if isinstance(op, tc.PositionOp) and op.kind.data == "block"}

@@ -33,6 +33,11 @@ def rings(kernel: tc.KernelOp, engine: str | None = None) -> list[staging.RingOp
     return [ring for ring in found if engine in (None, ring.engine.data)]
 
 
+def stage_bytes(kernel: tc.KernelOp, ring: staging.RingOp) -> int:
+    """What one more slot takes."""
+    return buffer_bytes(ring.slot_bytes) * (kernel.settings.strips if ring.per_strip else 1)
+
+
 def lasting_ops(kernel: tc.KernelOp) -> list[Operation]:
     """What runs on from one piece to the next, and is shared between the roles of the warps."""
     return [*rings(kernel, "tma"), *find(kernel, staging.SumsOp), *find(kernel, staging.ScalesOp)]
@@ -61,7 +66,7 @@ def last_reader(buffer: SSAValue) -> Operation:
 
 
 def bulk_store_bytes(kernel: tc.KernelOp) -> int:
-    return kernel.warps * WarpChunk.BUFFERS * WarpChunk.BYTES
+    return kernel.consumers * WarpChunk.BUFFERS * WarpChunk.BYTES
 
 
 def _transient_bytes(op: Operation) -> int:
@@ -81,6 +86,7 @@ def room_for_rings(kernel: tc.KernelOp) -> int:
     lasting = bool(rings(kernel, "tma"))
     transient = max((_transient_bytes(op) for op in kernel.walk() if lasting or in_loop(op)), default=0)
     staged = sum(buffer_bytes(bytes_of(op.result)) for op in kernel.walk() if isinstance(op, staging.StageOp))
+    staged *= kernel.settings.strips
     staged += sum(buffer_bytes(COLUMN_BYTES * columns_of(op.result)) for op in find(kernel, staging.ScalesOp))
     bulk = bulk_store_bytes(kernel) if holds(kernel, staging.BulkStoreOp) else 0
     arrays = shared_arrays(kernel)

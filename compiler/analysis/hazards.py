@@ -12,11 +12,14 @@ Access = TypeVar("Access", bound=Hashable)
 _Ordering = tc.LabelledExit | simt.BarrierOp
 
 CONSUMER_BARRIER = 1
-"""The hardware barrier of all warps but the producer's. The next two only pass turns between warp groups."""
+"""The hardware barrier of all warps but the producer's. The next three pass turns between warp groups."""
+STRIP_BARRIERS = (5, 6, 7)
 
 
 def _is_block_barrier(op: Operation) -> bool:
-    return isinstance(op, simt.BarrierOp) and (op.group is None or op.group.data[0] == CONSUMER_BARRIER)
+    return isinstance(op, simt.BarrierOp) and (
+        op.group is None or op.group.data[0] in (CONSUMER_BARRIER, *STRIP_BARRIERS)
+    )
 
 
 @dataclass

@@ -19,15 +19,13 @@ SCALAR_REGISTERS = 16
 SPARE_REGISTERS = 8
 OPERAND_REGISTERS = 40
 LEAST_SCALER_REGISTERS = 88
-_View = tile.BroadcastOp | tile.ReshapeOp | tile.PermuteOp
+_View = tile.BroadcastOp | tile.ReshapeOp | tile.PermuteOp | tile.SliceOp
 
 
 def register_budget(kernel: tc.KernelOp, producer_registers: int = LEAST_PRODUCER_REGISTERS) -> int:
     """What each thread has for tiles."""
     blocks = kernel.settings.min_blocks or 1
-    roles = Roles(
-        kernel.warps // kernel.span, bool(rings(kernel, "tma")), kernel.target, producer_registers, blocks
-    )
+    roles = Roles(kernel.consumers, bool(rings(kernel, "tma")), kernel.target, producer_registers, blocks)
     limit = kernel.settings.max_registers if not roles.has_producer else None
     return min(roles.consumer_registers, limit or 255) - SCALAR_REGISTERS
 

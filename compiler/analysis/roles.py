@@ -37,7 +37,7 @@ class Roles:
         """One consumer group has all that it can use, and only a whole group can give its own away."""
         at_start = _even_share(self.consumers // WARP_GROUP + 1)
         has_spare = self.has_producer and self.producer_registers < at_start
-        return has_spare and self.target.has_register_handover and self.consumers // WARP_GROUP in (2, 4)
+        return has_spare and self.target.has_register_handover and self.consumers // WARP_GROUP in (2, 3, 4)
 
     @property
     def warps(self) -> int:
@@ -57,3 +57,9 @@ class Roles:
         if self.hands_over_registers:
             each = (groups * each - self.producer_registers) // (groups - 1) // 8 * 8
         return min(each, 255)
+
+    @property
+    def kept_registers(self) -> int:
+        """By each thread of the producer's group: all that the hand-over leaves."""
+        groups = self.warps // WARP_GROUP
+        return groups * _even_share(groups) - (groups - 1) * self.consumer_registers

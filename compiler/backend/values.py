@@ -117,6 +117,11 @@ def _pick(e: Emitter, op: memory.PickOp) -> Sequence[Element]:
     return [elements[index] for index in op.indices.data]
 
 
+@emits(memory.KeepOp)
+def _keep(e: Emitter, op: memory.KeepOp) -> None:
+    e.code.assembly("", e.registers(op.input))
+
+
 @emits(memory.WindowOp)
 def _window(e: Emitter, op: memory.WindowOp) -> None:
     """Registers cannot be indexed, so the start's high bits select words, and its low bits shift them."""

@@ -141,6 +141,8 @@ class Settings:
     warps: int | None = None
     span: int | None = None
     """The blocks that share a piece, each with so many `warps`."""
+    strips: int = 1
+    """The warp groups that each run the kernel on their own rows, with so many `warps`."""
     stages: int | None = None
     max_registers: int | None = None
     producer_registers: int = 40

@@ -81,6 +81,11 @@ class KernelOp(IRDLOperation):
         return (self.settings.warps or 1) * self.span
 
     @property
+    def consumers(self) -> int:
+        """The warps of one block that run the kernel's body, in all its strips."""
+        return (self.settings.warps or 1) * self.settings.strips
+
+    @property
     def span(self) -> int:
         return self.settings.span or 1
 

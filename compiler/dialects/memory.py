@@ -92,6 +92,19 @@ class PickOp(IRDLOperation):
 
 
 @irdl_op_definition
+class KeepOp(IRDLOperation):
+    """Has the registers computed by here, and not where they are first used. It costs no instruction."""
+
+    name = "simt.keep"
+    input = operand_def(REGISTERS)
+    traits = WRITES
+    assembly_format = "$input `:` type($input) attr-dict"
+
+    def __init__(self, input: SSAValue) -> None:
+        super().__init__(operands=[input])
+
+
+@irdl_op_definition
 class WindowOp(IRDLOperation):
     """For each group of 16 bytes, as many elements of `low` and then `high`, from the group's entry of
     `starts` on. That is less than the group's share of `high`, which `sim` checks."""
@@ -337,5 +350,5 @@ class UpdateOp(FlatAccessOp):
 
 
 OPS: list[type[Operation]] = [
-    PickOp, WindowOp, WithinOp, StrideOp, SkewOp, PeerOp, ReadOp, WriteOp, SendOp, UpdateOp
+    PickOp, KeepOp, WindowOp, WithinOp, StrideOp, SkewOp, PeerOp, ReadOp, WriteOp, SendOp, UpdateOp
 ]  # fmt: skip

@@ -141,6 +141,8 @@ class RingOp(IRDLOperation):
     have released it. With `cp_async`, the threads copy a tile in the layout `copied_as`, `lead` iterations
     ahead. If the ring is `private`, each thread reads back just what it copied. A slot holds only the corner
     of its shape that is `copied`, if that is given. If it has a `reader`, no warp of another role reads it.
+    If it is `per_strip`, each strip has such a ring to itself. Otherwise the strips read the same slots.
+    One that is `joined` to the ring before it is filled and acquired just after that, and released with it.
     """
 
     name = "tile.allocate_ring"
@@ -153,12 +155,14 @@ class RingOp(IRDLOperation):
     lead = opt_prop_def(Int)
     copied = opt_prop_def(Ints)
     reader = opt_prop_def(Word)
+    per_strip = opt_prop_def(UnitAttr)
+    joined = opt_prop_def(UnitAttr)
     result = result_def(RingType)
     traits = WRITES
     assembly_format = (
         "$engine `slots` $slots `sharers` $sharers (`tf32` $rounds_to_tf32^)? (`private` $private^)? "
         "(`lead` $lead^)? (`copied_as` $copied_as^)? (`copied` $copied^)? "
-        "(`for` $reader^)? `:` type($result) attr-dict"
+        "(`for` $reader^)? (`per_strip` $per_strip^)? (`joined` $joined^)? `:` type($result) attr-dict"
     )
 
     def __init__(self, engine: str, like: SSAValue | TileType, placement: Placement, slots: int = 1) -> None:
@@ -182,6 +186,7 @@ class RingOp(IRDLOperation):
 
     def verify_(self) -> None:
         expect_word(self.engine, ("tma", "cp_async"))
+        expect(not self.joined or isinstance(self.prev_op, RingOp), "there is no ring before it to join")
         if self.reader:
             expect_word(self.reader, ("multiplier", "scaler"))
         lead, slots = self.lead.data if self.lead else 0, self.slots.data

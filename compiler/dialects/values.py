@@ -155,7 +155,7 @@ class ExtentOp(ArrayQuery):
     assembly_format = "$array $axis `:` type($array) attr-dict"
 
 
-POSITIONS = ("block", "blocks", "thread", "grid")
+POSITIONS = ("block", "blocks", "thread", "grid", "strip")
 
 
 @irdl_op_definition
@@ -164,6 +164,7 @@ class PositionOp(IRDLOperation):
 
     Until a tile kernel is scheduled, `block` and `blocks` mean its own grid, whose axes are those of its
     partitions (x, y, z if it has none). Afterwards they mean the hardware's, and `grid` gives the former.
+    `strip` is the share of the rows that a warp works on, until tiles are lowered.
     """
 
     name = "tc.position"
@@ -175,6 +176,11 @@ class PositionOp(IRDLOperation):
 
     def __init__(self, kind: str, axis: int) -> None:
         super().__init__(properties={"kind": Word(kind), "axis": Int(axis)}, result_types=[scalar_type(i64)])
+
+    @property
+    def is_in_grid(self) -> bool:
+        """As opposed to within a block."""
+        return self.kind.data not in ("thread", "strip")
 
     def verify_(self) -> None:
         expect_word(self.kind, POSITIONS)

@@ -10,6 +10,9 @@ from tile_functions import cases
 
 import tilecc as tc
 from tilecc import kernels
+from tilecc.kernels import flash
+from tilecc.kernels.flash_plans import Plan, plan_for
+from tilecc.kernels.scoring import Scoring
 
 TOLERANCE = {"rtol": 3e-3, "atol": 3e-3}
 
@@ -39,6 +42,33 @@ def test_windows_caps_and_the_log_sum_exp(device, heads, rows, length, width, se
     found = kernels.attention(q, k, v, **settings, return_lse=True)
     for ours, expected in zip(found, attention(q[0], k[0], v[0], **settings), strict=True):
         assert_allclose(ours[0], expected, **TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    ("width", "keys", "causal"), cases([(96, 96, True)], [(96, 96, False), (64, 128, True), (80, 96, False)])
+)
+def test_a_lazy_softmax_in_strips_follows_scores_that_creep_or_jump(device, monkeypatch, width, keys, causal):
+    monkeypatch.setattr(flash, "plan_for", lambda *_: Plan(192, keys, is_lazy=True))
+    q, k, v = halves((1, 1, 201, width), *[(1, 1, 401, width)] * 2)
+    q[..., 0], k[..., 0] = np.linspace(-8, 8, 201), np.arange(401) // 100 * 6
+    found = kernels.attention(q, k, v, causal, return_lse=True)
+    for ours, expected in zip(found, attention(q[0], k[0], v[0], causal=causal), strict=True):
+        assert_allclose(ours[0], expected, **TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    ("shape", "arch", "height"),
+    [
+        ((4, 32, 4096, 96), "sm_90a", 192),
+        ((4, 32, 256, 96), "sm_90a", 128),
+        ((4, 32, 4096, 96), "sm_80", 128),
+    ],
+)
+def test_strips_are_chosen_where_wgmma_has_rows_to_fill_them(monkeypatch, shape, arch, height):
+    monkeypatch.setenv("TILECC_DEVICE", "sim")
+    monkeypatch.setenv("TILECC_ARCH", arch)
+    q = tc.asarray(np.broadcast_to(np.float16(0), shape))
+    assert plan_for(q, *shape[2:], Scoring(1, 1, 0, False, False, False), is_ragged=False).queries == height
 
 
 @pytest.mark.parametrize(

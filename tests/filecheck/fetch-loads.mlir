@@ -651,3 +651,16 @@ tc.kernel no_registers_for_a_producer <tile, parameters = [x, a, c, n], arch = s
   tc.print [#tc.word a, #tc.word b] %held : !tile.tile<256x256xf16>
   tc.return
 }
+
+// RULE 7: and Slice(kernel).add([load]).follows_strip() => and False
+// CHECK-LABEL: kernel in_strips
+// CHECK:       tile.allocate_ring tma slots 1 sharers 1 :
+// CHECK-NEXT:  tile.allocate_ring tma slots 1 sharers 1 per_strip
+tc.kernel in_strips <tile, parameters = [x, c, n], warps = 4, strips = 3> {
+^bb0(%x: !x, %c: !Acc, %n: si64):
+  %strip = tc.position strip 0
+  %a = tile.load %x[%strip, %n : si64, si64] in !x -> !T {width = #tc.int 8}
+  %b = tile.load %x[%n, %n : si64, si64] in !x -> !T {width = #tc.int 8}
+  %d = tile.mma %a, %b, %c on wgmma : (!T, !T, !Acc) -> !Acc
+  tc.return
+}

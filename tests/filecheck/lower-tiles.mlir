@@ -493,14 +493,14 @@ tc.kernel copies_asynchronously <tile, parameters = [x, n]> {
 // RULE 8 in roles: ring.barriers.initialise() => pass
 // RULE 8 in roles: builder.instruction("fence_mbarrier_init") => pass
 // RULE 8 in roles: builder.insert(hardware.InstructionOp("cluster_barrier") if is_clustered else simt.BarrierOp()) => pass
-// RULE 8 in rings: self.barriers.await_empty(slot, phase) => pass
-// RULE 8 in rings: builder.insert(hardware.MbarrierOp("arrive_expect", full, builder.word(self.size))) => pass
-// RULE 8 in rings: builder.insert(hardware.MbarrierOp("wait", self.barriers.full(slot), phase, must_wait)) => pass
-// RULE 8 in rings: builder.branch(builder.apply("gt", held, keep), arrive) => arrive()
-// RULE 8 in rings: builder.insert(simt.WarpBarrierOp()) => pass
-// RULE 8 in rings: , builder.apply("lt", lane, self.sharers)) => )
-// RULE 9 in roles: builder.branch(builder.apply("eq", builder.thread, builder.warps * WARP_SIZE), produce_and_outlast) => produce()
-// RULE 9 in roles: and self.consumers // WARP_GROUP in (2, 4) =>
+// RULE 8 in traffic: self.barriers.await_empty(slot, phase) => pass
+// RULE 8 in traffic: hardware.MbarrierOp("arrive_expect", => hardware.MbarrierOp("wait",
+// RULE 8 in traffic: builder.insert(hardware.MbarrierOp("wait", self.barriers.full(slot), phase, must_wait)) => pass
+// RULE 8 in traffic: builder.branch(builder.apply("gt", held, keep), arrive) => arrive()
+// RULE 8 in traffic: builder.insert(simt.WarpBarrierOp()) => pass
+// RULE 8 in traffic: , builder.apply("lt", lane, self.sharers)) => )
+// RULE 9 in roles: builder.branch(_produces(builder), produce_and_outlast) => produce()
+// RULE 9 in roles: and self.consumers // WARP_GROUP in (2, 3, 4) =>
 // RULE 11 in tensor_maps: for at in clamped => for at in indices
 // CHECK-LABEL: kernel pipeline
 // CHECK-SAME:  block = [160, 1, 1]
@@ -542,10 +542,10 @@ tc.kernel pipeline <tile, parameters = [x, n], warps = 4> {
   tc.return
 }
 
-// RULE 8 in rings: builder.warps * self.sharers => builder.warps
+// RULE 8 in traffic: self._copies * self.sharers => self._copies
 // RULE 8 in roles: hardware.InstructionOp("cluster_barrier") if is_clustered else =>
-// RULE 8 in roles: ring.await_releases() => pass
-// RULE 8 in rings: "arrive_remote" if self.sharers > 1 else =>
+// RULE 8 in roles: ring.as_producer(ring.await_releases) => pass
+// RULE 8 in traffic: "arrive_remote" if self.sharers > 1 else =>
 // RULE 8 in rings: builder.branch(together, lambda: issue(True), lambda: issue(False)) => issue(True)
 // CHECK-LABEL: kernel cluster
 // CHECK:       simt.mbarrier init
@@ -579,11 +579,11 @@ tc.kernel cluster <tile, parameters = [x, n, flag], warps = 4> {
 
 // RULE 9 in roles: WARP_GROUP if self.hands_over_registers else self.has_producer => self.has_producer
 // RULE 9: kernel.update(max_registers=None) => pass
-// RULE 9 in roles: builder.instruction("shrink_registers", builder.roles.producer_registers) => pass
+// RULE 9 in roles: builder.instruction("shrink_registers", builder.roles.kept_registers) => pass
 // RULE 9 in threads: (CONSUMER_BARRIER, self.warps * WARP_SIZE) if roles.has_producer else None => None
-// RULE 12: roles.turn(builder, "pass", only=1) => pass
+// RULE 12: roles.turn(builder, "pass", only=-1) => pass
 // RULE 12: roles.turn(builder, "take", only=0) => pass
-// RULE 12 in roles: only not in (None, group) => False
+// RULE 12 in roles: only is not None and group != groups[only] => False
 // CHECK-LABEL: kernel two_groups
 // CHECK-SAME:  block = [384, 1, 1], warps = 8, min_blocks = 1>
 // CHECK:       shrink_registers [40]
@@ -606,6 +606,95 @@ tc.kernel two_groups <tile, warps = 8, max_registers = 64> {
     tile.turn take
     simt.barrier
     tile.turn pass
+    tc.yield
+  }
+  tc.return
+}
+
+// RULE 8 in traffic: sum(self._sizes) => self._sizes[0]
+// RULE 8 in traffic: cursor.take() if self._is_last(member) else cursor.peek() => cursor.take()
+// CHECK-LABEL: kernel joined_rings
+// CHECK:       %[[SLOT:.*]] = simt.alloc filled_slot
+// CHECK:       simt.barrier
+// CHECK-NOT:   simt.write %[[SLOT]]
+// CHECK:       %[[BOTH:.*]] = tc.constant 256 : si32
+// CHECK-NEXT:  simt.mbarrier arrive_expect {{.*}}%[[BOTH]]
+// CHECK:       simt.tma_load
+// CHECK-NOT:   simt.mbarrier
+// CHECK:       simt.write %[[SLOT]]
+// CHECK-NOT:   simt.mbarrier
+// CHECK:       simt.tma_load
+tc.kernel joined_rings <tile, parameters = [x, n], warps = 4> {
+^bb0(%x: !x, %n: si64):
+  %first = tile.allocate_ring tma slots 2 sharers 1 : !Box
+  %second = tile.allocate_ring tma slots 2 sharers 1 joined : !Box
+  tile.specialize producer {
+    tile.fill %first, %x[%n] : !Box, !x, si64
+    tile.fill %second, %x[%n] : !Box, !x, si64
+    tc.yield
+  } consumer {
+    tc.yield
+  }
+  tc.return
+}
+
+// RULE 18 in rings: builder.strips if op.per_strip else 1 => 1
+// RULE 18 in traffic: builder.roles.consumers // self._copies => builder.warps
+// RULE 18 in traffic: builder.roles.consumers // self._copies => builder.roles.consumers
+// RULE 18 in mbarriers: self.slot.set(first) => pass
+// RULE 18 in traffic: self._copies < builder.strips => False
+// RULE 18 in roles: builder.apply("lt", builder.strip, builder.strips) => builder.is_first_lane()
+// RULE 12 in roles: (group + 1) % len(groups) => 1 - group % 2
+// CHECK-LABEL: kernel three_strips
+// CHECK-SAME:  block = [512, 1, 1]
+// CHECK:       %[[STRIP:.*]] = tc.apply select
+// CHECK:       simt.write {{.*}} = %[[STRIP]]
+// CHECK:       simt.alloc ring {{.*}} [3072]
+// CHECK:       %[[ALL:.*]] = tc.constant 12 : si32
+// CHECK-NEXT:  simt.mbarrier init {{.*}}%[[ALL]]
+// CHECK:       %[[OWN:.*]] = tc.constant 4 : si32
+// CHECK-NEXT:  simt.mbarrier init {{.*}}%[[OWN]]
+// CHECK:       shrink_registers [56]
+// CHECK:       tc.apply lt %[[STRIP]]
+// CHECK:       %[[FIRST:.*]] = tc.apply eq %[[STRIP]]
+// CHECK-NEXT:  tc.if %[[FIRST]]
+// CHECK:       simt.tma_load
+// CHECK:       grow_registers [152]
+// CHECK:       barrier_arrive [2, 256]
+// CHECK:       barrier_arrive [3, 256]
+// CHECK:       barrier_arrive [4, 256]
+// CHECK:       barrier_arrive [2, 256]
+tc.kernel three_strips <tile, parameters = [x, n], warps = 4, strips = 3> {
+^bb0(%x: !x, %n: si64):
+  %common = tile.allocate_ring tma slots 1 sharers 1 : !Box
+  %own = tile.allocate_ring tma slots 1 sharers 1 per_strip : !Box
+  tile.specialize producer {
+    tile.fill %common, %x[%n] : !Box, !x, si64
+    tc.yield
+  } consumer {
+    tile.turn pass
+    tc.yield
+  }
+  tc.return
+}
+
+// RULE 18: size + (builder.strips - 1) * buffer_bytes(size) => size
+// RULE 18: builder.apply("mul", builder.strip, buffer_bytes(size)) => None
+// RULE 18 in threads: strip_barrier(self, self.warp) => self.insert(simt.BarrierOp(self._group))
+// CHECK-LABEL: kernel stages_in_strips
+// CHECK:       %[[STRIP:.*]] = tc.apply select
+// CHECK:       simt.alloc operand {{.*}} [2176]
+// CHECK:       tc.apply mul %[[STRIP]]
+// CHECK:       simt.barrier group [5, 128]
+// CHECK:       simt.barrier group [6, 128]
+// CHECK:       simt.barrier group [7, 128]
+tc.kernel stages_in_strips <tile, parameters = [h], warps = 4, strips = 3> {
+^bb0(%h: f16):
+  tile.specialize producer {
+    tc.yield
+  } consumer {
+    %t = tile.broadcast %h : (f16) -> !Matrix
+    %buffer = tile.stage %t : (!Matrix) -> !Dense
     tc.yield
   }
   tc.return
@@ -850,7 +939,7 @@ tc.kernel matrices_of_other_sizes <tile, parameters = [v, d, byte]> {
 }
 
 // RULE 8 in threads: self.set(builder.constant(0, dtype)) => pass
-// RULE 8 in mbarriers: self.slot.set(apply("select", wraps, 0, apply("add", slot, 1))) => pass
+// RULE 8 in mbarriers: self.slot.set(apply("select", wraps, self._first, apply("add", slot, 1))) => pass
 // RULE 8 in mbarriers: self.phase.set(apply("xor", phase, self.builder.cast(wraps, i32))) => pass
 // RULE 8 in shared_memory: if place.start is not None: => if False:
 // CHECK-LABEL: kernel next_slot
@@ -1052,9 +1141,9 @@ tc.kernel shifts_between_neighbours <tile, parameters = [out, n, v]> {
 }
 
 // Only the acquire that follows a test may count on it.
-// RULE 8 in rings: builder.apply("not", self.is_next_full.get()) => self.is_next_full.get()
-// RULE 8 in rings: self.is_next_full.set(builder.constant(False, bool_)) => pass
-// RULE 8 in rings: full(self.acquired.slot.get()) => full(self.released.slot.get())
+// RULE 8 in traffic: builder.apply("not", self._is_next_full.get()) => self._is_next_full.get()
+// RULE 8 in traffic: self._is_next_full.set(builder.constant(False, bool_)) => pass
+// RULE 8 in traffic: = self._acquired.peek() => = self._released.peek()
 // CHECK-LABEL: kernel tests_ahead
 // CHECK:       %[[SLOT:.*]] = simt.alloc acquired_slot
 // CHECK:       %[[FULL:.*]] = simt.alloc is_next_full
@@ -1198,7 +1287,7 @@ tc.kernel multiplier <tile, arch = sm_100a, warps = 4> {
 // RULE 17 in tensor_scales: hardware.MbarrierOp("wait", => hardware.MbarrierOp("arrive",
 // RULE 17 in tensor_products: ring.copy(scales) => pass
 // RULE 17 in tensor_products: ring.release() => pass
-// RULE 17 in rings: self._role == "scaler" => False
+// RULE 17 in traffic: self._role == "scaler" => False
 // CHECK-LABEL: kernel scaler
 // CHECK:       simt.mbarrier wait
 // CHECK:       simt.mbarrier wait

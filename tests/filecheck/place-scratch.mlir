@@ -4,7 +4,7 @@
 
 // RULE 1 in live_ranges: if overlap(taken, range(start, start + sizes[op])): => if False:
 // RULE 1 in live_ranges: last_user(op.parent, op.results) or op => op
-// RULE 3: Builder.before(op).insert(simt.BarrierOp(group)) => pass
+// RULE 3: builder.insert(simt.BarrierOp(group)) => pass
 // CHECK-LABEL: kernel takes_over
 // CHECK:       simt.alloc lasting align 16 at 0
 // CHECK-NEXT:  simt.alloc first align 16 at 1024
@@ -71,7 +71,7 @@ tc.kernel aligns <tile, warps = 4> {
 }
 
 // Barrier 2 is that of one warp group.
-// RULE 3 in hazards: and (op.group is None or op.group.data[0] == CONSUMER_BARRIER) =>
+// RULE 3 in hazards: op.group.data[0] in (CONSUMER_BARRIER, *STRIP_BARRIERS) => True
 // RULE 4: consumers if holds(kernel, hardware.TmaLoadOp) else None => None
 // CHECK-LABEL: kernel with_producer
 // CHECK:       simt.barrier group [1, 256]
@@ -86,7 +86,7 @@ tc.kernel with_producer <tile, parameters = [map, at], warps = 8> {
 }
 
 // Another block may already send on it again.
-// RULE 1: private = [*sent_on, => private = [
+// RULE 1: else [*sent_on, => else [
 // CHECK-LABEL: kernel arrivals
 // CHECK:       simt.alloc arrivals align 8 at [[AT:[0-9]+]]
 // CHECK-NOT:   at [[AT]] :
@@ -103,5 +103,24 @@ tc.kernel arrivals <tile, parameters = [at], warps = 4> {
 // CHECK:       simt.alloc own align 16 :
 tc.kernel declared <simt, warps = 4> {
   %own = simt.alloc own align 16 : !S {declared}
+  tc.return
+}
+
+// RULE 6: [*sizes] if kernel.settings.strips > 1 else =>
+// RULE 6: if kernel.settings.strips > 1: => if False:
+// CHECK-LABEL: kernel in_strips
+// CHECK:       simt.alloc first align 16 at 0
+// CHECK:       tc.for
+// CHECK:       simt.barrier group [5, 128]
+// CHECK:       simt.alloc second align 16 at 1024
+tc.kernel in_strips <tile, parameters = [at], warps = 4, strips = 3> {
+^bb0(%at: si32):
+  %first = simt.alloc first align 16 : !S
+  tc.for %at to %at step %at : si32, si32, si32 {
+  ^bb1(%k: si32):
+    %second = simt.alloc second align 16 : !S
+    %byte = simt.read %second[%at : si32] width 1 in !S -> ui8
+    tc.yield
+  }
   tc.return
 }

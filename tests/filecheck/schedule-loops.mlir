@@ -223,7 +223,7 @@ tc.kernel shared_operand <tile, parameters = [x, a, c, n], warps = 8> {
 }
 
 // RULE 6 in products: and self._lasts(op.b) =>
-// RULE 6 in products: and len(readers(source)) == 1 =>
+// RULE 6 in products: "tma" and len(products) == 1 => "tma"
 // CHECK-LABEL: kernel no_slot_to_spare
 // CHECK:       %next = tile.mma {{.*}}stage = #tc<int 0>,
 tc.kernel no_slot_to_spare <tile, parameters = [x, a, c, n], warps = 8> {
@@ -320,7 +320,7 @@ tc.kernel head_needs_tail <tile, parameters = [x, a, c, n], warps = 8> {
   tc.return
 }
 
-// RULE 7 in products: kernel.warps == 2 * WARP_GROUP and =>
+// RULE 7 in products: kernel.consumers // WARP_GROUP in (2, 3) and =>
 // CHECK-LABEL: kernel one_group
 // CHECK-NOT:   tile.turn
 // CHECK:       %next = tile.mma {{.*}}stage = #tc<int 1>,

@@ -11,7 +11,7 @@
 !Columns = !tile.tile<64x128xf32, registers = [[1, 0], [0, 4], [0, 8], [0, 16], [0, 32], [0, 64]], lanes = [[2, 0], [4, 0], [8, 0], [16, 0], [32, 0]], warps = [[0, 1], [0, 2]]>
 !Long = !tile.tile<4x256xf32, registers = [[0, 1], [0, 2], [0, 4]], lanes = [[0, 8], [0, 16], [0, 32], [0, 64], [0, 128]], warps = [[1, 0], [2, 0]]>
 
-// RULE 1: min(room // per_stage, _useful_slots(kernel, cycling)) => 8
+// RULE 1: max(min(most, enough), 1) => 8
 // CHECK-LABEL: kernel alone
 // CHECK:       %ring = {{.*}} slots 7
 tc.kernel alone <tile, parameters = [x, n], warps = 4> {
@@ -151,7 +151,6 @@ tc.kernel conversion_in_loop <tile, parameters = [x, n, t], arch = sm_89, warps 
 }
 
 // A ring that is filled once gets a second slot from what the others leave.
-// RULE 1: - sum(sizes.values()) + per_stage =>
 // RULE 1: room -= stages * per_stage => pass
 // RULE 1: if size <= room else 1 => if True else 1
 // RULE 1: 0 if ring in cycling else (slots - 1) * size => 0
@@ -159,7 +158,7 @@ tc.kernel conversion_in_loop <tile, parameters = [x, n, t], arch = sm_89, warps 
 // CHECK:       %ring = {{.*}} slots 5
 // CHECK-NEXT:  %first = {{.*}} slots 2
 // CHECK-NEXT:  %second = {{.*}} slots 1
-tc.kernel filled_once <tile, parameters = [x, n]> {
+tc.kernel filled_once <tile, parameters = [x, n], stages = 5> {
 ^bb0(%x: !x, %n: si64):
   %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
   %first = tile.allocate_ring tma slots 1 sharers 1 : !Less
@@ -174,8 +173,34 @@ tc.kernel filled_once <tile, parameters = [x, n]> {
   tc.return
 }
 
+// It also gets one in place of a stage that the loop can spare.
+// RULE 1: (kernel) - sum(sizes.values()) + per_stage => (kernel) + per_stage
+// CHECK-LABEL: kernel spares_a_stage
+// CHECK:       %ring = {{.*}} slots 5
+// CHECK-NEXT:  %once = {{.*}} slots 2
+tc.kernel spares_a_stage <tile, parameters = [x, n], warps = 8> {
+^bb0(%x: !x, %n: si64):
+  %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
+  %once = tile.allocate_ring tma slots 1 sharers 1 : !Less
+  %once_slot = tile.fetch %once, %x[%n] : (!Less, !x, si64) -> !LessSlot
+  tc.for %n to %n step %n : si64, si64, si64 {
+  ^bb1(%k: si64):
+    %ring_slot = tile.fetch %ring, %x[%n] : (!Ring, !x, si64) -> !RingSlot
+    tc.yield
+  }
+  tc.return
+}
+
+// RULE 1 in footprint: kernel.settings.strips if ring.per_strip else 1 => 1
+// CHECK-LABEL: kernel for_each_strip
+// CHECK:       slots 2
+tc.kernel for_each_strip <tile, warps = 4, strips = 3> {
+  %ring = tile.allocate_ring tma slots 1 sharers 1 per_strip : !Ring
+  tc.return
+}
+
 // `allocate-shared` will say so.
-// RULE 1: cycling)), 1) => cycling)), 0)
+// RULE 1: enough), 1) => enough), 0)
 // CHECK-LABEL: kernel none_fits
 // CHECK:       slots 1
 tc.kernel none_fits <tile> {

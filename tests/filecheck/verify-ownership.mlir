@@ -20,7 +20,7 @@
 // RULE 5: FragmentType | PendingType => FragmentType
 // RULE 5: op.group is not None => False
 // RULE 5: op.offset is not None => False
-// RULE 5: op.kind.data != "grid" and =>
+// RULE 5: op.kind.data in ("block", "blocks", "thread") and =>
 // RULE 5: 0 <= op.axis.data < 3 => 0 <= op.axis.data
 // RULE 5: 0 <= op.axis.data < 3 => op.axis.data < 3
 // RULE 5: isinstance(op, tc.RequireOp) and op.parent_op() is not kernel => False
@@ -55,8 +55,9 @@ tc.kernel threads <simt, parameters = [x, total, out, piece, passed, flag]> {
   simt.barrier group [1, 32]
   // CHECK: error[E0703]: `simt.alloc` cannot be verified
   %placed = simt.alloc placed align 16 at 0 : !shared
-  // CHECK-COUNT-3: error[E0703]: `tc.position` cannot be verified
+  // CHECK-COUNT-4: error[E0703]: `tc.position` cannot be verified
   %grid = tc.position grid 0
+  %strip = tc.position strip 0
   %fourth = tc.position thread 3
   %negative = tc.position thread -1
   tc.if %flag : i1 {

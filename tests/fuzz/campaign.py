@@ -17,6 +17,7 @@ from fuzz.run_programs import run_programs
 from fuzz.shape_programs import shape_programs
 from fuzz.simt_programs import simt_programs
 from fuzz.store_programs import store_programs
+from fuzz.strip_programs import strip_programs
 from fuzz.thread_programs import thread_programs
 from fuzz.tile_programs import tile_programs
 from fuzz.view_programs import view_programs
@@ -31,6 +32,7 @@ WRITERS = {
     "loops": loop_programs,
     "products": product_programs,
     "scales": scaled_programs,
+    "strips": strip_programs,
     "runs": run_programs,
     "shapes": shape_programs,
     "views": view_programs,

@@ -12,6 +12,7 @@ from fuzz import reference
 import tilecc as tc
 from tilecc.compiler import driver
 from tilecc.compiler.dialects import tensor_memory
+from tilecc.compiler.dialects.module import kernels_of
 from tilecc.compiler.interpreter import SimulationError
 from tilecc.core.dtypes import DTYPES
 
@@ -105,6 +106,8 @@ def compare(program, devices):
         tally[f"agreed on {device} {arch}"] += 1
         if any(isinstance(op, tensor_memory.CopyOp) for module in lowered for op in module.walk()):
             tally[f"with a scaler warp on {device} {arch}"] += 1
+        if any(kernel.settings.strips > 1 for module in lowered for kernel in kernels_of(module)):
+            tally[f"in strips on {device} {arch}"] += 1
     return tally
 
 

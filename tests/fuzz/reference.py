@@ -188,6 +188,7 @@ TC = SimpleNamespace(
     maximum=np.maximum,
     minimum=np.minimum,
     where=np.where,
+    exp2=np.exp2,
     cdiv=lambda a, b: -(-a // b),
     unroll=iter,
     fence=lambda: None,

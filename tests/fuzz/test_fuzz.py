@@ -33,7 +33,7 @@ PROGRAMS = dict.fromkeys(WRITERS, 6) | {
 @pytest.mark.parametrize(
     "devices", [WITHOUT_GPU, pytest.param(WITH_GPU, marks=pytest.mark.gpu)], ids=["host", "gpu"]
 )
-@pytest.mark.parametrize("writer", [writer for writer in WRITERS if writer != "scales"])
+@pytest.mark.parametrize("writer", [writer for writer in WRITERS if writer not in ("scales", "strips")])
 def test_every_device_agrees_with_numpy(writer, devices):
     count = PROGRAMS[writer] if devices is WITH_GPU else -(-2 * PROGRAMS[writer] // 3)
     tally = fuzz(writer, count, 0, lambda program: compare(program, devices))
@@ -43,6 +43,12 @@ def test_every_device_agrees_with_numpy(writer, devices):
 def test_loops_with_a_scaler_warp_agree_with_numpy():
     tally = fuzz("scales", 2, 4, lambda program: compare(program, [("sim", "sm_100a")]))
     assert tally["with a scaler warp on sim sm_100a"] == 2
+
+
+@pytest.mark.parametrize(("device", "count"), [("sim", 3), pytest.param("cuda", 8, marks=pytest.mark.gpu)])
+def test_products_in_strips_agree_with_numpy(device, count):
+    tally = fuzz("strips", count, 0, lambda program: compare(program, [(device, "sm_90a")]))
+    assert tally[f"in strips on {device} sm_90a"] >= 2
 
 
 @pytest.mark.parametrize("writer", ["tile", "simt", "tile-floats"])

@@ -11,7 +11,7 @@ from tilecc import Const, DisjointSlice, Offsets, Tensor, f32, tile
 from tilecc.kernels import key_spans, ragged
 from tilecc.kernels.arguments import expect, result
 from tilecc.kernels.dispatch import torch_operator
-from tilecc.kernels.gemm_plans import piece_height
+from tilecc.kernels.flash_plans import plan_for
 from tilecc.kernels.scoring import Scoring, head_tile, log_sum_exp, no_keys, scoring_for
 
 T, I, J, B, H, G, M, N, D, S = tc.symbols("T I J B H G M N D S")  # noqa: E741
@@ -54,6 +54,7 @@ def attend(
     scoring: Scoring,
     BM: Const[int],
     BN: Const[int],
+    is_lazy: Const[bool],
     width: Const[int],
 ) -> None:
     tc.require(k.shape[1] > 0)
@@ -75,7 +76,7 @@ def attend(
             first + tile.arange(BM)[:, None], j * BN + tile.arange(BN)[None, :], len(keys)
         )
         scores = tc.where(is_seen, scores, -math.inf)
-        softmax = softmax.after(scores, scoring.to_base_2, values.load_tile((j, 0), (BN, width)))
+        softmax = softmax.after(scores, scoring.to_base_2, values.load_tile((j, 0), (BN, width)), is_lazy)
     rows_of(out, starts, sequence, head).store_tile((i, 0), softmax.mean().astype(out.dtype))
     peak, log_total = softmax.peak, softmax.log_total(scoring.to_base_2)
     for target, value in (
@@ -87,20 +88,10 @@ def attend(
             rows_of(target, starts, sequence, head).store_tile((i,), value.reshape(BM))
 
 
-def _piece(dtype: tc.DType, rows: int, width: int) -> tuple[int, int]:
-    """Narrow heads spend most on the softmax, which three blocks on a multiprocessor overlap best."""
-    if dtype is f32:
-        queries, keys = 32, 32
-    else:
-        queries, keys = 64 if width <= 64 else 128, 128 if width <= 128 else 64
-    return piece_height(rows, queries), keys
-
-
 def _attend(results: tuple[Any, ...], arrays: tuple[Any, ...], scoring: Scoring) -> None:
-    q, _, _, starts, _ = arrays
-    rows, keys = _piece(q.dtype, q.shape[2], q.shape[3])
-    kernel = attend[grid_for(q, starts, rows)]
-    kernel(*results, *arrays, scoring, rows, keys, head_tile(q.shape[3]))
+    q, k, _, starts, _ = arrays
+    plan = plan_for(q, k.shape[2], width := head_tile(q.shape[3]), scoring, starts is not None)
+    attend[grid_for(q, starts, plan.queries)](*results, *arrays, scoring, *plan, width)
 
 
 def _extras(like: Any, shape: tuple[int, ...], return_lse: bool, saves: bool) -> list[Any]:

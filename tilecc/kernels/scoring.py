@@ -10,6 +10,8 @@ from tilecc.kernels.arguments import expect
 LOG2_E = math.log2(math.e)
 WIDEST_HEAD = 256
 LONGEST_WINDOW = 1 << 40
+SLACK = 8.0
+"""In base 2. Weights of up to 256 still fit f16."""
 LOWEST = -3e38
 """As a finite offset, it lets a query meet a tile in which it sees no key."""
 
@@ -92,10 +94,14 @@ class Softmax(NamedTuple):
     """Eight parts of the denominator, which threads add up without talking to each other."""
     sums: Any
 
-    def after(self, scores: Any, to_base_2: Any, values: Any) -> "Softmax":
+    def after(self, scores: Any, to_base_2: Any, values: Any, is_lazy: bool = False) -> "Softmax":
+        """A lazy one lets its offset lag the peak, so that it seldom has to scale its sums."""
         peak = tile.max(scores, axis=1, keepdims=True)
         factor = _scale_for(peak, to_base_2)
-        offset = tc.maximum(self.offset, peak * factor)
+        if is_lazy:
+            offset = tc.where(peak * factor - self.offset <= SLACK, self.offset, peak * factor)
+        else:
+            offset = tc.maximum(self.offset, peak * factor)
         weights, decay = tc.exp2(scores * factor - offset), tc.exp2(self.offset - offset)
         totals = self.totals * decay + tile.sum(weights.reshape(weights.shape[0], -1, 8), axis=1)
         sums = tile.mma(weights.astype(values.dtype), values, self.sums * decay)

@@ -36,7 +36,8 @@ def resources(compilation: Compilation) -> Iterator[tuple[str, str]]:
         "threads",
         f"{x * y * z} a block, {'cooperative' if manifest.cooperative else manifest.schedule} grid{cluster}",
     )
-    if computing := lowered.settings.warps:
+    if lowered.settings.warps:
+        computing = lowered.consumers
         others = 0 if lowered.has_spare_warps else x // WARP_SIZE - computing
         origin = (
             "for tiles" if manifest.track == "simt" else "as given" if source.settings.warps else "by default"

@@ -77,6 +77,8 @@ class Seeds:
             return Fact((-largest if stride == "any" else 0, largest), Pattern((), multiple))
         if isinstance(op, tc.PositionOp):
             kind, axis = op.kind.data, op.axis.data
+            if kind == "strip":
+                return Fact((0, self._settings.strips - 1), Pattern())
             count = self._settings.block[axis] if kind == "thread" else self._blocks(kind, axis)
             return Fact((1, count) if kind in ("blocks", "grid") else (0, count - 1), Pattern())
         return None

@@ -226,6 +226,7 @@ def _fence(op: tc.FenceOp, program: Program) -> None:
 
 RULES: Rules = {
     memory.PickOp: _pick,
+    memory.KeepOp: lambda op, program: None,
     memory.WindowOp: _window,
     memory.SkewOp: _skew,
     memory.WithinOp: _within,

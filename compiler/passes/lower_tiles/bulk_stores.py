@@ -39,7 +39,7 @@ class BulkStores:
     def prepare_for(self, op: Operation) -> None:
         """Comes before each op of the kernel is lowered."""
         if op is self.first:
-            self.space = self.builder.scratch("stores", self.size, BUFFER_ALIGNMENT)
+            self.space = self.builder.scratch("stores", self.size, BUFFER_ALIGNMENT, minds_strips=True)
         if isinstance(op, tc.ReturnOp) and self.space is not None:
             self.builder.insert(hardware.InstructionOp("bulk_wait_read", 0, buffer=self.space))
 

@@ -25,6 +25,8 @@
     the memory is freed. A multiplier takes a slot of sums only once all the other warps have cleared it.
 17. A scaler writes a slot of scales only once that slot's last product is over. It fences before it hands the
     slot on, and before it gives one back to TMA. The multiplier waits for the scales, and copies them first.
+18. Each strip has its own producer, barrier, staged operands and slots of a `per_strip` ring. The first fills
+    any other ring, whose slots all release. Strips are refused if they would need other shared memory.
 """
 
 from collections.abc import Sequence
@@ -36,7 +38,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from tilecc.compiler.analysis.boxes import BoxOp
 from tilecc.compiler.analysis.dataflow import holds, used_in
-from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, DECLARED
+from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, DECLARED, buffer_bytes
 from tilecc.compiler.analysis.layouts import result_layout, slice_names, slice_start
 from tilecc.compiler.analysis.mma_layouts import Product, is_joined, uses_tensor_memory, with_joined
 from tilecc.compiler.analysis.participants import is_per_thread
@@ -78,6 +80,7 @@ from tilecc.compiler.passes.lower_tiles.realignment import Arriving, finish
 from tilecc.compiler.passes.lower_tiles.rings import CopiedRing, Ring, TmaRing
 from tilecc.compiler.passes.lower_tiles.tensor_unit import TensorUnit
 from tilecc.compiler.passes.lower_tiles.threads import Held, ThreadBuilder
+from tilecc.compiler.passes.lower_tiles.traffic import Traffic
 from tilecc.core.dtypes import i32, i64
 
 _Conversion = tc.CastOp | tile.ReshapeOp
@@ -88,7 +91,7 @@ class LowerTiles(TilePass):
 
     def run(self, kernel: tc.KernelOp) -> None:
         team = Roles(
-            kernel.warps,
+            kernel.consumers * kernel.span,
             holds(kernel, staging.SpecializeOp),
             kernel.target,
             kernel.settings.producer_registers,
@@ -104,6 +107,7 @@ class LowerTiles(TilePass):
             holds(kernel, (hardware.ProductWaitOp, staging.SumsOp)),
             kernel.span,
             kernel.has_spare_warps,
+            kernel.settings.strips,
         )
         _Lowering(kernel, builder).block(old, new)
         kernel.body.erase_block(old, safe_erase=False)
@@ -232,6 +236,10 @@ class _Lowering:
     # Elements in place.
 
     @lower.register
+    def _position(self, op: tc.PositionOp) -> SSAValue | Sequence[SSAValue]:
+        return self.builder.cast(self.builder.strip, i64) if op.kind.data == "strip" else self._as_it_is(op)
+
+    @lower.register
     def _arange(self, op: tile.ArangeOp) -> SSAValue:
         shape, axis = shape_of(op.result), op.axis.data
         images = {base: coordinate(shape, axis, base) for base in axis_bases(shape, axis)}
@@ -353,8 +361,11 @@ class _Lowering:
     @lower.register
     def _stage(self, op: staging.StageOp) -> None:
         builder, dtype = self.builder, dtype_of(op.input)
-        space = builder.scratch("operand", size_of(op.input) * dtype.itemsize, BUFFER_ALIGNMENT)
-        buffer = self.buffers[op.result] = Buffer(space, placement_of(op.result), dtype)
+        size = size_of(op.input) * dtype.itemsize
+        whole = size + (builder.strips - 1) * buffer_bytes(size)
+        space = builder.scratch("operand", whole, BUFFER_ALIGNMENT, minds_strips=True)
+        start = builder.apply("mul", builder.strip, buffer_bytes(size)) if builder.strips > 1 else None
+        buffer = self.buffers[op.result] = Buffer(space, placement_of(op.result), dtype, start)
         shared_memory.write(builder, buffer.shared(), self.held(op.input))
         if holds(self.kernel, hardware.ProductWaitOp):
             builder.instruction("fence_async_shared")
@@ -395,9 +406,8 @@ class _Lowering:
     @lower.register
     def _wait(self, op: hardware.ProductWaitOp) -> Sequence[SSAValue]:
         buffers = [(self.rings[v].buffer if v in self.rings else self.buffer(v)).memory for v in op.buffers]
-        for ring in self.rings.values():
-            if isinstance(ring, TmaRing):
-                ring.test_next_slot()
+        for traffic in self._traffic():
+            traffic.test_next_slot()
         if self.tensors:
             return self.tensors.wait(op, buffers)
         wait = hardware.ProductWaitOp(op.outstanding.data, self.many(op.values), buffers)
@@ -430,14 +440,21 @@ class _Lowering:
 
     @lower.register
     def _ring(self, op: staging.RingOp) -> None:
-        self.rings[op.result] = (TmaRing if op.engine.data == "tma" else CopiedRing)(self.builder, op)
+        if op.engine.data == "tma":
+            joins = self._traffic()[-1] if op.joined else None
+            self.rings[op.result] = TmaRing(self.builder, op, joins or Traffic(self.builder, op))
+        else:
+            self.rings[op.result] = CopiedRing(self.builder, op)
+
+    def _traffic(self) -> list[Traffic]:
+        return [*dict.fromkeys(ring.traffic for ring in self.rings.values() if isinstance(ring, TmaRing))]
 
     @lower.register
     def _fill(self, op: staging.FillOp) -> None:
         ring, array, indices = self.rings[op.ring], self.values[op.array], self.many(op.indices)
         if isinstance(ring, TmaRing):
             stops = dict(zip(op.ragged.data, self.many(op.stops), strict=True))
-            ring.fill(array, indices, self.optional(op.mask), stops)
+            ring.traffic.as_producer(partial(ring.fill, array, indices, self.optional(op.mask), stops))
         elif isinstance(ring, CopiedRing):
             copy = ring.gather if any(map(is_tile, op.indices)) else ring.fill
             copy(array, indices, self.optional(op.mask))
@@ -454,7 +471,7 @@ class _Lowering:
     @lower.register
     def _release(self, op: staging.ReleaseOp) -> None:
         if isinstance(ring := self.rings[op.ring], TmaRing):
-            ring.release(op.keep.data)
+            ring.traffic.release(op.keep.data)
 
     @lower.register
     def _bulk_store(self, op: staging.BulkStoreOp) -> None:
@@ -477,13 +494,12 @@ class _Lowering:
 
         def consume() -> None:
             if takes_turns:
-                roles.turn(builder, "pass", only=1)
+                roles.turn(builder, "pass", only=-1)
             run(op.consumer)
             if takes_turns:
                 roles.turn(builder, "take", only=0)
             if self.tensors:
                 self.tensors.memory.free()
 
-        rings = [ring for ring in self.rings.values() if isinstance(ring, TmaRing)]
         helpers = [partial(run, role) for role in (op.multiplier, op.scaler) if role]
-        roles.specialize(builder, rings, self.tensors, partial(run, op.producer), consume, helpers)
+        roles.specialize(builder, self._traffic(), self.tensors, partial(run, op.producer), consume, helpers)

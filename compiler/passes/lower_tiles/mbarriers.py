@@ -12,16 +12,21 @@ Mbarrier = tuple[SSAValue, SSAValue]
 
 
 class Cursor:
-    """Goes round a ring. Its phase flips each time round."""
+    """Goes round so many slots, from the `first`. Its phase flips each time round."""
 
-    def __init__(self, builder: ThreadBuilder, name: str, slots: int) -> None:
-        self.builder, self.slots = builder, slots
+    def __init__(self, builder: ThreadBuilder, name: str, slots: int, first: SSAValue | None = None) -> None:
+        self.builder, self._slots, self._first = builder, slots, first or builder.word(0)
         self.slot, self.phase = Counter(builder, f"{name}_slot"), Counter(builder, f"{name}_phase")
+        if first:
+            self.slot.set(first)
+
+    def peek(self) -> tuple[SSAValue, SSAValue]:
+        return self.slot.get(), self.phase.get()
 
     def take(self) -> tuple[SSAValue, SSAValue]:
-        apply, slot, phase = self.builder.apply, self.slot.get(), self.phase.get()
-        wraps = apply("eq", slot, self.slots - 1)
-        self.slot.set(apply("select", wraps, 0, apply("add", slot, 1)))
+        apply, (slot, phase) = self.builder.apply, self.peek()
+        wraps = apply("eq", slot, apply("add", self._first, self._slots - 1))
+        self.slot.set(apply("select", wraps, self._first, apply("add", slot, 1)))
         self.phase.set(apply("xor", phase, self.builder.cast(wraps, i32)))
         return slot, phase
 
@@ -31,7 +36,8 @@ class Mbarriers:
 
     def __init__(self, builder: ThreadBuilder, slots: int, readers: int = 0) -> None:
         self._builder, self._slots, self._counts = builder, slots, (1, readers) if readers else (1,)
-        self.array = builder.scratch("mbarriers", len(self._counts) * slots * MBARRIER_BYTES, MBARRIER_BYTES)
+        size = len(self._counts) * slots * MBARRIER_BYTES
+        self.array = builder.scratch("mbarriers", size, MBARRIER_BYTES, minds_strips=True)
 
     def _at(self, slot: SSAValue, row: int) -> Mbarrier:
         apply = self._builder.apply

@@ -1,5 +1,6 @@
 """Rings of shared-memory slots, and the copy engines that fill them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from math import prod
@@ -9,9 +10,9 @@ from xdsl.ir import SSAValue
 from tilecc.compiler.analysis.banks import vector_bases
 from tilecc.compiler.analysis.boxes import extent_divides
 from tilecc.compiler.analysis.copies import tma_copies
-from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, buffer_bytes, cycles
-from tilecc.compiler.dialects import hardware, simt, staging, tensor_memory
-from tilecc.compiler.dialects.layout import WARP_SIZE, Shape, combinations, coordinate, renaming
+from tilecc.compiler.analysis.footprint import BUFFER_ALIGNMENT, buffer_bytes
+from tilecc.compiler.dialects import hardware, staging
+from tilecc.compiler.dialects.layout import Shape, combinations, coordinate, renaming
 from tilecc.compiler.dialects.types import (
     array_of,
     dtype_of,
@@ -21,11 +22,12 @@ from tilecc.compiler.dialects.types import (
     size_of,
 )
 from tilecc.compiler.passes.lower_tiles.global_memory import Box
-from tilecc.compiler.passes.lower_tiles.mbarriers import Cursor, Mbarrier, Mbarriers
+from tilecc.compiler.passes.lower_tiles.mbarriers import Cursor, Mbarrier
 from tilecc.compiler.passes.lower_tiles.products import Buffer
 from tilecc.compiler.passes.lower_tiles.shared_memory import thread_offsets
 from tilecc.compiler.passes.lower_tiles.tensor_maps import MappedBox
 from tilecc.compiler.passes.lower_tiles.threads import Counter, Held, ThreadBuilder
+from tilecc.compiler.passes.lower_tiles.traffic import Traffic
 from tilecc.compiler.passes.tiles.parts import boxes, sizes
 from tilecc.core.dtypes import bool_, i32
 from tilecc.core.limits import VECTOR_BYTES
@@ -35,22 +37,21 @@ def shifted(builder: ThreadBuilder, origin: Sequence[SSAValue], shape: Shape, in
     return [builder.apply("add", at, coordinate(shape, axis, index)) for axis, at in enumerate(origin)]
 
 
-class Ring:
+class Ring(ABC):
     def __init__(self, builder: ThreadBuilder, op: staging.RingOp) -> None:
         self.builder, self.slots, self.shape = builder, op.slots.data, shape_of(op.result)
         self.size = op.slot_bytes
         self.stride = buffer_bytes(self.size)
-        space = builder.scratch("ring", self.slots * self.stride, BUFFER_ALIGNMENT)
+        size = self.slots * self.stride * (builder.strips if op.per_strip else 1)
+        space = builder.scratch("ring", size, BUFFER_ALIGNMENT, minds_strips=op.engine.data == "tma")
         self.buffer = Buffer(space, placement_of(op.result), dtype_of(op.result))
-        self.filled = Cursor(builder, "filled", self.slots)
-        self.acquired = Cursor(builder, "acquired", self.slots)
 
     def start_of(self, slot: SSAValue) -> SSAValue:
         return self.builder.apply("mul", slot, self.stride)
 
+    @abstractmethod
     def acquire(self) -> SSAValue:
         """Where the oldest filled slot starts."""
-        return self.start_of(self.acquired.take()[0])
 
 
 class CopiedRing(Ring):
@@ -62,6 +63,10 @@ class CopiedRing(Ring):
         self.layout, self.width = layout_of(op.copied_as), VECTOR_BYTES // self.buffer.dtype.itemsize
         run = vector_bases(self.layout, self.buffer.placement.addresses(), self.buffer.dtype.itemsize)
         self.runs = tuple(base for base in self.layout.registers if base not in run)
+        self.filled, self.acquired = (Cursor(builder, name, self.slots) for name in ("filled", "acquired"))
+
+    def acquire(self) -> SSAValue:
+        return self.start_of(self.acquired.take()[0])
 
     def _of_each_run(self, value: SSAValue) -> SSAValue:
         return self.builder.registers(Held(value, self.layout), self.runs) if size_of(value) > 1 else value
@@ -97,18 +102,12 @@ class CopiedRing(Ring):
 
 
 class TmaRing(Ring):
-    """Each slot has a full barrier, which TMA completes, and an empty one, where its readers arrive."""
-
-    def __init__(self, builder: ThreadBuilder, op: staging.RingOp) -> None:
+    def __init__(self, builder: ThreadBuilder, op: staging.RingOp, traffic: Traffic) -> None:
         super().__init__(builder, op)
         self.sharers, self.rounds = op.sharers.data, op.rounds_to_tf32 is not None
-        self._role, is_consumers = op.role, op.role == "consumer"
         self._parts = boxes(op.copied_shape, prefers_equal=False)
-        self.barriers = Mbarriers(builder, self.slots, builder.warps * self.sharers if is_consumers else 1)
-        self.released, self.held = Cursor(builder, "released", self.slots), Counter(builder, "held")
         self.together = Counter(builder, "together")
-        self.is_next_full = Counter(builder, "is_next_full", bool_)
-        self._runs_ahead, self._is_test_due = cycles(op) and self.slots > 1 and is_consumers, False
+        self.traffic, self._member = traffic, traffic.enrol(self.size)
 
     def share(self, condition: SSAValue) -> None:
         self.together.set(self.builder.cast(condition, i32))
@@ -120,18 +119,16 @@ class TmaRing(Ring):
         mask: SSAValue | None,
         stops: Mapping[int, SSAValue],
     ) -> None:
-        builder, apply = self.builder, self.builder.apply
+        builder = self.builder
         loads = [self._load(part, array, indices, mask, stops) for part in self._parts]
-        slot, phase = self.filled.take()
-        full, start = self.barriers.full(slot), apply("mul", slot, self.stride)
-        self.barriers.await_empty(slot, phase)
-        builder.insert(hardware.MbarrierOp("arrive_expect", full, builder.word(self.size)))
+        slot, full = self.traffic.claim(self._member)
+        start = self.start_of(slot)
 
         def issue(is_shared: bool) -> None:
             for load in loads:
                 load(start, full, is_shared)
 
-        together = apply("ne", self.together.get() if self.sharers > 1 else builder.word(0), 0)
+        together = builder.apply("ne", self.together.get() if self.sharers > 1 else builder.word(0), 0)
         builder.branch(together, lambda: issue(True), lambda: issue(False))
 
     def _load(
@@ -170,42 +167,4 @@ class TmaRing(Ring):
         return load
 
     def acquire(self) -> SSAValue:
-        builder, (slot, phase) = self.builder, self.acquired.take()
-        must_wait = builder.apply("not", self.is_next_full.get()) if self._runs_ahead else None
-        builder.insert(hardware.MbarrierOp("wait", self.barriers.full(slot), phase, must_wait))
-        self.is_next_full.set(builder.constant(False, bool_))
-        self.held.set(builder.apply("add", self.held.get(), 1))
-        self._is_test_due = self._runs_ahead
-        return self.start_of(slot)
-
-    def await_releases(self) -> None:
-        """A block may not end while the other's arrivals are in flight, as they may be past a barrier."""
-        for _ in range(self.slots):
-            self.barriers.await_empty(*self.filled.take())
-
-    def test_next_slot(self) -> None:
-        """For a warp with time to spare. Even a wait that passes takes a trip to shared memory, which is slow
-        while products read it."""
-        if self._is_test_due:
-            full, phase = self.barriers.full(self.acquired.slot.get()), self.acquired.phase.get()
-            self.is_next_full.set(self.builder.value(hardware.MbarrierTestOp(full, phase)))
-        self._is_test_due = False
-
-    def release(self, keep: int) -> None:
-        builder, held = self.builder, self.held.get()
-
-        def arrive() -> None:
-            self.held.set(builder.apply("sub", held, 1))
-            empty = self.barriers.empty(self.released.take()[0])
-            if self._role == "multiplier":
-                builder.insert(tensor_memory.CommitOp(empty))
-                return
-            if self._role == "scaler":
-                builder.instruction("fence_async_shared")
-            builder.insert(simt.WarpBarrierOp())
-            # Each lane tells the block of its number.
-            lane = builder.apply("and", builder.thread, WARP_SIZE - 1)
-            kind = "arrive_remote" if self.sharers > 1 else "arrive"
-            builder.insert(hardware.MbarrierOp(kind, empty, lane, builder.apply("lt", lane, self.sharers)))
-
-        builder.branch(builder.apply("gt", held, keep), arrive)
+        return self.start_of(self.traffic.acquire(self._member))

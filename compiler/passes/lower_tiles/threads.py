@@ -9,9 +9,19 @@ from tilecc.compiler.analysis.hazards import CONSUMER_BARRIER
 from tilecc.compiler.analysis.roles import Roles
 from tilecc.compiler.dialects import hardware, memory, simt
 from tilecc.compiler.dialects.builder import Builder
-from tilecc.compiler.dialects.layout import LANE_BITS, WARP_SIZE, Layout, Shape, combinations, coordinate
+from tilecc.compiler.dialects.layout import (
+    LANE_BITS,
+    WARP_SIZE,
+    Layout,
+    Shape,
+    combinations,
+    coordinate,
+    log2,
+)
 from tilecc.compiler.dialects.types import scratch_type, size_of
+from tilecc.compiler.passes.lower_tiles.groups import strip_barrier
 from tilecc.core.dtypes import DType, i32, u8
+from tilecc.core.errors import reject
 
 
 class Held(NamedTuple):
@@ -19,6 +29,10 @@ class Held(NamedTuple):
 
     fragment: SSAValue
     layout: Layout
+
+
+def _unfit_for_strips() -> Exception:
+    return reject("E0801", "strips need a producer, and their warps exchange only operands", None)
 
 
 class ThreadBuilder(Builder):
@@ -29,27 +43,45 @@ class ThreadBuilder(Builder):
         has_async_products: bool,
         span: int = 1,
         has_spare_warps: bool = False,
+        strips: int = 1,
     ) -> None:
         super().__init__(block)
         self.entry, self.span, self._has_spare_warps = block, span, has_spare_warps
-        self.roles, self.warps, self.has_stmatrix = roles, roles.consumers, roles.target.has_stmatrix
+        self.roles, self.strips, self.has_stmatrix = roles, strips, roles.target.has_stmatrix
+        self.warps = roles.consumers // strips
+        """Those that a tile is laid out over."""
         self._group = (CONSUMER_BARRIER, self.warps * WARP_SIZE) if roles.has_producer else None
         self.thread = self.cast(self.position("thread"), i32)
         self.warp = self.apply("shr", self.thread, LANE_BITS)
         if has_async_products:
             # A shuffle shows ptxas that the lanes agree, so it keeps descriptors in uniform registers.
             self.warp = self.value(simt.ShuffleOp("index", self.warp, self.word(0)))
+        self.strip = self._strip() if strips > 1 else self.word(0)
+
+    def _strip(self) -> SSAValue:
+        """Their producers follow the consumers, in the same order."""
+        if not self.roles.has_producer:
+            raise _unfit_for_strips()
+        served = self.apply("sub", self.warp, self.roles.consumers)
+        return self.apply(
+            "select", self.apply("ge", served, 0), served, self.apply("shr", self.warp, log2(self.warps))
+        )
 
     def word(self, number: int) -> SSAValue:
         return self.constant(number, i32)
 
     def barrier(self) -> None:
-        self.insert(simt.BarrierOp(self._group))
+        if self.strips > 1:
+            strip_barrier(self, self.warp)
+        else:
+            self.insert(simt.BarrierOp(self._group))
 
     def instruction(self, kind: str, *constants: int) -> None:
         self.insert(hardware.InstructionOp(kind, *constants))
 
-    def scratch(self, name: str, size: int, alignment: int = 16) -> SSAValue:
+    def scratch(self, name: str, size: int, alignment: int = 16, minds_strips: bool = False) -> SSAValue:
+        if self.strips > 1 and not minds_strips:
+            raise _unfit_for_strips()
         return self.value(simt.AllocOp(name, scratch_type("shared", (size,), u8), alignment))
 
     def linear(self, number: SSAValue, images: Sequence[int]) -> SSAValue:

@@ -8,6 +8,7 @@
 4. An engine pads with zeros, so any other padding is selected after the read.
 5. A load that gives another its position stays in registers, where `schedule-loops` issues it earlier still.
 6. TMA rounds to tf32 only what nothing but tf32 products take.
+7. Strips share a ring only if nothing about its load depends on the strip.
 """
 
 from collections.abc import Mapping
@@ -21,7 +22,7 @@ from xdsl.rewriter import Rewriter
 from tilecc.compiler.analysis.box_indices import IndexedBox
 from tilecc.compiler.analysis.boxes import LINE_BYTES, inside_axes, mask_width, vector_width
 from tilecc.compiler.analysis.clipping import Clipping
-from tilecc.compiler.analysis.dataflow import find, holds, in_loop
+from tilecc.compiler.analysis.dataflow import Slice, find, holds, in_loop
 from tilecc.compiler.analysis.facts.fixpoint import Facts
 from tilecc.compiler.analysis.lookahead import (
     Load,
@@ -203,6 +204,8 @@ def _fetch(kernel: tc.KernelOp, load: Load, engine: str, clipping: Clipping | No
     pads_with_zero, users = _pads_with_zero(load), users_through_views(load.result)
     if engine == "tma" and pads_with_zero and all(_is_tf32_operand(*use) for use in users):
         ring.rounds_to_tf32 = UnitAttr()
+    if kernel.settings.strips > 1 and Slice(kernel).add([load]).follows_strip():
+        ring.per_strip = UnitAttr()
     # A TMA ring runs on from one output tile to the next; a `cp_async` ring belongs to its loop.
     first = kernel.body.block.first_op if engine == "tma" else load.parent_op()
     assert first is not None

@@ -126,6 +126,7 @@ def _join(kernel: tc.KernelOp, runs: list[list[_Part]]) -> None:
     old_rings = [staging.ring_of(part.fetch.ring) for part in runs[0]]
     ring = staging.RingOp("tma", tile_type(shape, dtype_of(leader.fetch.array)), placement)
     ring.copied, ring.rounds_to_tf32 = Ints(copied), old_rings[0].rounds_to_tf32
+    ring.per_strip = next(filter(None, (old.per_strip for old in old_rings)), None)
     Builder.before(old_rings[0]).insert(ring).location = old_rings[0].location
     operand = shape[leader.depth_axis], shape[leader.axis]
     bases = axis_bases(shape, leader.axis) + axis_bases(shape, leader.depth_axis)

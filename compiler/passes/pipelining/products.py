@@ -160,7 +160,9 @@ class _Body:
         if not isinstance(fetch := source.owner, staging.FetchOp) or not defined_in(source, self.loop):
             return not defined_in(source, self.loop)
         ring = staging.ring_of(fetch.ring)
-        return ring.slots.data >= SLOTS_TO_CARRY or (ring.engine.data == "tma" and len(readers(source)) == 1)
+        # The parts of one product share their first operand.
+        products = {op.a if isinstance(op, tile.MmaOp) else op for op in readers(source)}
+        return ring.slots.data >= SLOTS_TO_CARRY or (ring.engine.data == "tma" and len(products) == 1)
 
     def rotated(self, tails: list[tile.MmaOp]) -> Arrangement | None:
         results = [op.result for op in tails]
@@ -226,8 +228,8 @@ def _waits(op: Operation, needed: Operation) -> bool:
 
 
 def _take_turns(kernel: tc.KernelOp, rotated: Arrangement) -> None:
-    """Two warp groups issue their products alternately, so that each computes while the other's run. Neither
-    may wait for the other in the midst of its turn: at a barrier, or for a slot that the other holds."""
+    """Two or three warp groups issue their products in turn, so that each computes while another's run. None
+    may wait for another in the midst of its turn: at a barrier, or for a slot that the other holds."""
     order = rotated.order
     products = [op for op in order if isinstance(op, tile.MmaOp) and is_async(op)]
     assert rotated.busy_from is not None
@@ -235,8 +237,14 @@ def _take_turns(kernel: tc.KernelOp, rotated: Arrangement) -> None:
     fetches = [staging.ring_of(op.ring) for op in order if isinstance(op, staging.FetchOp)]
     is_free = all(ring.engine.data == "tma" and ring.slots.data >= fetches.count(ring) for ring in fetches)
     is_run = all(isinstance(op, tile.MmaOp | staging.FetchOp | staging.ViewOp) for op in order[start:stop])
-    has_pair = kernel.warps == 2 * WARP_GROUP and rings(kernel, "tma") and unit_of(products[0]) == "wgmma"
-    if has_pair and is_free and is_run and products[0] not in rotated.behind:
+    has_groups = kernel.consumers // WARP_GROUP in (2, 3) and rings(kernel, "tma")
+    if (
+        has_groups
+        and unit_of(products[0]) == "wgmma"
+        and is_free
+        and is_run
+        and products[0] not in rotated.behind
+    ):
         for at, kind in ((stop, "pass"), (start, "take")):
             order.insert(at, Builder.before(products[0]).insert(staging.TurnOp(kind)))
 

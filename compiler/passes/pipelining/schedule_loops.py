@@ -11,7 +11,7 @@ position and mask, in which a load is one stage further ahead again. `products` 
 5. Buffers that share a ring are finished with in the order in which they were fetched.
 6. A product falls behind only if nothing but the next iteration takes its result, no other product needs
    that, and its second operand will last: it is not staged in the loop, and its ring has a slot to spare.
-7. Two warp groups take turns only at `wgmma`, and if neither can wait for the other in the midst of its turn.
+7. Two or three warp groups take turns, only at `wgmma`, if none can wait for another in the midst of a turn.
 """
 
 from collections.abc import Sequence

@@ -9,7 +9,7 @@
 from xdsl.rewriter import Rewriter
 
 from tilecc.compiler.analysis.dataflow import find, holds, in_loop
-from tilecc.compiler.analysis.footprint import buffer_bytes, cycles, last_reader, rings, room_for_rings
+from tilecc.compiler.analysis.footprint import cycles, last_reader, rings, room_for_rings, stage_bytes
 from tilecc.compiler.analysis.mma_layouts import WARP_GROUP, is_async, uses_tensor_memory
 from tilecc.compiler.analysis.pressure import fits_registers
 from tilecc.compiler.dialects import staging, tc, tile
@@ -32,7 +32,7 @@ class SizeRings(TilePass):
 
     def run(self, kernel: tc.KernelOp) -> None:
         _share_rings(kernel)
-        sizes = {ring: buffer_bytes(ring.slot_bytes) for ring in rings(kernel)}
+        sizes = {ring: stage_bytes(kernel, ring) for ring in rings(kernel)}
         if not sizes:
             return
         cycling = [ring for ring in sizes if cycles(ring)] or list(sizes)
@@ -41,13 +41,17 @@ class SizeRings(TilePass):
         if (blocks := _resident_blocks(kernel, room, per_stage)) > 1:
             kernel.update(min_blocks=blocks)
             room -= _left_to_others(kernel, blocks)
-        stages = kernel.settings.stages or max(min(room // per_stage, _useful_slots(kernel, cycling)), 1)
+        # A second slot lets the next piece's load start during this one, which beats a spare stage.
+        most = min(room // per_stage, _useful_slots(kernel, cycling))
+        beside_seconds = (room - sum(sizes.values()) + per_stage) // per_stage
+        needed = _needed_slots(kernel) * max(ring.result.uses.get_length() for ring in cycling)
+        enough = beside_seconds if beside_seconds >= needed else most
+        stages = kernel.settings.stages or max(min(most, enough), 1)
         if kernel.settings.stages and stages * per_stage > room:
             message = f"{stages} stages of {per_stage} bytes do not fit the {room} left in shared memory"
             raise reject("E0801", message, span_of(cycling[0]), help="use fewer stages or smaller tiles")
         room -= stages * per_stage
         for ring, size in sizes.items():
-            # A second slot lets the next output tile's load start during this one.
             slots = stages if ring in cycling else 2 if size <= room else 1
             room -= 0 if ring in cycling else (slots - 1) * size
             ring.slots = Int(slots)
@@ -55,17 +59,20 @@ class SizeRings(TilePass):
 
 def _resident_blocks(kernel: tc.KernelOp, room: int, per_stage: int) -> int:
     """A lone warp group leaves its multiprocessor idle at every wait, so other blocks beat deeper rings."""
-    if kernel.warps > WARP_GROUP or not rings(kernel, "tma") or uses_tensor_memory(kernel):
+    if kernel.consumers > WARP_GROUP or not rings(kernel, "tma") or uses_tensor_memory(kernel):
         return 1
-    # A single product, in however many parts, stays in flight, and holds a slot more.
-    operands = {op.a for op in find(kernel, tile.MmaOp)}
-    slots = kernel.settings.stages or (2 if len(operands) > 1 else 4)
+    slots = kernel.settings.stages or _needed_slots(kernel)
     fitting = (
         blocks
         for blocks in range(MOST_BLOCKS, 1, -1)
         if slots * per_stage <= room - _left_to_others(kernel, blocks) and fits_registers(kernel, blocks)
     )
     return next(fitting, 1)
+
+
+def _needed_slots(kernel: tc.KernelOp) -> int:
+    """A single product, in however many parts, stays in flight, and holds a slot more."""
+    return 2 if len({op.a for op in find(kernel, tile.MmaOp)}) > 1 else 4
 
 
 def _left_to_others(kernel: tc.KernelOp, blocks: int) -> int:

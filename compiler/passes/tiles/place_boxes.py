@@ -33,7 +33,7 @@ class PlaceBoxes(TilePass):
         drop_markers(kernel)
         moving, pieces = moving_axes(kernel), partitions(kernel)
         for op in list(kernel.walk()):
-            if isinstance(op, tc.PositionOp) and op.kind.data != "thread" and op.axis.data not in moving:
+            if isinstance(op, tc.PositionOp) and op.is_in_grid and op.axis.data not in moving:
                 op.result.replace_all_uses_with(
                     Builder.before(op).constant(int(op.kind.data == "blocks"), i64)
                 )

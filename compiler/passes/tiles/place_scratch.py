@@ -7,6 +7,7 @@
    first. Within its own life, a buffer is ordered by the code that made it.
 4. That barrier leaves out a producer warp, which would never come to it.
 5. A SIMT kernel's own arrays are left to `allocate-shared`.
+6. Strips never meet. So no buffer takes over another's memory, and each strip passes its own barrier.
 """
 
 import sys
@@ -22,8 +23,9 @@ from tilecc.compiler.analysis.live_ranges import first_fit, lives, overlap
 from tilecc.compiler.dialects import hardware, memory, simt, tc
 from tilecc.compiler.dialects.attributes import Int
 from tilecc.compiler.dialects.builder import Builder
-from tilecc.compiler.dialects.layout import WARP_SIZE
+from tilecc.compiler.dialects.layout import LANE_BITS, WARP_SIZE
 from tilecc.compiler.passes.base import TilePass
+from tilecc.compiler.passes.lower_tiles.groups import strip_barrier
 
 PRIVATE_BYTES = 256
 """A buffer this small costs less to keep apart than a barrier would, for as many as `PRIVATE_COUNT`."""
@@ -49,7 +51,11 @@ class PlaceScratch(TilePass):
         consumers = (CONSUMER_BARRIER, kernel.warps * WARP_SIZE)
         group = consumers if holds(kernel, hardware.TmaLoadOp) else None
         for op in Hazards(uses, _conflict).needing_barriers(kernel.body.block):
-            Builder.before(op).insert(simt.BarrierOp(group))
+            builder = Builder.before(op)
+            if kernel.settings.strips > 1:
+                strip_barrier(builder, builder.apply("shr", builder.position("thread"), LANE_BITS))
+            else:
+                builder.insert(simt.BarrierOp(group))
 
 
 class _Use(NamedTuple):
@@ -65,6 +71,6 @@ def _place(kernel: tc.KernelOp) -> dict[simt.AllocOp, range]:
     sizes = {op: size for op, size in shared_arrays(kernel).items() if DECLARED not in op.attributes}
     sent_on = [send.barrier.owner for send in find(kernel, memory.SendOp)]
     small = [op for op, size in sizes.items() if size <= PRIVATE_BYTES and op not in sent_on]
-    private = [*sent_on, *small[:PRIVATE_COUNT]]
+    private = [*sizes] if kernel.settings.strips > 1 else [*sent_on, *small[:PRIVATE_COUNT]]
     times = {op: range(sys.maxsize) if op in private else life for op, life in lives(kernel, sizes).items()}
     return first_fit(sizes, times, lambda op: op.alignment.data)

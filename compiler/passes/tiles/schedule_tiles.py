@@ -63,7 +63,7 @@ class _Scheduler:
         self.kernel, self.axes, self.followed = kernel, fetches.axes, fetches.followed
         self.settings, self.lasting = kernel.settings, lasting_ops(kernel)
         self.body = [op for op in kernel.body.block.ops if op not in self.lasting]
-        self.positions = find(kernel, tc.PositionOp)
+        self.positions = [op for op in find(kernel, tc.PositionOp) if op.is_in_grid]
         self.band = self.settings.order if isinstance(self.settings.order, int) else 0
         self.builder = Builder.before(self.body[0])
         self.sizes = {axis: self.builder.cast(self.builder.position("grid", axis), u32) for axis in self.axes}

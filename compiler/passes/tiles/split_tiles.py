@@ -18,7 +18,8 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from tilecc.compiler.analysis.boxes import BoxOp
-from tilecc.compiler.analysis.dataflow import Structured, holds
+from tilecc.compiler.analysis.dataflow import Structured, find, holds
+from tilecc.compiler.analysis.operands import comes_from_product
 from tilecc.compiler.dialects import tc, tile
 from tilecc.compiler.dialects.attributes import Int, Ints
 from tilecc.compiler.dialects.builder import Builder
@@ -58,6 +59,7 @@ class _Splitter:
     def __init__(self, kernel: tc.KernelOp) -> None:
         self.kernel, self.builder = kernel, Builder(kernel.body.block)
         self.prefers_equal = not holds(kernel, tile.MmaOp)
+        self.has_chain = any(comes_from_product(op.a) for op in find(kernel, tile.MmaOp))
         self.split: dict[SSAValue, Parts] = {}
         self.old_ops: list[Operation] = []
         self.old_arguments: list[tuple[Block, int]] = []
@@ -233,17 +235,19 @@ class _Splitter:
 
     # Folds and products.
 
-    def _line(self, op: tile.Combination, box: Box) -> dict[Box, Values]:
+    def _line(self, op: tile.Combination, box: Box, recuts: bool = False) -> dict[Box, Values]:
         """The inputs' parts along the op's axis through this box, in order."""
-        axis = op.axis.data
-        line = (along(box, axis, places) for places in cuts(shape_of(op.inputs[0])[axis], self.prefers_equal))
+        axis, prefers_equal = op.axis.data, self.prefers_equal or recuts
+        line = (along(box, axis, places) for places in cuts(shape_of(op.inputs[0])[axis], prefers_equal))
         return {each: [self._at(value, each) for value in op.inputs] for each in line}
 
     @parts_of.register
     def _reduce(self, op: tile.ReduceOp) -> Values:
         fold, totals = _Fold(self.builder, op), []
+        # Chained products give each warp whole rows, so cutting those into equal parts moves nothing.
+        recuts = self.has_chain and op.axis.data == 1 and all(map(comes_from_product, op.inputs))
         for box in self._boxes(op.outputs[0]):
-            parts = list(self._line(op, box).values())
+            parts = list(self._line(op, box, recuts and op.commutative is not None).values())
             if op.commutative:
                 alike = groupby(parts, lambda values: shape_of(values[0]))
                 parts = [reduce(fold.combine, group) for _, group in alike]

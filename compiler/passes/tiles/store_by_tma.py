@@ -24,7 +24,7 @@ from tilecc.compiler.analysis.clipping import Clipping
 from tilecc.compiler.analysis.copies import warp_chunk
 from tilecc.compiler.analysis.dataflow import find, holds
 from tilecc.compiler.analysis.facts.fixpoint import Facts
-from tilecc.compiler.analysis.footprint import bulk_store_bytes, cycles, rings, room_for_rings
+from tilecc.compiler.analysis.footprint import bulk_store_bytes, cycles, rings, room_for_rings, stage_bytes
 from tilecc.compiler.analysis.mma_layouts import is_async
 from tilecc.compiler.analysis.participants import is_per_thread
 from tilecc.compiler.dialects import simt, staging, tc, tile
@@ -156,7 +156,7 @@ def _depends_on_order(op: Operation, array: SSAValue) -> bool:
 
 
 def _has_room(kernel: tc.KernelOp) -> bool:
-    needed = sum(ring.slot_bytes * (2 if cycles(ring) else 1) for ring in rings(kernel))
+    needed = sum(stage_bytes(kernel, ring) * (2 if cycles(ring) else 1) for ring in rings(kernel))
     return holds(kernel, staging.BulkStoreOp) or room_for_rings(kernel) >= needed + bulk_store_bytes(kernel)
 
 

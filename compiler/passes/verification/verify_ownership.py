@@ -140,7 +140,7 @@ def _foreignness(kernel: tc.KernelOp, op: Operation, defined: set[SSAValue]) -> 
 def _is_source_position(kernel: tc.KernelOp, op: tc.PositionOp) -> bool:
     if kernel.settings.track == "tile":
         return op.kind.data in ("block", "blocks") and op.axis.data >= 0
-    return op.kind.data != "grid" and 0 <= op.axis.data < 3
+    return op.kind.data in ("block", "blocks", "thread") and 0 <= op.axis.data < 3
 
 
 def _alias(kernel: tc.KernelOp, op: Operation) -> str | None:
