@@ -8,12 +8,19 @@ from tilecc.core.targets import Target
 
 _REGISTERS_PER_LANE = 512
 """In each quarter of a multiprocessor, which takes every fourth warp."""
+_BESIDE_SUMS = 32
 LEAST_PRODUCER_REGISTERS = 24
 
 
 def _even_share(groups: int) -> int:
     """The registers that each thread of so many warp groups starts with."""
     return _REGISTERS_PER_LANE // groups // 8 * 8
+
+
+def widest_wgmma(consumers: int) -> int:
+    """In columns, beside a producer. ptxas fits each instruction's sums and operands to the registers that a
+    thread starts with, whatever it is handed later."""
+    return 2 * (_even_share(consumers // WARP_GROUP + 1) - _BESIDE_SUMS)
 
 
 EVEN_REGISTERS = _even_share(3)

@@ -244,3 +244,24 @@ tc.kernel ring_used_again <tile, parameters = [x, y, a, other, c1, c2, n, flag],
   %lone = tile.fetch %narrow, %y[%n, %n] : (!Ring32, !x, si64, si64) -> !Slot32
   tc.return
 }
+
+// So many warps would start with 72 registers.
+// RULE 5: if sum(each.columns for each in run) <= room =>
+// CHECK-LABEL: kernel too_wide
+// CHECK-NOT:   copied
+tc.kernel too_wide <tile, parameters = [x, y, a, other, c1, c2, n, flag], warps = 4, strips = 6> {
+^bb0(%x: !x, %y: !x, %a: !Slot64, %other: !Slot64, %c1: !C64, %c2: !C32, %n: si64, %flag: i1):
+  %wide = tile.allocate_ring tma slots 1 sharers 1 : !Ring64
+  %narrow = tile.allocate_ring tma slots 1 sharers 1 : !Ring32
+  %step = tc.constant 64 : si64
+  %next = tc.apply add %n, %step : si64, si64 -> si64
+  %first = tile.fetch %wide, %x[%n, %n] : (!Ring64, !x, si64, si64) -> !Slot64
+  %b1 = tile.view %first : (!Slot64) -> !B64
+  %d1 = tile.mma %a, %b1, %c1 on wgmma : (!Slot64, !B64, !C64) -> !C64
+  tc.print [#tc.word a, #tc.word b] %d1 : !C64
+  %second = tile.fetch %narrow, %x[%next, %n] : (!Ring32, !x, si64, si64) -> !Slot32
+  %b2 = tile.view %second : (!Slot32) -> !B32
+  %d2 = tile.mma %a, %b2, %c2 on wgmma : (!Slot64, !B32, !C32) -> !C32
+  tc.print [#tc.word a, #tc.word b] %d2 : !C32
+  tc.return
+}

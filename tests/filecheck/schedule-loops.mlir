@@ -222,8 +222,8 @@ tc.kernel shared_operand <tile, parameters = [x, a, c, n], warps = 8> {
   tc.return
 }
 
-// RULE 6 in products: and self._lasts(op.b) =>
-// RULE 6 in products: "tma" and len(products) == 1 => "tma"
+// RULE 6 in products: if self._lasts(op.b, found) =>
+// RULE 6 in products: set(readers(op.results[0])) <= set(tails) => True
 // CHECK-LABEL: kernel no_slot_to_spare
 // CHECK:       %next = tile.mma {{.*}}stage = #tc<int 0>,
 tc.kernel no_slot_to_spare <tile, parameters = [x, a, c, n], warps = 8> {
@@ -241,7 +241,7 @@ tc.kernel no_slot_to_spare <tile, parameters = [x, a, c, n], warps = 8> {
   tc.return
 }
 
-// RULE 6 in products: (ring.engine.data == "tma" and len( => (len(
+// RULE 6 in products: and staging.ring_of(op.ring).engine.data == "tma" =>
 // CHECK-LABEL: kernel copied_with_no_slot_to_spare
 // CHECK:       %next = tile.mma {{.*}}stage = #tc<int 1>,
 tc.kernel copied_with_no_slot_to_spare <tile, parameters = [x, a, c, n], warps = 8> {

@@ -90,3 +90,19 @@ tc.kernel two_factors <tile, parameters = [old, peak, flag, x, y, n]> {
   }
   tc.return
 }
+
+// RULE 4: or not all(size_of(each) > 1 for each in op.inputs) =>
+// CHECK-LABEL: kernel of_one_thread
+// CHECK-NOT:   tc.if
+tc.kernel of_one_thread <tile, parameters = [old, peak, flag, x, n]> {
+^bb0(%old: f32, %peak: f32, %flag: i1, %x: !Many, %n: si64):
+  tc.for %n to %n step %n : si64, si64, si64 {
+  ^bb1(%k: si64):
+    %new = tc.apply select %flag, %old, %peak : i1, f32, f32 -> f32
+    %drop = tc.apply sub %old, %new : f32, f32 -> f32
+    %decay = tc.apply exp2 %drop : f32 -> f32
+    %a = tc.apply mul %x, %decay : !Many, f32 -> !Many
+    tc.yield
+  }
+  tc.return
+}

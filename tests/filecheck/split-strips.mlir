@@ -149,3 +149,15 @@ tc.kernel releases <tile, parameters = [x, sums, h, v, n]> {
   %old = tc.atomic add release %sums[%n, %n : si64, si64] with %d : !C in !sums -> !C
   tc.return
 }
+
+// RULE 5: size_of(op.result) > MOST_SUMS => False
+// CHECK-LABEL: kernel too_wide
+// CHECK-NOT:   strip
+tc.kernel too_wide <tile, parameters = [x, h, v, n]> {
+^bb0(%x: !x, %h: f16, %v: f32, %n: si64):
+  %a = tile.broadcast %h : (f16) -> !A
+  %b = tile.load %x[%n, %n : si64, si64] in !x -> !tile.tile<16x256xf16>
+  %c = tile.broadcast %v : (f32) -> !tile.tile<192x256xf32>
+  %d = tile.mma %a, %b, %c : (!A, !tile.tile<16x256xf16>, !tile.tile<192x256xf32>) -> !tile.tile<192x256xf32>
+  tc.return
+}

@@ -7,6 +7,7 @@ Parts of 128 and 64 columns would each read the first operand, and a narrow one 
    narrower than 16.
 3. Nothing reads a part but a `wgmma`, as its second operand, and all those have one first operand.
 4. Each warp takes all of a part's columns.
+5. Together their sums fit the registers that a thread starts with.
 
 Unless every fetch into their rings is joined alike, none is, as the old rings would stay beside the new.
 """
@@ -24,6 +25,7 @@ from tilecc.compiler.analysis.dataflow import find
 from tilecc.compiler.analysis.footprint import readers
 from tilecc.compiler.analysis.linear_forms import LinearForms
 from tilecc.compiler.analysis.mma_layouts import MOST_COLUMNS, WARP_GROUP, WGMMA_ROWS, unit_of
+from tilecc.compiler.analysis.roles import widest_wgmma
 from tilecc.compiler.dialects import staging, tc, tile
 from tilecc.compiler.dialects.attributes import Int, Ints
 from tilecc.compiler.dialects.builder import Builder
@@ -52,7 +54,9 @@ class JoinFetches(TilePass):
     def run(self, kernel: tc.KernelOp) -> None:
         runs: list[list[_Part]] = []
         for part in filter(None, (_as_part(fetch, kernel.warps) for fetch in find(kernel, staging.FetchOp))):
-            if run := next((run for run in runs if _extends(run, part)), None):
+            room = widest_wgmma(kernel.consumers) - part.columns
+            narrow = (run for run in runs if sum(each.columns for each in run) <= room)
+            if run := next((run for run in narrow if _extends(run, part)), None):
                 run.append(part)
             else:
                 runs.append([part])

@@ -146,23 +146,25 @@ class _Body:
         return order + [op for op in self.ops if op not in order and op not in without]
 
     def tails(self) -> list[tile.MmaOp]:
+        found = self._accumulating(self.ops)
+        while (lasting := [op for op in found if self._lasts(op.b, found)]) != found:
+            found = self._accumulating(lasting)
+        return found
+
+    def _accumulating(self, candidates: Sequence[Operation]) -> list[tile.MmaOp]:
         found: list[tile.MmaOp] = []
-        for op in reversed(self.ops):
+        for op in reversed(candidates):
             if isinstance(op, tile.MmaOp) and is_async(op) and is_tile(op.a) and defined_in(op.a, self.loop):
                 use = op.result.get_unique_use()
-                is_last = use and (use.operation is self.end or (use.operation in found and use.index == 2))
-                if is_last and self._lasts(op.b):
+                if use and (use.operation is self.end or (use.operation in found and use.index == 2)):
                     found.insert(0, op)
         return found
 
-    def _lasts(self, buffer: SSAValue) -> bool:
+    def _lasts(self, buffer: SSAValue, tails: list[tile.MmaOp]) -> bool:
         source = staging.source_of(buffer)
         if not isinstance(fetch := source.owner, staging.FetchOp) or not defined_in(source, self.loop):
             return not defined_in(source, self.loop)
-        ring = staging.ring_of(fetch.ring)
-        # The parts of one product share their first operand.
-        products = {op.a if isinstance(op, tile.MmaOp) else op for op in readers(source)}
-        return ring.slots.data >= SLOTS_TO_CARRY or (ring.engine.data == "tma" and len(products) == 1)
+        return staging.ring_of(fetch.ring).slots.data >= SLOTS_TO_CARRY or fetch in self._own_fetches(tails)
 
     def rotated(self, tails: list[tile.MmaOp]) -> Arrangement | None:
         results = [op.result for op in tails]

@@ -6,6 +6,7 @@ maximum over a warp's rows moves too often.
 1. Only a multiplication is skipped, and what stands for it is the operand that is not the factor.
 2. It is skipped only if every register of the factor is 1, in every lane.
 3. Multiplications share a branch only if they have one factor, and none's result is used before the last.
+4. They are of fragments, so whole warps reach the vote. A scalar may be one thread's, as in a producer.
 """
 
 from functools import partial, reduce
@@ -49,7 +50,7 @@ def _decay_behind(value: SSAValue) -> SSAValue | None:
 
 
 def _factor_of(op: Operation) -> SSAValue | None:
-    if not isinstance(op, tc.ApplyOp) or any(size_of(each) != size_of(op.result) for each in op.inputs):
+    if not isinstance(op, tc.ApplyOp) or not all(size_of(each) > 1 for each in op.inputs):
         return None
     factors = [*filter(None, map(_decay_behind, _inputs(op.result, "mul")))]
     return factors[0] if len(factors) == 1 else None

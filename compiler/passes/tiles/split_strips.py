@@ -7,6 +7,7 @@ With three groups, two can compute while the third waits for tensor cores, and a
 2. A box or an `arange` starts at its strip's first row.
 3. Whatever has an effect accesses only its strip's rows, since every strip runs it.
 4. Nothing orders the strips. So an array that may be written has one access, in no loop, and it is relaxed.
+5. A product's sums leave a thread registers for its operands.
 
 Lowering gives up on strips if a strip's warps have to exchange anything but a product's operand.
 """
@@ -21,15 +22,17 @@ from xdsl.traits import Pure
 from tilecc.compiler.analysis.boxes import BoxOp, box_of
 from tilecc.compiler.analysis.dataflow import Exit, Structured, all_ops, find, in_loop
 from tilecc.compiler.analysis.lookahead import Load, is_tensor_load
-from tilecc.compiler.analysis.mma_layouts import WARP_GROUP
+from tilecc.compiler.analysis.mma_layouts import WARP_GROUP, WGMMA_ROWS
 from tilecc.compiler.analysis.operands import Origin
+from tilecc.compiler.analysis.roles import widest_wgmma
 from tilecc.compiler.analysis.strips import STRIPS, Rows, product_in_thirds
 from tilecc.compiler.dialects import tc, tile
 from tilecc.compiler.dialects.builder import Builder
-from tilecc.compiler.dialects.types import dtype_of, resized, shape_of, tile_type
+from tilecc.compiler.dialects.types import dtype_of, resized, shape_of, size_of, tile_type
 from tilecc.compiler.passes.base import TilePass, note_slow_path
 
 _Repeatable = Structured | Exit | tc.YieldOp | tc.CheckOp | tc.RequireOp | tc.UnsafeOp | tc.ObserveOp
+MOST_SUMS = STRIPS * WGMMA_ROWS * widest_wgmma(STRIPS * WARP_GROUP)
 _UNSHARED = "no three warp groups share this kernel's rows"
 
 
@@ -65,6 +68,8 @@ def _obstacle(op: Operation, rows: Rows, accesses: Counter[SSAValue]) -> str | N
         x in rows.axes or isinstance(Origin.of(x).root.owner, Load) for x in (op.a, op.b)
     ):
         return "each would compute this product's other operand"
+    if isinstance(op, tile.MmaOp) and size_of(op.result) > MOST_SUMS:
+        return "a thread would start with too few registers for this product's sums"
     if isinstance(op, _Repeatable) or is_tensor_load(op) or op.has_trait(Pure):
         return None
     if not (isinstance(op, tc.AccessOp) and has_rows):
