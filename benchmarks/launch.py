@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import torch
@@ -58,6 +59,14 @@ def host_seconds(launch):
     return (time.perf_counter() - start) / LAUNCHES
 
 
+def on_stream(kind, add, stream, z, x, y):
+    bound = add.options(stream=stream)
+    return {
+        f"stream=, {kind}": lambda: bound(z, x, y),
+        f"options and launch, {kind}": lambda: add.options(stream=stream)(z, x, y),
+    }
+
+
 def launch_costs():
     import triton_launch_peers as peers
 
@@ -77,11 +86,10 @@ def launch_costs():
         "checked, new output": lambda: add(torch.empty_like(x), x, y),
         "checked, tc.Array": lambda: add(*arrays),
         "prepared, tc.Array": add.prepare(*arrays),
-        "stream=, tc.Array": lambda: add.options(stream=own)(*others),
-        "stream=, tc.Stream": lambda: add.options(stream=own)(z, x, y),
-        "stream=, current": lambda: add.options(stream=current)(z, x, y),
-        "stream=, another": lambda: add.options(stream=side)(z, x, y),
     }
+    streams = dict(zip(STREAM_KINDS, (own, own, current, side), strict=True))
+    for kind, stream in streams.items():
+        contenders |= on_stream(kind, add, stream, *(others if kind == "tc.Array" else (z, x, y)))
     for name in ("triton", "checked", "prepared"):
         z.zero_()
         contenders[name]()
@@ -198,7 +206,10 @@ TARGETS = (
     ("checked", "triton", 0.55),
     *(
         (name, "triton", 0.7)
-        for name in ("checked, tc.Array", *(f"stream=, {kind}" for kind in STREAM_KINDS))
+        for name in (
+            "checked, tc.Array",
+            *map(", ".join, product(("stream=", "options and launch"), STREAM_KINDS)),
+        )
     ),
     *(
         (f"kernels.{name}", f"PyTorch's {name}", 2.0)

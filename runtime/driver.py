@@ -223,9 +223,15 @@ class Driver:
         self._call("cuEventSynchronize", event)
 
     def event_is_done(self, event: int) -> bool:
-        (status,) = api.cuEventQuery(event)
+        return self._is_ready("cuEventQuery", event)
+
+    def stream_is_idle(self, stream: int) -> bool:
+        return self._is_ready("cuStreamQuery", stream)
+
+    def _is_ready(self, query: str, handle: int) -> bool:
+        (status,) = getattr(api, query)(handle)
         if status and status != api.CUresult.CUDA_ERROR_NOT_READY:
-            raise self.error(status, "cuEventQuery")
+            raise self.error(status, query)
         return not status
 
     def seconds_between(self, start: int, end: int) -> float:
@@ -335,6 +341,11 @@ class Driver:
         return self._prepared("cuEventRecord", event, first), self._prepared(
             "cuStreamWaitEvent", then, event, 0
         )
+
+    def capture_test(self, stream: int) -> tuple[Enqueue, object]:
+        """`is_capturing` as a call, and an answer that is true or false after it."""
+        answer = ctypes.c_int()
+        return self._prepared("cuStreamIsCapturing", stream, ctypes.addressof(answer)), answer
 
     def _prepared(self, function: str, *words: int) -> Enqueue:
         """A call with no Python frame, where the bindings would convert each argument and the status."""

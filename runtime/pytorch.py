@@ -23,26 +23,18 @@ def torch_dtype(dtype: DType) -> Any:
     return getattr(sys.modules["torch"], _DTYPE_NAMES[dtype.name])
 
 
-def _has_dynamo() -> bool:
-    return "torch._dynamo" in sys.modules
-
-
-# As `torch.compiler.assume_constant_result` would. Dynamo fails on `sys.modules` if an import changes it.
-_has_dynamo._dynamo_marked_constant = True  # type: ignore[attr-defined]
-
-
 def is_in_dynamo() -> bool:
     """Whether `torch.compile` is reading this code, in place of running it."""
-    if not _has_dynamo():
-        return False
-    import torch
+    return False
 
-    return bool(torch.compiler.is_dynamo_compiling())
+
+# It reads this instead. `torch.compiler.is_dynamo_compiling` would need PyTorch imported, at every launch.
+is_in_dynamo._torchdynamo_inline = lambda: True  # type: ignore[attr-defined]
 
 
 def is_traced() -> bool:
     """That, or whether it runs on fake tensors, as for `torch.export` or a compiled backward pass."""
-    return is_in_dynamo() or (_has_dynamo() and pytorch().has_fake_tensors())
+    return is_in_dynamo() or ("torch._dynamo" in sys.modules and pytorch().has_fake_tensors())
 
 
 def metadata(tensor: Any) -> Hashable:

@@ -2,11 +2,21 @@
 
 from collections import Counter, deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tilecc.runtime.driver import Driver
 
 Held = tuple[tuple[int, int], object]
 """The first address and the size of some memory, and what keeps it alive."""
+_MOST_LEASES = 256
+_LEASED_SHARE = 16
+"""Of the budget, leases may hold one part in so many."""
+
+
+class _Lease(NamedTuple):
+    name: object
+    arrays: Sequence[Held]
+    stream: int
 
 
 class Retention:
@@ -20,9 +30,26 @@ class Retention:
         self._holds: Counter[tuple[int, int]] = Counter()
         self._held_bytes = 0
         self._pinned: dict[tuple[int, int], object] = {}
+        self.leases: dict[int, _Lease] = {}
+        """By the `id` of their names. It may be read without the lock."""
+        self._leased_bytes = 0
 
     def __bool__(self) -> bool:
-        return bool(self._queues)
+        return bool(self._queues or self.leases)
+
+    def lease(self, name: object, arrays: Sequence[Held], stream: int) -> list[Sequence[Held]]:
+        """Until all is done that is on the stream when the lease ends, at the next `release`. So a launch
+        that then still finds its lease need record no event. The arrays must keep the stream alive."""
+        size = sum(size for (_, size), _ in arrays)
+        is_full = (
+            len(self.leases) >= _MOST_LEASES or self._leased_bytes + size > self._budget // _LEASED_SHARE
+        )
+        finished = self.release() if is_full else []
+        if id(name) in self.leases:  # Another thread was quicker.
+            return [*finished, arrays]
+        self.leases[id(name)] = _Lease(name, arrays, stream)
+        self._leased_bytes += size
+        return finished
 
     def hold(self, arrays: Sequence[Held], stream: int) -> None:
         """Until all that is on the stream by now is done."""
@@ -42,8 +69,8 @@ class Retention:
         self._pinned.update(arrays)
 
     def release(self) -> list[Sequence[Held]]:
-        finished = []
         with self._driver.beside_captures():
+            finished = self._end_leases()
             for stream, queue in list(self._queues.items()):
                 while queue and self._driver.event_is_done(queue[0][0]):
                     event, arrays = queue.popleft()
@@ -52,6 +79,21 @@ class Retention:
                     finished.append(arrays)
                 if not queue:
                     del self._queues[stream]
+        return finished
+
+    def _end_leases(self) -> list[Sequence[Held]]:
+        """Those on a stream that is being captured go on, as asking about it would spoil the capture."""
+        finished: list[Sequence[Held]] = []
+        for stream in {each.stream for each in self.leases.values()}:
+            if self._driver.is_capturing(stream):
+                continue
+            ended = [self.leases.pop(key) for key, each in list(self.leases.items()) if each.stream == stream]
+            arrays = [held for each in ended for held in each.arrays]
+            self._leased_bytes -= sum(size for (_, size), _ in arrays)
+            if self._driver.stream_is_idle(stream):
+                finished.append(arrays)
+            else:
+                self.hold(arrays, stream)
         return finished
 
     def _count(self, arrays: Sequence[Held], change: int) -> None:

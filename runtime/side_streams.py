@@ -5,6 +5,7 @@ from typing import Any
 
 from tilecc.runtime.devices import Gpu
 from tilecc.runtime.driver import Enqueue
+from tilecc.runtime.streams import Stream
 
 Adopted = tuple[Callable[[], Any], int, int]
 """A weak reference to a tensor's storage, where that starts, and how many bytes of it the tensor needs."""
@@ -17,29 +18,25 @@ def after_current(gpu: Gpu, current: int, stream: int, enqueue: Enqueue) -> Enqu
     return lambda: (current and is_capturing(current)) or mark() or follow() or enqueue()
 
 
-def before_current(gpu: Gpu, current: int, stream: int, enqueue: Enqueue) -> Enqueue:
-    """PyTorch's stream then waits in turn, so its allocator may go on as if the launch had been there."""
-    mark, follow = gpu.orderer(stream, current)
+def amid_current(gpu: Gpu, current: int, stream: int, enqueue: Enqueue) -> Enqueue:
+    """PyTorch's stream then waits in turn, so its allocator may go on as if the launch had been there. It
+    declines while either is being captured."""
+    (mark, follow), (mark_back, follow_back) = gpu.orderer(current, stream), gpu.orderer(stream, current)
+    (ask, is_captured), is_capturing = gpu.driver.capture_test(stream), gpu.driver.is_capturing
 
-    def enqueue_and_return() -> int:
-        if not (declined := enqueue()) and (status := mark() or follow()):
+    def enqueue_in_order() -> int:
+        if ask() or is_captured or (current and is_capturing(current)) or mark() or follow() or enqueue():
+            return DECLINED
+        if status := mark_back() or follow_back():
             raise gpu.driver.error(status, "ordering two streams")
-        return declined
-
-    return enqueue_and_return
-
-
-def holding(gpu: Gpu, adopted: Callable[[], Sequence[Adopted]], stream: int, enqueue: Enqueue) -> Enqueue:
-    """Nothing waits for a tc.Stream. `record_stream` would not do: allocators may ignore or forget it."""
-
-    def enqueue_and_hold() -> int:
-        held = [((start, needed), storage()) for storage, start, needed in adopted()]
-        with gpu.lock:
-            if any(storage is None for _, storage in held) or enqueue():
-                return DECLINED
-            gpu.retention.hold(held, stream)
-            finished = gpu.retention.release()
-        del finished
         return 0
 
-    return enqueue_and_hold
+    return enqueue_in_order
+
+
+def lease(gpu: Gpu, adopted: Sequence[Adopted], stream: Stream) -> None:
+    """Nothing waits for a tc.Stream. `record_stream` would not do: allocators may ignore or forget it."""
+    held = [((start, needed), (storage(), stream)) for storage, start, needed in adopted]
+    with gpu, gpu.lock:
+        finished = gpu.retention.lease(adopted, held, stream.handle)
+    del finished

@@ -171,10 +171,10 @@ def chosen_stream(asked: Any, gpu: Gpu) -> Stream | None:
 
 
 def queue_of(stream: Any) -> tuple[Any, ...] | None:
-    """All that a launch minds of a stream, without keeping it. Another library's is only a handle."""
+    """All that a launch minds of a stream, without keeping it."""
     if isinstance(stream, Stream):
         return stream.handle, stream.gpu, type(stream)
-    return None if stream is None else (stream_handle(stream),)
+    return None if stream is None else (stream_handle(stream), type(stream))
 
 
 def costs_nothing_to_keep(stream: Any) -> bool:

@@ -265,6 +265,16 @@ class FakeDriver:
 
         return with_status(self.record_event, event, first), with_status(self.wait_event, then, event)
 
+    def capture_test(self, stream):
+        answer = ctypes.c_int()
+        return lambda: setattr(answer, "value", self.is_capturing(stream)) or 0, answer
+
+    def stream_is_idle(self, stream):
+        self._unsafe_in_capture("querying a stream")
+        if stream not in self.streams or self.is_capturing(stream):
+            self.violations.append(f"stream {stream} is queried, destroyed or capturing")
+        return all(time <= self._host.get(each, 0) for each, time in self._clocks[stream].items())
+
     def synchronize_event(self, event):
         self._unsafe_in_capture("waiting for an event")
         self._run_until(self.events[event])

@@ -14,6 +14,11 @@ class Storage(SimpleNamespace):
     def data_ptr(self):
         return self.pointer
 
+    def nbytes(self):
+        return self.size
+
+    __len__ = nbytes
+
 
 class Tensor:
     """A vector of f32."""
@@ -78,16 +83,16 @@ def make_torch(driver):
         pointer = driver.allocate_unpooled(len(data))
         ctypes.memmove(pointer, data, len(data))
         storage = Storage(pointer=pointer, version=0, streams=set(), resizable=lambda: owned)
-        storage.nbytes = lambda: len(data)
+        storage.size = len(data)
         return Tensor(storage, len(values))
 
     torch.stream, torch.Tensor, torch.tensor = 0, Tensor, tensor
     torch.empty_strided = lambda shape, strides, dtype, device: tensor([np.nan] * shape[0])
     torch.is_recording = True
     torch.is_grad_enabled, torch.is_autocast_enabled = lambda: torch.is_recording, lambda device: False
+    torch.UntypedStorage = Storage
     torch.nn = SimpleNamespace(Parameter=Tensor)
     torch.cuda = SimpleNamespace(current_stream=lambda gpu: torch.stream, current_device=lambda: 0)
     torch._C = SimpleNamespace(_cuda_getCurrentRawStream=lambda gpu: torch.stream, _increment_version=bump)
     torch._C._TorchDispatchModeKey, torch._C._get_dispatch_mode = SimpleNamespace(FAKE=0), lambda key: None
-    torch.compiler = SimpleNamespace(is_dynamo_compiling=bool)
     return torch

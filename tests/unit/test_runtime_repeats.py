@@ -1,5 +1,6 @@
 """However a launch is repeated, it refuses what a first launch refuses. The driver is fake."""
 
+import copy
 import sys
 import warnings
 import weakref
@@ -20,7 +21,7 @@ N = tc.symbols("N")
 
 
 def shrink(z, x):
-    x.storage.nbytes = lambda: 28
+    x.storage.size = 28
 
 
 def slide(z, x):
@@ -38,7 +39,7 @@ def setting(**attributes):
 
 OF_THE_STORAGE = {
     "shrunk in place": shrink,
-    "freed": lambda z, x: vars(x.storage).update(pointer=0, nbytes=lambda: 0),
+    "freed": lambda z, x: vars(x.storage).update(pointer=0, size=0),
     "slid": slide,
 }
 OF_THE_TENSOR = {
@@ -239,6 +240,65 @@ def test_tensors_on_an_own_stream_are_held_at_every_launch(driver, torch, shift,
     assert storage() is not None and not ordered
     launch.sync()
     assert storage() is None and z.values()[0] == 6
+
+
+def test_repeats_on_an_own_stream_are_held_until_the_last_is_done(driver, torch, shift):
+    z, x, kernel = torch.tensor([0] * 8), torch.tensor([1] * 8), shift.options(stream=tc.Stream())
+    warmed(partial(kernel, z, x))
+    kernel(z, x), kernel(z, x)
+    storage, handle = weakref.ref(x.storage), kernel._stream.handle
+    del x, kernel
+    tc.Stream().sync()
+    assert storage() is not None and handle in driver.streams
+    tc.synchronize()
+    assert storage() is None and handle not in driver.streams
+
+
+def test_a_new_storage_at_the_same_address_is_held_too(torch, shift):
+    z, x, kernel = torch.tensor([0] * 8), torch.tensor([1] * 8), shift.options(stream=tc.Stream())
+    warmed(partial(kernel, z, x))
+    kernel(z, x)
+    old, x.storage = x.storage, copy.copy(x.storage)
+    old.pointer, storage = 0, weakref.ref(x.storage)
+    kernel(z, x)
+    del x
+    assert storage() is not None
+
+
+def test_tensors_held_for_an_own_stream_do_not_pile_up(driver, torch, shift, monkeypatch):
+    monkeypatch.setattr("tilecc.runtime.retention._MOST_LEASES", 2)
+    z, kernel, storages = torch.tensor([0] * 8), shift.options(stream=tc.Stream()), []
+    for _ in range(8):
+        kernel(z, x := torch.tensor([1] * 8))
+        storages.append(weakref.ref(x.storage))
+        driver.synchronize()
+    assert [storage() for storage in storages[:4]] == [None] * 4
+
+
+def test_holding_tensors_spoils_no_capture_of_their_stream(driver, torch, shift):
+    z, x, stream = torch.tensor([0] * 8), torch.tensor([1] * 8), tc.Stream()
+    warmed(partial(shift.options(stream=stream), z, x))()
+    driver.capture_graph(stream.handle, tc.Stream().sync)
+    assert not driver.violations
+
+
+def test_a_stream_of_pytorch_may_be_captured_while_another_is_current(driver, torch, shift):
+    z, x, handle = torch.tensor([0] * 8), torch.tensor([1] * 8), driver.create_stream()
+    side = type("Stream", (), {"__module__": "torch.cuda.streams", "cuda_stream": handle})()
+    launch = warmed(partial(shift.options(stream=side), z, x))
+    assert launch().stream.owner is side
+    assert len(driver.graphs[driver.capture_graph(handle, launch)]) == 1 and not driver.violations
+
+
+@pytest.mark.parametrize("path", ["call", "prepared"])
+def test_a_setting_is_seen_when_it_takes_the_place_of_another_variable(torch, shift, monkeypatch, path):
+    monkeypatch.delenv("TILECC_DEVICE")
+    monkeypatch.setenv("UNRELATED", "1")
+    launch = warmed(PATHS[path](shift, torch.tensor([0] * 8), torch.tensor([1] * 8)))
+    monkeypatch.delenv("UNRELATED")
+    monkeypatch.setenv("TILECC_DEVICE", "abacus")
+    with pytest.raises(tc.DeviceError, match="abacus"):
+        launch()
 
 
 def test_a_handle_on_another_gpu_is_another_stream(driver, shift, monkeypatch):

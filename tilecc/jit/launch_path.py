@@ -4,7 +4,6 @@ It finds the script that was made for arguments of the same metadata, and the pa
 the same addresses. Whatever is new or unusual goes back to its caller, which alone refuses an argument.
 """
 
-import ctypes
 import sys
 from collections.abc import Callable
 from functools import cached_property
@@ -13,6 +12,7 @@ from typing import Any, Protocol, TypeVar
 from tilecc.core.dependencies import MISSING, mutable_part
 from tilecc.core.limits import VECTOR_BYTES
 from tilecc.core.recency import recent_entries
+from tilecc.jit import environment
 from tilecc.jit.launch_source import Source
 from tilecc.jit.readers import TENSOR
 from tilecc.jit.requests import token
@@ -22,7 +22,7 @@ from tilecc.jit.sites import Site, entered_queues
 from tilecc.runtime.faults import host_errors
 from tilecc.runtime.interop import describe
 from tilecc.runtime.pytorch import pytorch
-from tilecc.runtime.streams import Launch, entered_streams
+from tilecc.runtime.streams import entered_streams
 from tilecc.runtime.tracing import tracing
 from tilecc.runtime.work import recording
 
@@ -30,10 +30,6 @@ _MAX_ADDRESSES = 4096
 _MAX_PER_KEY = 8
 _MAX_TYPE_LISTS = 64
 _Item = TypeVar("_Item")
-
-# It sees every change to `os.environ`, in a tenth of the time.
-_getenv = ctypes.PyDLL(None).getenv
-_getenv.restype = ctypes.c_char_p
 
 
 class Caller(Protocol):
@@ -50,18 +46,24 @@ Enter = Callable[[Caller, Any, tuple[Any, ...]], Any]
 
 def shared_names(script: Script) -> dict[str, Any]:
     names: dict[str, Any] = {
-        "Launch": Launch,
         "describe": describe,
         "entered": entered_streams.get,
         "entered_queues": entered_queues,
-        "getenv": _getenv,
+        **environment.NAMES,
         "host_errors": host_errors,
         "is_grad_enabled": getattr(sys.modules.get("torch"), "is_grad_enabled", bool),
         "recording": recording.get,
         "token": token,
         "tracing": tracing.get,
     }
-    return names | ({"bump": pytorch().bump_versions} if TENSOR in script.readers.values() else {})
+    if TENSOR in script.readers.values():
+        torch = pytorch().module
+        names.update(
+            address_of=torch.Tensor.data_ptr,
+            start_of=torch.UntypedStorage.data_ptr,
+            bump=pytorch().bump_versions,
+        )
+    return names
 
 
 def _constant_token(value: Any) -> Any:
@@ -107,6 +109,7 @@ class _Entry:
                 and script.unchanged()
                 and (not script.suits or script.suits(grid, values))
             ):
+                script.spell_out()
                 site = Site(script, caller._stream)
                 _put_first(script, scripts)
                 _put_first(site, self._sites_at(*metadata, *addresses, caller._queue, entered_queues()))

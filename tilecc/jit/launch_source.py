@@ -2,11 +2,11 @@
 in which there is no room for a loop over the arguments or a call for each."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from textwrap import indent
-from types import CodeType
 from typing import Any
 
+from tilecc.jit import environment
+from tilecc.jit.inlining import compiled, name_for
 from tilecc.jit.readers import BORROWED, OWN, TENSOR, Reader, token_of
 from tilecc.jit.scripts import Script
 from tilecc.jit.signature import Partitioned
@@ -28,10 +28,11 @@ def enter(caller, grid, values):
         {read}
         for site in sites_at({key}, caller._queue, entered() and entered_queues()):
             script = site.script
+            guard, current_stream, unchanged = script.guard, script.current_stream, script.unchanged
             if (
                 {is_alike}
-                and script.current_stream() == site.current
-                and script.unchanged()
+                and current_stream() == site.current
+                and unchanged()
                 and (script.suits is None or script.suits(grid, values))
             ):
                 break
@@ -52,13 +53,13 @@ def enter(caller, grid, values):
 _PACK = """\
 packed = {packed}
 if packed.stream is None:
-    script.pack(packed, {arrays}, {all_addresses}, {scalars}, site.current, chosen)"""
+    script.pack(packed, {arrays}, {all_addresses}, {scalars}, site.current, chosen or site.kept)"""
 _ALLOCATE = """\
 if is_clear := is_clear and {} and not (script.has_gradients and is_grad_enabled()):
     made, addresses = script.allocate(site.current, chosen)
 """
 _ENQUEUE = """\
-on, {adopted} = packed.stream, packed.adopted
+on, enqueue, {adopted} = packed.stream, packed.enqueue, packed.adopted
 if is_clear and {are_ready}:
 {attempt}"""
 _KERNEL = """\
@@ -77,18 +78,17 @@ def repeat():
     return afresh()
 """
 _ATTEMPT = """\
-if not {enqueue}():
+if not {enqueue}:
     {mark}
     return {result}"""
 _ATTEMPT_WITH_OWN_ARRAYS = """\
 with script.gpu.lock:
-    is_done = not script.gpu.retention and {are_ready} and not {enqueue}()
+    is_done = not script.gpu.retention and {are_ready} and not {enqueue}
 if is_done:
     {mark}
     return {result}"""
-_HANDLE = "packed.handle if chosen is None else Launch(chosen)"
+_HANDLE = "packed.handle if chosen is None else packed.launched_on(chosen)"
 _IS_DIVERTED = "{}.value or host_errors or recording() is not None or tracing() is not None"
-_DEVICE, _ARCH = 'getenv(b"TILECC_DEVICE")', 'getenv(b"TILECC_ARCH")'
 
 
 def _tuple(items: Sequence[str]) -> str:
@@ -97,11 +97,6 @@ def _tuple(items: Sequence[str]) -> str:
 
 def _all(conditions: Sequence[str]) -> str:
     return " and ".join(conditions) or "True"
-
-
-@lru_cache(maxsize=256)
-def _compiled(source: str) -> CodeType:
-    return compile(source, "<tilecc launch>", "exec")
 
 
 class Source:
@@ -141,8 +136,7 @@ class Source:
         ]
         return [
             "... if callable(grid) else grid",
-            _DEVICE,
-            _ARCH,
+            f"{environment.CURRENT}.settings",
             *self._tokens(fixed),
             *(f"repr({name}.tile)" for name in self._partitioned),
             *(text.format(n=n) for n, (_, reader) in enumerate(self._arrays) for text in reader.metadata),
@@ -163,7 +157,7 @@ class Source:
         return _ENQUEUE.format(
             adopted=_tuple(self._each("(storage{n}, start{n}, needed{n})")),
             are_ready=_all(self._each("is_ready", BORROWED) + self._each("is_ready", TENSOR)),
-            attempt=indent(self._attempt("packed.enqueue", written, result), " " * 4),
+            attempt=indent(self._attempt("enqueue()", written, result), " " * 4),
         )
 
     def define_key(self, namespace: dict[str, Any]) -> None:
@@ -174,7 +168,7 @@ class Source:
             metadata=_tuple(self._metadata()),
             tensors=_tuple(self._tensors),
         )
-        exec(_compiled(source), namespace)
+        exec(compiled(source), namespace)
 
     def define_entry(self, namespace: dict[str, Any]) -> None:
         """Adds `enter`."""
@@ -203,21 +197,23 @@ class Source:
             have_types=_all([f"type({name}) is type{n}" for n, name in enumerate(self._types)]),
             read="; ".join(map("{} = {}".format, addresses, self._each("address"))),
             key=", ".join([*self._metadata(), *addresses]),
-            is_alike=f"script.guard{_tuple(self._tensors)}" if self._tensors else "True",
+            is_alike=f"guard{_tuple(self._tensors)}" if self._tensors else "True",
             is_diverted=_IS_DIVERTED.format("script.fault"),
             pack=indent(pack, " " * 8),
             finish=indent(finish, " " * 4),
         )
-        exec(_compiled(source), namespace)
+        exec(compiled(source), namespace)
 
-    def define_repeat(self, namespace: dict[str, Any], conditions: Sequence[str]) -> None:
-        """Adds `repeat`, which calls `enqueue` while the arguments stay as they are and these hold."""
+    def define_repeat(
+        self, namespace: dict[str, Any], conditions: Sequence[str], enqueue: str, result: str
+    ) -> None:
+        """Adds `repeat`, which enqueues while the settings stay as they are and the conditions hold."""
         same = []
-        for n, text in enumerate([_DEVICE, "current_stream()", "entered()"]):
-            namespace[f"pinned{n}"] = eval(text, namespace)
-            same.append(f"{text} == pinned{n}")
+        for text in (f"{environment.CURRENT}.device", "entered()"):
+            value = eval(text, dict(namespace))
+            same.append(f"{text} == {name_for(value, namespace)}" if value else f"not {text}")
         source = _REPEAT.format(
             is_pinned=_all([*same, f"not ({_IS_DIVERTED.format('fault')})", *conditions]),
-            attempt=indent(self._attempt("enqueue", "written", "handle"), " " * 8),
+            attempt=indent(self._attempt(enqueue, "written", result), " " * 8),
         )
-        exec(_compiled(source), namespace)
+        exec(compiled(source), namespace)

@@ -133,7 +133,8 @@ class Launcher(ABC):
             return self._traced()(*args, **kwargs)  # type: ignore[no-any-return]
         if kwargs or len(args) != self._arity:
             args = self.signature.bind(args, kwargs)
-        return self._path.enter(self, None, args)  # type: ignore[no-any-return]
+        enter = self._path.enter  # Python is slower to call an attribute that is no method.
+        return enter(self, None, args)  # type: ignore[no-any-return]
 
     def __getitem__(self, grid: Grid) -> "GridLauncher":
         """The kernel with a grid: an int, a tuple, or a function of a dict of the arguments."""

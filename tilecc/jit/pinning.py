@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from tilecc.core.dependencies import Dependencies
+from tilecc.jit.inlining import call_of, name_for, test_of
 from tilecc.jit.launch_path import shared_names
 from tilecc.jit.launch_source import Source
 from tilecc.jit.readers import BORROWED, OWN, TENSOR, unpartitioned
@@ -19,44 +19,33 @@ def pinned(script: Script, values: tuple[Any, ...], stream: Any, afresh: Repeat)
     """It calls `afresh` whenever anything has changed."""
     readers, arrays = list(script.readers.values()), [unpartitioned(values[at]) for at in script.readers]
     records, scalars = list(map(describe, arrays)), tuple(values[at] for at in script.scalars)
-    chosen = chosen_stream(stream, script.gpu)
-    packed = Packed()
-    script.pack(packed, arrays, [each.pointer for each in records], scalars, script.current_stream(), chosen)
+    chosen, current, packed = chosen_stream(stream, script.gpu), script.current_stream(), Packed()
+    script.pack(packed, arrays, [each.pointer for each in records], scalars, current, chosen)
     tensors = {n: arrays[n] for n, reader in enumerate(readers) if reader is TENSOR}
     if BORROWED in readers or not all(map(partial(script.adopt, packed), tensors, tensors.values())):
         return afresh
     namespace = shared_names(script)
-    namespace.update(script=script, packed=packed, enqueue=packed.enqueue, on=packed.stream, afresh=afresh)
-    namespace.update(fault=script.fault, current_stream=script.current_stream)
-    namespace.update(
-        guard=partial(script.guard, *tensors.values()), written=script.written_tensors((*arrays,))
-    )
-    namespace["handle"] = packed.handle if chosen is None else Launch(chosen)
+    namespace.update(script=script, packed=packed, on=packed.stream, afresh=afresh, fault=script.fault)
+    namespace.update(written=script.written_tensors((*arrays,)), chosen=chosen)
     namespace |= {f"record{n}": records[n] for n, reader in enumerate(readers) if reader is OWN}
-    conditions = [_spelt_out(script.unchanged, namespace), *["guard()"] * bool(tensors)]
+    spell, name = partial(call_of, namespace=namespace), partial(name_for, namespace=namespace)
+    conditions = [
+        f"{spell(script.current_stream)} == {name(current)}",
+        test_of(script.unchanged, namespace),
+    ]
+    conditions += [spell(partial(script.guard, *tensors.values()))] * bool(tensors)
     for n, tensor in tensors.items():
-        # The storage has not moved or shrunk, and the tensor still points there.
-        _, pointer, storage, needed_bytes = records[n].owner
-        namespace |= {f"at{n}": tensor.data_ptr, f"start{n}": storage.data_ptr, f"storage{n}": storage}
-        namespace |= {f"address{n}": pointer, f"base{n}": storage.data_ptr(), f"needed{n}": needed_bytes}
+        # The tensor still points into its storage, which has not moved or shrunk.
+        (storage, start, needed), address = packed.adopted[n], records[n].pointer
         conditions += [
-            f"at{n}() == address{n}",
-            f"start{n}() == base{n}",
-            f"storage{n}.nbytes() >= needed{n}",
+            f"{spell(tensor.data_ptr)} == {name(address)}",
+            f"{spell(storage().data_ptr)} == {name(start)}",
+            f"len({name(storage())}) >= {name(needed)}",
         ]
+    handle = packed.handle if chosen is None else Launch(chosen)
     if script.has_own_arrays or chosen is not None:
-        conditions.append("not handle.stream.is_captured()")
-    Source(script, values).define_repeat(namespace, conditions)
+        conditions.append(f"not {spell(handle.stream.is_captured)}")
+    result = name(handle) if packed.leases is None else "packed.launched_on(chosen)"
+    Source(script, values).define_repeat(namespace, conditions, spell(packed.enqueue), result)
     repeat: Repeat = namespace.pop("repeat")
     return repeat
-
-
-def _spelt_out(unchanged: Callable[[], bool], namespace: dict[str, Any]) -> str:
-    """The usual case of `unchanged()`, with no frame and no loop."""
-    if not isinstance(dependencies := getattr(unchanged, "__self__", None), Dependencies):
-        return "script.unchanged()"
-    same = []
-    for n, (read, value) in enumerate(dependencies.watched):
-        namespace |= {f"read{n}": read, f"captured{n}": value}
-        same.append(f"read{n}() is captured{n}")
-    return f"({' and '.join(same) or True} or script.unchanged())"

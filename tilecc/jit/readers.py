@@ -22,11 +22,11 @@ class Reader(NamedTuple):
 _RECORD = "record{n}.layout", "record{n}.gpu", "record{n}.readonly"
 
 TENSOR = Reader(
-    "{x}.data_ptr()",
+    "address_of({x})",
     (),
     # A storage can shrink and get its old address again, so its size is asked for at every launch.
-    "((storage := storage{n}()) is not None and storage.data_ptr() == start{n}"
-    " and storage.nbytes() >= needed{n} or script.adopt(packed, {n}, {x}))",
+    "((storage := storage{n}()) is not None and start_of(storage) == start{n}"
+    " and len(storage) >= needed{n} or script.adopt(packed, {n}, {x}))",
 )
 OWN = Reader(
     "(record{n} := {x}._tilecc_record).pointer",

@@ -2,19 +2,21 @@
 planned function's allocations and launches. A script holds no array and no address."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 from operator import itemgetter
+from types import MethodType
 from typing import Any
 
+from tilecc.jit.inlining import spelt_out
 from tilecc.jit.readers import BORROWED, OWN, TENSOR, reader_of
 from tilecc.runtime import pytorch as frameworks
 from tilecc.runtime.devices import Gpu
 from tilecc.runtime.driver import Enqueue
 from tilecc.runtime.interop import describe
 from tilecc.runtime.pytorch import pytorch
-from tilecc.runtime.side_streams import DECLINED, Adopted, after_current, before_current, holding
-from tilecc.runtime.streams import PER_THREAD_STREAM, BorrowedStream, Launch, Stream
+from tilecc.runtime.side_streams import DECLINED, Adopted, after_current, amid_current, lease
+from tilecc.runtime.streams import PER_THREAD_STREAM, BorrowedStream, Launch, Stream, costs_nothing_to_keep
 from tilecc.runtime.tensors import reach_of
 from tilecc.runtime.tracing import Ready, Step
 
@@ -33,7 +35,7 @@ def _nothing() -> None:
 class Packed:
     """A script's steps at some addresses, with some scalars, on a stream."""
 
-    __slots__ = ("adopted", "enqueue", "handle", "ready", "stream", "torch_stream")
+    __slots__ = ("adopted", "enqueue", "handle", "leases", "ready", "stream", "torch_stream")
 
     def __init__(self) -> None:
         self.stream: int | None = None
@@ -42,8 +44,16 @@ class Packed:
         self.ready: list[Ready]
         self.handle: Launch
         self.torch_stream: Any
-        self.adopted: list[Adopted]
+        self.adopted: tuple[Adopted, ...]
         """For each tensor that PyTorch's allocator has been told is used on its stream."""
+        self.leases: Container[int] | None = None
+        """The GPU's, if the tensors have to be held."""
+
+    def launched_on(self, stream: Any) -> Launch:
+        """Comes after `enqueue`, since a lease covers only what was enqueued before it ends."""
+        if self.leases is not None and id(self.adopted) not in self.leases:
+            lease(stream.gpu, self.adopted, stream)
+        return Launch(stream)
 
 
 class Script:
@@ -72,12 +82,17 @@ class Script:
         self._sizes = dict(zip(self._tensors, sizes, strict=True))
         """Of each tensor, in bytes: an element, and the storage that it needs past its offset."""
         self.has_gradients = BORROWED in readers or any(tensor.requires_grad for tensor in tensors)
-        self.has_own_arrays = OWN in readers
+        self.has_own_arrays, self.has_tensors_alone = OWN in readers, len(tensors) == len(readers)
         self.written_tensors = _picker([n for n in self._tensors if writes[n]])
         self._follows_torch = bool(tensors) or frameworks.uses_gpu()
         self.current_stream: Callable[[], int] = partial(
             pytorch().raw_stream if self._follows_torch else frameworks.stream_to_follow, gpu.ordinal
         )
+
+    def spell_out(self) -> None:
+        """Makes it quicker to ask whether it is `unchanged`, for a script that is being repeated."""
+        if isinstance(self.unchanged, MethodType):
+            self.unchanged = spelt_out(self.unchanged)
 
     def pack(
         self,
@@ -90,32 +105,35 @@ class Script:
     ) -> None:
         """Raises where the addresses or the scalars are refused."""
         gpu = self.gpu
-        packed.handle = Launch(BorrowedStream(gpu, current))
-        stream = (asked or packed.handle.stream).handle
+        usual = BorrowedStream(gpu, current)
+        stream = (asked or usual).handle
+        packed.handle = Launch(
+            asked if asked and costs_nothing_to_keep(getattr(asked, "owner", None)) else usual
+        )
         packed.ready = [
             step.ready(
                 tuple([addresses[n] + offset for n, offset in operands]), scalars or step.scalars, stream
             )
             for step, operands in self.steps
         ]
-        packed.adopted = [(_nothing, 0, 0)] * len(arrays)
+        packed.adopted = ((_nothing, 0, 0),) * len(arrays)
         packed.torch_stream = pytorch().current_stream(gpu.ordinal, current) if self._tensors else None
-        is_beside = bool(self._tensors) and stream != packed.handle.stream.handle
+        is_beside = bool(self._tensors) and stream != usual.handle
         is_own = is_beside and not isinstance(asked, BorrowedStream)
         # A view adds its offset even to a null pointer.
         has_memory = all(
             addresses[n] not in (0, arrays[n].storage_offset() * itemsize)
             for n, (itemsize, _) in self._sizes.items()
         )
-        # With arrays of tilecc's, the lock that holding takes would be taken already.
-        if has_memory and not (is_own and self.has_own_arrays) and PER_THREAD_STREAM not in (stream, current):
+        if (
+            has_memory
+            and (self.has_tensors_alone or not is_own)
+            and PER_THREAD_STREAM not in (stream, current)
+        ):
             enqueue = self._in_turn(packed.ready)
             if is_beside:
-                enqueue = after_current(gpu, current, stream, enqueue)
-            if is_own:
-                enqueue = holding(gpu, lambda: packed.adopted, stream, enqueue)
-            elif is_beside:
-                enqueue = before_current(gpu, current, stream, enqueue)
+                enqueue = (after_current if is_own else amid_current)(gpu, current, stream, enqueue)
+                packed.leases = gpu.retention.leases if is_own else None
             # PyTorch has made the context current. Where it has not, a lone step fails harmlessly.
             has_context = self._follows_torch and gpu.driver.gpu_count == len(self.steps) == 1
             packed.enqueue = enqueue if has_context else partial(_in_context, gpu, enqueue)
@@ -129,7 +147,9 @@ class Script:
         ) > storage.nbytes() or not storage.resizable():
             return False
         pytorch().record_stream((tensor,), packed.torch_stream)
-        packed.adopted[number] = weakref.ref(storage), storage.data_ptr(), needed
+        adopted = list(packed.adopted)
+        adopted[number] = weakref.ref(storage), storage.data_ptr(), needed
+        packed.adopted = tuple(adopted)  # A new one, which has no lease yet.
         return True
 
     def _in_turn(self, steps: Sequence[Ready]) -> Enqueue:
