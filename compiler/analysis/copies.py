@@ -11,12 +11,12 @@ from tilecc.core.limits import VECTOR_BYTES
 TMA_BOX_BITS = 8
 
 
-def swizzled(shape: Shape, fast: int, itemsize: int) -> Placement:
+def swizzled(shape: Shape, fast: int, itemsize: int, line: int = LINE_BYTES) -> Placement:
     """Rows of at most one line, as TMA writes them and tensor cores read them without bank conflicts."""
     row = axis_bases(shape, fast)
     if shape[fast] == prod(shape):
         return Placement.dense(row, itemsize)  # One row has no conflicts, and needs fewer copies whole.
-    inner = row[: log2(LINE_BYTES // itemsize)]
+    inner = row[: log2(line // itemsize)]
     others = [axis_bases(shape, axis) for axis in reversed(range(len(shape))) if axis != fast]
     order = inner + [base for bases in others for base in bases] + row[len(inner) :]
     row_bytes = itemsize << len(inner)

@@ -117,9 +117,12 @@ def _buffer_for(run: list[_Part]) -> tuple[Shape, Shape, Placement]:
         resized(shape_of(fetch.result), axis, next_power_of_2(columns)),
         dtype_of(fetch.array).itemsize,
     )
-    placement = swizzled(shape, fast := fast_axis(array_of(fetch.array), shape), itemsize)
+    fast = fast_axis(array_of(fetch.array), shape)
+    # Narrower boxes take more copies, which pays where a quarter of the buffer would be padding.
+    line = LINE_BYTES // 2 if axis == fast and 2 * columns * itemsize == 3 * LINE_BYTES else LINE_BYTES
+    placement = swizzled(shape, fast, itemsize, line)
     if axis == fast:
-        columns += -columns % min(LINE_BYTES // itemsize, shape[axis])
+        columns += -columns % min(line // itemsize, shape[axis])
     top = placement.plain(axis_bases(shape, axis)[-1])
     offsets = tuple(at * columns // shape[axis] if at > top else at for at in placement.offsets)
     return shape, resized(shape, axis, columns), replace(placement, offsets=offsets)
