@@ -9,13 +9,21 @@
 from xdsl.rewriter import Rewriter
 
 from tilecc.compiler.analysis.dataflow import find, holds, in_loop
-from tilecc.compiler.analysis.footprint import cycles, last_reader, rings, room_for_rings, stage_bytes
+from tilecc.compiler.analysis.footprint import (
+    cycles,
+    last_reader,
+    readers,
+    rings,
+    room_for_rings,
+    stage_bytes,
+)
 from tilecc.compiler.analysis.mma_layouts import WARP_GROUP, is_async, uses_tensor_memory
 from tilecc.compiler.analysis.pressure import fits_registers
 from tilecc.compiler.dialects import staging, tc, tile
 from tilecc.compiler.dialects.attributes import Int
 from tilecc.compiler.dialects.locations import span_of
 from tilecc.compiler.passes.base import TilePass
+from tilecc.compiler.passes.pipelining.products import SLOTS_TO_CARRY
 from tilecc.core.errors import reject
 from tilecc.core.targets import RESERVED_SHARED_BYTES
 
@@ -44,7 +52,7 @@ class SizeRings(TilePass):
         # A second slot lets the next piece's load start during this one, which beats a spare stage.
         most = min(room // per_stage, _useful_slots(kernel, cycling))
         beside_seconds = (room - sum(sizes.values()) + per_stage) // per_stage
-        needed = _needed_slots(kernel) * max(ring.result.uses.get_length() for ring in cycling)
+        needed = max(most - 1, _needed_slots(kernel), *map(_slots_to_rotate, cycling))
         enough = beside_seconds if beside_seconds >= needed else most
         stages = kernel.settings.stages or max(min(most, enough), 1)
         if kernel.settings.stages and stages * per_stage > room:
@@ -73,6 +81,13 @@ def _resident_blocks(kernel: tc.KernelOp, room: int, per_stage: int) -> int:
 def _needed_slots(kernel: tc.KernelOp) -> int:
     """A single product, in however many parts, stays in flight, and holds a slot more."""
     return 2 if len({op.a for op in find(kernel, tile.MmaOp)}) > 1 else 4
+
+
+def _slots_to_rotate(ring: staging.RingOp) -> int:
+    """For its product to fall a stage behind. Each fetch into it needs slots of its own."""
+    fetches = [op for use in ring.result.uses if isinstance(op := use.operation, staging.FetchOp)]
+    products = [{op.a for op in readers(fetch.result) if isinstance(op, tile.MmaOp)} for fetch in fetches]
+    return sum(SLOTS_TO_CARRY if len(each) > 1 else 2 for each in products)
 
 
 def _left_to_others(kernel: tc.KernelOp, blocks: int) -> int:
