@@ -34,9 +34,14 @@ def amid_current(gpu: Gpu, current: int, stream: int, enqueue: Enqueue) -> Enque
     return enqueue_in_order
 
 
-def lease(gpu: Gpu, adopted: Sequence[Adopted], stream: Stream) -> None:
+def hold(gpu: Gpu, adopted: Sequence[Adopted], stream: Stream) -> None:
     """Nothing waits for a tc.Stream. `record_stream` would not do: allocators may ignore or forget it."""
-    held = [((start, needed), (storage(), stream)) for storage, start, needed in adopted]
+    storages = [(start, reference()) for reference, start, _ in adopted]
+    held = [((start, len(storage)), (storage, stream)) for start, storage in storages if storage is not None]
     with gpu, gpu.lock:
-        finished = gpu.retention.lease(adopted, held, stream.handle)
+        if stream.is_foreign:  # Its capture might begin just as a lease ends.
+            gpu.retention.hold(held, stream.handle)
+            finished = gpu.retention.release()
+        else:
+            finished = gpu.retention.lease(adopted, held, stream.handle)
     del finished

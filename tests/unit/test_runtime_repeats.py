@@ -1,6 +1,7 @@
 """However a launch is repeated, it refuses what a first launch refuses. The driver is fake."""
 
 import copy
+import os
 import sys
 import warnings
 import weakref
@@ -10,6 +11,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from fake_cuda import MEMORY_BYTES
 from fake_kernels import MANIFEST, Foreign, kernel_of
 
 import tilecc as tc
@@ -273,6 +275,33 @@ def test_tensors_held_for_an_own_stream_do_not_pile_up(driver, torch, shift, mon
         storages.append(weakref.ref(x.storage))
         driver.synchronize()
     assert [storage() for storage in storages[:4]] == [None] * 4
+
+
+def test_a_small_view_counts_for_all_the_storage_that_it_holds(driver, torch, shift):
+    z, kernel, storages = torch.tensor([0] * 8), shift.options(stream=tc.Stream()), []
+    for _ in range(8):
+        x = torch.tensor([1] * 8)
+        x.storage.size = MEMORY_BYTES // 16
+        kernel(z, x)
+        storages.append(weakref.ref(x.storage))
+        del x
+        driver.synchronize()
+    assert [storage() for storage in storages[:6]] == [None] * 6
+    small = torch.tensor([1] * 8)
+    for _ in range(3):
+        kernel(z, small)
+        driver.synchronize()
+    assert [storage() for storage in storages] == [None] * 8
+
+
+def test_a_setting_is_seen_though_a_launch_came_in_the_midst_of_setting_it(torch, shift, monkeypatch):
+    launch = warmed(partial(shift, torch.tensor([0] * 8), torch.tensor([1] * 8)))
+    putenv = os.putenv
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "putenv", lambda *setting: (putenv(*setting), launch()))
+        monkeypatch.setenv("TILECC_DEVICE", "abacus")
+    with pytest.raises(tc.DeviceError, match="abacus"):
+        launch()
 
 
 def test_holding_tensors_spoils_no_capture_of_their_stream(driver, torch, shift):

@@ -10,7 +10,9 @@ import struct
 from itertools import takewhile
 from typing import Any
 
-_LIBC = ctypes.CDLL(None)
+_SETTINGS = b"TILECC_DEVICE", b"TILECC_ARCH"
+_LIBC = ctypes.PyDLL(None)
+_LIBC.getenv.restype = ctypes.c_char_p
 _ENTRIES: Any = ctypes.POINTER(ctypes.c_void_p).in_dll(_LIBC, "environ")
 _ADDRESS = ctypes.c_void_p.in_dll(_LIBC, "environ")
 
@@ -27,8 +29,12 @@ class _Seen:
         pointers = [*takewhile(bool, _ENTRIES), 0] if _ENTRIES else []
         self.copy, self.address = bytearray(struct.pack(f"{len(pointers)}P", *pointers)), _ADDRESS.value
         self.table = memoryview((ctypes.c_char * len(self.copy)).from_address(self.address or 0))
-        self.device = os.environ.get("TILECC_DEVICE")
-        self.settings = repr((self.device, os.environ.get("TILECC_ARCH")))
+        values = [*map(os.environb.get, _SETTINGS)]
+        self.device, self.settings = values[0], repr(values)
+        if values != [*map(_LIBC.getenv, _SETTINGS)]:
+            self.address = (
+                -1
+            )  # Another thread is in the midst of setting one, so the next launch looks again.
 
 
 class _Watch:

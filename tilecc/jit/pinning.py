@@ -45,7 +45,7 @@ def pinned(script: Script, values: tuple[Any, ...], stream: Any, afresh: Repeat)
     handle = packed.handle if chosen is None else Launch(chosen)
     if script.has_own_arrays or chosen is not None:
         conditions.append(f"not {spell(handle.stream.is_captured)}")
-    result = name(handle) if packed.leases is None else "packed.launched_on(chosen)"
+    result = name(handle) if packed.retention is None else "packed.launched_on(chosen)"
     Source(script, values).define_repeat(namespace, conditions, spell(packed.enqueue), result)
     repeat: Repeat = namespace.pop("repeat")
     return repeat

@@ -2,7 +2,7 @@
 planned function's allocations and launches. A script holds no array and no address."""
 
 import weakref
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import itemgetter
 from types import MethodType
@@ -15,7 +15,8 @@ from tilecc.runtime.devices import Gpu
 from tilecc.runtime.driver import Enqueue
 from tilecc.runtime.interop import describe
 from tilecc.runtime.pytorch import pytorch
-from tilecc.runtime.side_streams import DECLINED, Adopted, after_current, amid_current, lease
+from tilecc.runtime.retention import Retention
+from tilecc.runtime.side_streams import DECLINED, Adopted, after_current, amid_current, hold
 from tilecc.runtime.streams import PER_THREAD_STREAM, BorrowedStream, Launch, Stream, costs_nothing_to_keep
 from tilecc.runtime.tensors import reach_of
 from tilecc.runtime.tracing import Ready, Step
@@ -35,7 +36,7 @@ def _nothing() -> None:
 class Packed:
     """A script's steps at some addresses, with some scalars, on a stream."""
 
-    __slots__ = ("adopted", "enqueue", "handle", "leases", "ready", "stream", "torch_stream")
+    __slots__ = ("adopted", "enqueue", "handle", "ready", "retention", "stream", "torch_stream")
 
     def __init__(self) -> None:
         self.stream: int | None = None
@@ -46,13 +47,14 @@ class Packed:
         self.torch_stream: Any
         self.adopted: tuple[Adopted, ...]
         """For each tensor that PyTorch's allocator has been told is used on its stream."""
-        self.leases: Container[int] | None = None
+        self.retention: Retention | None = None
         """The GPU's, if the tensors have to be held."""
 
     def launched_on(self, stream: Any) -> Launch:
         """Comes after `enqueue`, since a lease covers only what was enqueued before it ends."""
-        if self.leases is not None and id(self.adopted) not in self.leases:
-            lease(stream.gpu, self.adopted, stream)
+        retention = self.retention
+        if retention is not None and (retention.queues or id(self.adopted) not in retention.leases):
+            hold(stream.gpu, self.adopted, stream)
         return Launch(stream)
 
 
@@ -133,7 +135,7 @@ class Script:
             enqueue = self._in_turn(packed.ready)
             if is_beside:
                 enqueue = (after_current if is_own else amid_current)(gpu, current, stream, enqueue)
-                packed.leases = gpu.retention.leases if is_own else None
+                packed.retention = gpu.retention if is_own else None
             # PyTorch has made the context current. Where it has not, a lone step fails harmlessly.
             has_context = self._follows_torch and gpu.driver.gpu_count == len(self.steps) == 1
             packed.enqueue = enqueue if has_context else partial(_in_context, gpu, enqueue)
