@@ -76,6 +76,11 @@ class AccessOp(IRDLOperation):
     mask = opt_operand_def(values_of(BOOL))
     waiver = opt_prop_def(Word)
 
+    @property
+    def indices_at(self) -> int:
+        """The position of the first index among the operands."""
+        return len(self.operands) - len(self.indices) - (self.mask is not None)
+
     def verify_access(self, shape: tuple[int, ...], *values: SSAValue | None) -> None:
         array = array_of(self.array)
         expect(len(self.indices) == array.rank, f"the array has {array.rank} axes")

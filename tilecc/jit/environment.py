@@ -32,9 +32,8 @@ class _Seen:
         values = [*map(os.environb.get, _SETTINGS)]
         self.device, self.settings = values[0], repr(values)
         if values != [*map(_LIBC.getenv, _SETTINGS)]:
-            self.address = (
-                -1
-            )  # Another thread is in the midst of setting one, so the next launch looks again.
+            # Another thread is in the midst of setting one, so the next launch must look again.
+            self.address = -1
 
 
 class _Watch:

@@ -26,7 +26,7 @@ def call_of(function: Callable[[], Any], namespace: Namespace) -> str:
     return f"{name_for(function, namespace)}()"
 
 
-def test_of(unchanged: Callable[[], bool], namespace: Namespace) -> str:
+def condition_of(unchanged: Callable[[], bool], namespace: Namespace) -> str:
     """The usual case of `unchanged()`, spelt out."""
     whole = call_of(unchanged, namespace)
     if not isinstance(dependencies := getattr(unchanged, "__self__", None), Dependencies):
@@ -39,5 +39,5 @@ def test_of(unchanged: Callable[[], bool], namespace: Namespace) -> str:
 
 def spelt_out(unchanged: Callable[[], bool]) -> Callable[[], bool]:
     namespace: Namespace = {}
-    exec(compiled(f"function = lambda: {test_of(unchanged, namespace)}"), namespace)
+    exec(compiled(f"function = lambda: {condition_of(unchanged, namespace)}"), namespace)
     return namespace.pop("function")  # type: ignore[no-any-return]

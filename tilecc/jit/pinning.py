@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from tilecc.jit.inlining import call_of, name_for, test_of
+from tilecc.jit.inlining import call_of, condition_of, name_for
 from tilecc.jit.launch_path import shared_names
 from tilecc.jit.launch_source import Source
 from tilecc.jit.readers import BORROWED, OWN, TENSOR, unpartitioned
@@ -31,7 +31,7 @@ def pinned(script: Script, values: tuple[Any, ...], stream: Any, afresh: Repeat)
     spell, name = partial(call_of, namespace=namespace), partial(name_for, namespace=namespace)
     conditions = [
         f"{spell(script.current_stream)} == {name(current)}",
-        test_of(script.unchanged, namespace),
+        condition_of(script.unchanged, namespace),
     ]
     conditions += [spell(partial(script.guard, *tensors.values()))] * bool(tensors)
     for n, tensor in tensors.items():

@@ -109,9 +109,8 @@ class Script:
         gpu = self.gpu
         usual = BorrowedStream(gpu, current)
         stream = (asked or usual).handle
-        packed.handle = Launch(
-            asked if asked and costs_nothing_to_keep(getattr(asked, "owner", None)) else usual
-        )
+        kept = asked if isinstance(asked, BorrowedStream) and costs_nothing_to_keep(asked.owner) else None
+        packed.handle = Launch(kept or usual)
         packed.ready = [
             step.ready(
                 tuple([addresses[n] + offset for n, offset in operands]), scalars or step.scalars, stream
@@ -127,11 +126,8 @@ class Script:
             addresses[n] not in (0, arrays[n].storage_offset() * itemsize)
             for n, (itemsize, _) in self._sizes.items()
         )
-        if (
-            has_memory
-            and (self.has_tensors_alone or not is_own)
-            and PER_THREAD_STREAM not in (stream, current)
-        ):
+        can_hold = self.has_tensors_alone or not is_own
+        if has_memory and can_hold and PER_THREAD_STREAM not in (stream, current):
             enqueue = self._in_turn(packed.ready)
             if is_beside:
                 enqueue = (after_current if is_own else amid_current)(gpu, current, stream, enqueue)

@@ -63,9 +63,8 @@ class ThreadBuilder(Builder):
         if not self.roles.has_producer:
             raise _unfit_for_strips()
         served = self.apply("sub", self.warp, self.roles.consumers)
-        return self.apply(
-            "select", self.apply("ge", served, 0), served, self.apply("shr", self.warp, log2(self.warps))
-        )
+        own = self.apply("shr", self.warp, log2(self.warps))
+        return self.apply("select", self.apply("ge", served, 0), served, own)
 
     def word(self, number: int) -> SSAValue:
         return self.constant(number, i32)

@@ -18,12 +18,8 @@ class Traffic:
     """
 
     def __init__(self, builder: ThreadBuilder, op: staging.RingOp) -> None:
-        self._builder, self._role, self._slots, self.sharers = (
-            builder,
-            op.role,
-            op.slots.data,
-            op.sharers.data,
-        )
+        self._builder, self._role = builder, op.role
+        self._slots, self.sharers = op.slots.data, op.sharers.data
         self._copies, is_consumers = builder.strips if op.per_strip else 1, op.role == "consumer"
         readers = builder.roles.consumers // self._copies * self.sharers if is_consumers else 1
         self.barriers = Mbarriers(builder, self._copies * self._slots, readers)

@@ -61,7 +61,7 @@ def _record_runs(op: tc.AccessOp, runs: Runs) -> None:
 
 
 def _add_origin(op: tc.AccessOp, moving: list[int]) -> None:
-    builder, first = Builder.before(op), len(op.operands) - len(op.indices) - (op.mask is not None)
+    builder, first = Builder.before(op), op.indices_at
     for axis, size in enumerate(array_of(op.array).piece or ()):
         if size is not None and axis in moving:
             origin = builder.piece_origin(op.array, axis)

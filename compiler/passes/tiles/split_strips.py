@@ -86,7 +86,7 @@ def _split(kernel: tc.KernelOp, rows: Rows, height: int) -> None:
     for op in all_ops(kernel):
         if isinstance(op, BoxOp):
             for axis in rows.axes.get(box_of(op), ()):
-                at = len(op.operands) - len(op.indices) - (op.mask is not None) + axis
+                at = op.indices_at + axis
                 op.operands[at] = Builder.before(op).apply("add", op.operands[at], first_row)
     counting = [op for op in find(kernel, tile.ArangeOp) if op.axis.data in rows.axes.get(op.result, ())]
     for value, (axis,) in rows.axes.items():

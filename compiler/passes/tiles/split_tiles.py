@@ -120,8 +120,7 @@ class _Splitter:
         for box in self._boxes(whole):
             operands = [self._at(value, box) for value in op.operands]
             if isinstance(op, BoxOp):
-                first = len(operands) - len(box) - (op.mask is not None)
-                for position, places in enumerate(box, first):
+                for position, places in enumerate(box, op.indices_at):
                     operands[position] = self.builder.apply("add", operands[position], places.start)
             part = type(op).create(
                 operands=operands,
