@@ -105,6 +105,7 @@ OPS = [
     "%0 = simt.collective warp sum %<f|v> : (!<f|v>) -> <!f|!i>",
     '%0 = simt.ptx "mov.b32 $0, $1;"(%<f|t>) : (!<f|t>) -> <!i|!p>',
     "%0 = simt.pick %<v|p> [0] : (!<v|p>) -> <!f|!i>",
+    "simt.keep %<v|x> : !<v|x>",
     "%0 = simt.within %<i|f> from 0 to 1 : (!<i|f>) -> !<i|f>",
     "%0 = simt.stride %<x|v> 0 : !<x|v>",
     "%0 = simt.read %x[%<i|u> : !<i|u>] width 4 pad %<f|n> : !<f|n> mask %<b|i> : !<b|i> in !x -> <!v|!p>",

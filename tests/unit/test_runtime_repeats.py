@@ -322,6 +322,7 @@ def test_a_stream_of_pytorch_may_be_captured_while_another_is_current(driver, to
 @pytest.mark.parametrize("path", ["call", "prepared"])
 def test_a_setting_is_seen_when_it_takes_the_place_of_another_variable(torch, shift, monkeypatch, path):
     monkeypatch.delenv("TILECC_DEVICE")
+    monkeypatch.setattr("tilecc.runtime.devices._default_device", lambda: "cuda")  # The real one is cached.
     monkeypatch.setenv("UNRELATED", "1")
     launch = warmed(PATHS[path](shift, torch.tensor([0] * 8), torch.tensor([1] * 8)))
     monkeypatch.delenv("UNRELATED")
