@@ -191,6 +191,23 @@ tc.kernel spares_a_stage <tile, parameters = [x, n], warps = 8> {
   tc.return
 }
 
+// But not where the producer also holds the bounds of a slice.
+// CHECK-LABEL: kernel keeps_its_stages
+// CHECK:       %ring = {{.*}} slots 6
+// CHECK-NEXT:  %once = {{.*}} slots 1
+tc.kernel keeps_its_stages <tile, parameters = [x, n], warps = 8> {
+^bb0(%x: !x, %n: si64):
+  %ring = tile.allocate_ring tma slots 1 sharers 1 : !Ring
+  %once = tile.allocate_ring tma slots 1 sharers 1 : !Less
+  %once_slot = tile.fetch %once, %x[%n] ragged [0] stops(%n) : (!Less, !x, si64) -> !LessSlot
+  tc.for %n to %n step %n : si64, si64, si64 {
+  ^bb1(%k: si64):
+    %ring_slot = tile.fetch %ring, %x[%n] : (!Ring, !x, si64) -> !RingSlot
+    tc.yield
+  }
+  tc.return
+}
+
 // RULE 1 in footprint: kernel.settings.strips if ring.per_strip else 1 => 1
 // CHECK-LABEL: kernel for_each_strip
 // CHECK:       slots 2

@@ -52,7 +52,7 @@ class SizeRings(TilePass):
         # A second slot lets the next piece's load start during this one, which beats a spare stage.
         most = min(room // per_stage, _useful_slots(kernel, cycling))
         beside_seconds = (room - sum(sizes.values()) + per_stage) // per_stage
-        needed = max(most - 1, _needed_slots(kernel), *map(_slots_to_rotate, cycling))
+        needed = max(most - _spare_stages(kernel), _needed_slots(kernel), *map(_slots_to_rotate, cycling))
         enough = beside_seconds if beside_seconds >= needed else most
         stages = kernel.settings.stages or max(min(most, enough), 1)
         if kernel.settings.stages and stages * per_stage > room:
@@ -76,6 +76,11 @@ def _resident_blocks(kernel: tc.KernelOp, room: int, per_stage: int) -> int:
         if slots * per_stage <= room - _left_to_others(kernel, blocks) and fits_registers(kernel, blocks)
     )
     return next(fitting, 1)
+
+
+def _spare_stages(kernel: tc.KernelOp) -> int:
+    """None where the producer holds the bounds of slices: one more cursor may make it spill."""
+    return 0 if any(fetch.stops for fetch in find(kernel, staging.FetchOp)) else 1
 
 
 def _needed_slots(kernel: tc.KernelOp) -> int:
