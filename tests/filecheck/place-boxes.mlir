@@ -6,7 +6,7 @@
 !T = !tile.tile<64x64xf32>
 
 // RULE 1: _add_origin(op, moving) => pass
-// RULE 1: - (op.mask is not None) =>
+// RULE 1: op.indices_at => len(op.operands) - len(op.indices)
 // CHECK-LABEL: kernel origin
 // CHECK-NOT:   tc.require
 // CHECK-NOT:   tc.unsafe
