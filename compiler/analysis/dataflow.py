@@ -96,6 +96,10 @@ def used_in(op: Operation) -> set[SSAValue]:
     return {operand for inner in op.walk() for operand in inner.operands}
 
 
+def users_of(value: SSAValue, kind: type[Op]) -> list[Op]:
+    return [use.operation for use in value.uses if isinstance(use.operation, kind)]
+
+
 def defined_in(value: SSAValue, op: Operation) -> bool:
     return op.is_ancestor(value.owner)
 

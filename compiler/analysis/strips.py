@@ -60,8 +60,8 @@ class Rows:
     def meet_in(self, op: Operation) -> bool:
         """Whether the op may combine or move elements of different rows."""
         apart = {place for group in self._aligned[op] for place in group}
+        is_passed_on = isinstance(op, Structured | tc.YieldOp | tc.LabelledExit)
         for at, value in enumerate((*op.operands, *op.results)):
-            is_passed_on = isinstance(op, Structured | tc.YieldOp | tc.LabelledExit)
             axes = self.axes.get(value, ())
             if len(axes) > 1 or not (is_passed_on or all((at, axis) in apart for axis in axes)):
                 return True

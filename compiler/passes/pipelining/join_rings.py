@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
-from tilecc.compiler.analysis.dataflow import Op, find, holds, may_exit
+from tilecc.compiler.analysis.dataflow import find, holds, may_exit, users_of
 from tilecc.compiler.dialects import hardware, staging, tc, tile
 from tilecc.compiler.passes.base import TilePass
 
@@ -45,10 +45,6 @@ def _are_alike(ring: staging.RingOp, other: staging.RingOp) -> bool:
     return are_for_consumers and traits(ring) == traits(other)
 
 
-def _users(ring: staging.RingOp, kind: type[Op]) -> list[Op]:
-    return [use.operation for use in ring.result.uses if isinstance(use.operation, kind)]
-
-
 def _run_from(
     op: Operation, step: Callable[[Operation], Operation | None], ends: tuple[type, ...]
 ) -> Iterator[Operation]:
@@ -60,14 +56,16 @@ def _run_from(
 
 
 def _fetches_follow(ring: staging.RingOp, other: staging.RingOp) -> bool:
-    following = {[*_run_from(op, _LATER, _PARTS_FETCHES)][-1] for op in _users(ring, staging.FetchOp)}
-    return following == set(_users(other, staging.FetchOp))
+    following = {
+        [*_run_from(op, _LATER, _PARTS_FETCHES)][-1] for op in users_of(ring.result, staging.FetchOp)
+    }
+    return following == set(users_of(other.result, staging.FetchOp))
 
 
 def _releases(ring: staging.RingOp, other: staging.RingOp) -> list[_Pair]:
     """Each pair in order; none unless all pair up."""
-    unpaired, pairs = _users(other, staging.ReleaseOp), []
-    for op in _users(ring, staging.ReleaseOp):
+    unpaired, pairs = users_of(other.result, staging.ReleaseOp), []
+    for op in users_of(ring.result, staging.ReleaseOp):
         before, after = ([*_run_from(op, step, _PARTS_RELEASES)] for step in (_EARLIER, _LATER))
         partners = [each for each in unpaired if each in before or each in after]
         if len(partners) != 1 or partners[0].keep != op.keep:

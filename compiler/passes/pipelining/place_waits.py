@@ -17,7 +17,7 @@ from itertools import groupby, takewhile
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from tilecc.compiler.analysis.dataflow import defined_in, find, holds, may_exit, used_in
+from tilecc.compiler.analysis.dataflow import defined_in, find, holds, may_exit, used_in, users_of
 from tilecc.compiler.analysis.footprint import last_reader, readers
 from tilecc.compiler.analysis.mma_layouts import continues, is_async, is_joined, with_joined
 from tilecc.compiler.analysis.operands import Origin
@@ -88,8 +88,8 @@ def _release(block: Block, buffer: SSAValue, ring: staging.RingOp, lull: Operati
 
 def _can_share_a_fence(block: Block, ring: staging.RingOp) -> bool:
     """A fence is slow, so an iteration's releases share one."""
-    fetches = [use for use in ring.result.uses if isinstance(use.operation, staging.FetchOp)]
-    is_own = sum(block.find_ancestor_op_in_block(use.operation) is not None for use in fetches) == 1
+    fetches = users_of(ring.result, staging.FetchOp)
+    is_own = sum(block.find_ancestor_op_in_block(op) is not None for op in fetches) == 1
     is_straight = isinstance(block.parent_op(), tc.ForOp) and not any(map(may_exit, block.ops))
     return is_straight and is_own and ring.slots.data > 2
 

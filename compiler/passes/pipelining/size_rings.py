@@ -8,7 +8,7 @@
 
 from xdsl.rewriter import Rewriter
 
-from tilecc.compiler.analysis.dataflow import find, holds, in_loop
+from tilecc.compiler.analysis.dataflow import find, holds, in_loop, users_of
 from tilecc.compiler.analysis.footprint import (
     cycles,
     last_reader,
@@ -90,7 +90,7 @@ def _needed_slots(kernel: tc.KernelOp) -> int:
 
 def _slots_to_rotate(ring: staging.RingOp) -> int:
     """For its product to fall a stage behind. Each fetch into it needs slots of its own."""
-    fetches = [op for use in ring.result.uses if isinstance(op := use.operation, staging.FetchOp)]
+    fetches = users_of(ring.result, staging.FetchOp)
     products = [{op.a for op in readers(fetch.result) if isinstance(op, tile.MmaOp)} for fetch in fetches]
     return sum(SLOTS_TO_CARRY if len(each) > 1 else 2 for each in products)
 
