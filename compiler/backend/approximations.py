@@ -16,8 +16,8 @@ SMALLEST_NORMAL = 2.0**-126
 _LOG = (
     -0.5, 0.3333322, -0.24999702, 0.20010205, -0.16684765, 0.14008224, -0.121261984, 0.13976128, -0.13137853,
 )  # fmt: skip
-# (tanh(x) - x) / x^3 in x^2, for |x| <= 0.7
-_TANH = (-0.33333197, 0.13329253, -0.053567484, 0.020112729, -0.005155936)
+# (tanh(x) - x) / (x u) in u = x tanh(x), for |x| <= 0.7
+_TANH = (-0.333333, 0.022214815, 0.005338403, 0.0006673214)
 # (erf(x) - x) / x in x^2, for |x| <= 0.9
 _ERF = (0.12837915, -0.37612504, 0.11281908, -0.026769552, 0.0049969982, -0.00060082314)
 # log2(erfc(x)), for x >= 0.9; past 4 it only has to keep falling
@@ -118,10 +118,13 @@ def divide_and_refine(code: Code, a: Value, b: Value) -> Value:
 
 
 def tanh(code: Code, x: Value) -> Value:
-    size, square = _abs(code, x), _mul(code, x, x)
-    small = _fma(code, _mul(code, _polynomial(code, square, _TANH), square), size, size)
+    """Near 0 the formula loses its low bits, and a polynomial refines it. One in `x` alone would be longer,
+    and ptxas would run all of a fragment's first, while the unit that approximates stood idle."""
+    size = _abs(code, x)
     growth = exp2(code, _mul(code, size, _hidden(code, 2 * LOG2_E)))
     large = _fma(code, _reciprocal(code, _add(code, growth, 1.0)), -2.0, 1.0)
+    u = _mul(code, size, large)
+    small = _fma(code, _mul(code, _polynomial(code, u, _TANH), u), size, size)
     return code.call(F32, "llvm.copysign.f32", _where(code, size, "olt", 0.7, small, large), x)
 
 

@@ -30,7 +30,8 @@ def plan_for(q: Any, length: int, width: int, scoring: Scoring, is_ragged: bool)
     """Narrow heads spend most on the softmax, which three blocks on a multiprocessor overlap best."""
     if q.dtype is tc.f32:
         return Plan(piece_height(q.shape[2], 32), 32)
-    usual = Plan(piece_height(q.shape[2], 64 if width <= 64 else 128), 128 if width <= 128 else 64)
+    is_roomy = width <= (64 if scoring.is_capped else 128)  # `tanh` needs registers of its own.
+    usual = Plan(piece_height(q.shape[2], 64 if width <= 64 else 128), 128 if is_roomy else 64)
     is_plain = not (is_ragged or scoring.is_capped or scoring.is_windowed)
     if not (is_plain and q.shape[2] > 64 and (info := tc.device_info(q)).has_wgmma):
         return usual
