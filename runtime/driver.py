@@ -348,10 +348,14 @@ class Driver:
         return self._prepared("cuStreamIsCapturing", stream, ctypes.addressof(answer)), answer
 
     def _prepared(self, function: str, *words: int) -> Enqueue:
-        """A call with no Python frame, where the bindings would convert each argument and the status."""
+        """A call with no Python frame, where the bindings would convert each argument and the status.
+
+        A launch may wait for room in a queue. The others keep the GIL, as in `torch.Stream.wait_stream`.
+        """
         if function not in self._entry_points:
             found, _ = self._call("cuGetProcAddress", function.encode(), OLDEST_DRIVER, 0)
-            self._entry_points[function] = ctypes.CFUNCTYPE(ctypes.c_int)(int(found))
+            prototype = ctypes.CFUNCTYPE if function == "cuLaunchKernelEx" else ctypes.PYFUNCTYPE
+            self._entry_points[function] = prototype(ctypes.c_int)(int(found))
         return partial(self._entry_points[function], *map(ctypes.c_void_p.from_param, words))
 
     def encode_tensor_map(

@@ -2,6 +2,8 @@
 
 import gc
 import importlib
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -319,6 +321,24 @@ def test_launches_follow_the_current_stream(torch, cuda):
             x.fill_(value)
             slow_copy(z, x, SLOW // 10)
             assert (z == value).all()
+
+
+@pytest.mark.gpu
+def test_other_threads_run_while_launches_on_a_side_stream_wait_for_room(torch, cuda):
+    z, x = torch.zeros(128, device="cuda"), torch.ones(128, device="cuda")
+    kernel, launched, seen = add.options(stream=torch.cuda.Stream()), [], []
+    for _ in range(3):
+        kernel(z, x)
+    torch.cuda._sleep(3_000_000_000)
+    (woken := torch.cuda.Event()).record()
+    thread = threading.Thread(target=lambda: [launched.append(kernel(z, x)) for _ in range(20_000)])
+    thread.start()
+    while not woken.query():
+        seen.append(len(launched))
+        time.sleep(0.01)
+    thread.join()
+    # The launches stood still, short of their end, while this thread went on.
+    assert 0 < seen[-1] < 20_000 and seen.count(seen[-2]) > 10 and (z == 1).all()
 
 
 @pytest.mark.gpu

@@ -372,6 +372,13 @@ def test_a_stream_stays_with_the_kernel_that_was_given_it(driver):
     assert handle not in driver.streams
 
 
+def test_a_kernel_and_its_copy_on_a_stream_show_the_same_tuning(driver):
+    kernel = tuned(driver)
+    on_stream = kernel.options(stream=tc.Stream())
+    kernel(tc.zeros(8), tc.ones(8))
+    assert on_stream.best_config is kernel.best_config is not None
+
+
 def test_a_tuned_kernel_asks_its_grid_function_and_its_key_at_each_launch(driver, ordered):
     @tc.autotune([{"STEP": 2}, {"STEP": 4}], key=["count"])
     @tc.simt.kernel(block=32)

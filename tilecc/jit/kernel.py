@@ -80,8 +80,9 @@ class Kernel(Launcher):
         device: str | int | None = None,
     ) -> "Kernel":
         """This kernel with other options. `device` is "cuda", "cuda:N", "cpu" or "sim"."""
-        is_plain = tile is warps is stages is max_registers is order is cluster is device is None
-        if is_plain and not is_in_dynamo():
+        # A launch may ask for its stream each time, and a chain of `is` takes twice as long.
+        is_untuned = tile is None and warps is None and stages is None and max_registers is None
+        if is_untuned and order is None and cluster is None and device is None and not is_in_dynamo():
             return self if stream is None else self._on_stream(stream)
         given: dict[str, Any] = {
             "tile": tile,

@@ -30,7 +30,7 @@ from tilecc.runtime.gradients import warn_if_cut
 from tilecc.runtime.grids import read_grid
 from tilecc.runtime.programs import Plan
 from tilecc.runtime.pytorch import is_in_dynamo, is_traced
-from tilecc.runtime.streams import Launch, costs_nothing_to_keep, queue_of
+from tilecc.runtime.streams import Launch, Stream, costs_nothing_to_keep, queue_of
 
 Grid = int | tuple[int, ...] | Callable[[dict[str, Any]], int | tuple[int, ...]]
 
@@ -44,6 +44,8 @@ def launcher_named(name_in_graphs: str) -> "Launcher":
 
 
 class Launcher(ABC):
+    # A copy on a stream has these for itself, and shares the `__dict__`.
+    __slots__ = ("__dict__", "__weakref__", "_home", "_queue", "_stream", "name_in_graphs")
     _scratch: Mapping[str, Callable[[dict[str, Any]], Any]] = {}
     """What makes each array that callers leave out."""
 
@@ -54,6 +56,8 @@ class Launcher(ABC):
         self._queue = queue_of(stream)
         self._plans: Callable[..., list[tuple[Plan, Callable[[], bool]]]] = recent_entries(_MAX_PLANS, list)
         self._path = LaunchPath()
+        self._arity = -1
+        """So many arguments by position are the parameters' values as they stand. `signature` sets it."""
         self._home: Self | None = None
         """If it is a copy on a stream: the kernel that it copies."""
         self._last_on_stream: Self | None = None
@@ -65,12 +69,9 @@ class Launcher(ABC):
 
     @cached_property
     def signature(self) -> Signature:
-        return self._read_signature()
-
-    @cached_property
-    def _arity(self) -> int:
-        """So many arguments by position are the parameters' values as they stand."""
-        return -1 if self.signature.keyword_only else len(self.signature.parameters)
+        signature = self._read_signature()
+        self._arity = -1 if signature.keyword_only else len(signature.parameters)
+        return signature
 
     @abstractmethod
     def _read_signature(self) -> Signature: ...
@@ -93,12 +94,9 @@ class Launcher(ABC):
         if (kernel := self._last_on_stream) is not None and kernel._stream is stream:
             return kernel
         kernel = object.__new__(type(self))
-        kernel.__dict__ = self.__dict__.copy()
-        kernel._arity, kernel.signature, kernel._home = self._arity, self.signature, self._home or self
-        kernel._stream, kernel.name_in_graphs = stream, ""
-        kernel._queue = queue_of(stream)
-        kernel._last_on_stream = None
-        if costs_nothing_to_keep(stream):
+        kernel.__dict__, kernel._home, kernel.name_in_graphs = self.__dict__, self._home or self, ""
+        kernel._stream, kernel._queue = stream, queue_of(stream)
+        if type(stream) is not Stream and costs_nothing_to_keep(stream):
             self._last_on_stream = kernel
         return kernel
 

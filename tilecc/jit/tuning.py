@@ -206,7 +206,7 @@ class TunedKernel(Kernel):
                     self._choices[situation] = self._choose(situation, request, grid, gpu)
             choice = self._choices[situation]
         config, bound = self._first_that_fits(choice, lambda each: self._bind_as(each, grid, values))
-        (self._caller or self._home or self).best_config = self.best_config = config
+        (self._caller or self).best_config = self.best_config = config
         if any(request.arguments[name] is None for name in self._scratch):
             return bound._replace(is_repeatable=False)
         if not callable(grid) and not self._reads_scalars():
@@ -303,7 +303,7 @@ class TunedKernel(Kernel):
                 raise CaptureError(f"tune `{self.signature.name}`", "call it once before the capture")
             configure = partial(self._configured_as, values=tuple(request.arguments.values()))
             trials = run_trials(self.configs, configure, request, grid, gpu)
-            (self._caller or self._home or self).trials = self.trials = trials
+            (self._caller or self).trials = self.trials = trials
             seconds = [trial.seconds for trial in trials]
             choice = seconds.index(min(time for time in seconds if time is not None))
             dtypes = ", ".join(dtype for _, dtype, _ in situation.arrays)
