@@ -477,6 +477,8 @@ INSTRUCTIONS = {
     "grow_registers": "setmaxnreg.inc.sync.aligned.u32 {0}",
     "shrink_registers": "setmaxnreg.dec.sync.aligned.u32 {0}",
     "wait_for_previous_grid": "griddepcontrol.wait",
+    # It only counts an event for a profiler, but ptxas moves nothing across it.
+    "keep_order": "pmevent 0",
     "launch_next_grid": "griddepcontrol.launch_dependents",
 }
 

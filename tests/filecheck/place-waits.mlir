@@ -620,3 +620,65 @@ tc.kernel two_kinds <tile, parameters = [a, e, c]> {
   %second = tile.mma %e, %e, %first on tcgen05 : (!tile.buffer<64x64xf8E5M2, offsets = []>, !tile.buffer<64x64xf8E5M2, offsets = []>, !Acc) -> !Acc
   tc.return
 }
+
+// RULE 6: for op in reversed([*since]): => for op in since:
+// RULE 6: and is_tile(op.result): => :
+// RULE 6: not isinstance(op, tile.MmaOp | hardware.ProductWaitOp), _preceding(wait) => True, _preceding(wait)
+// CHECK-LABEL: kernel held_back
+// CHECK-NOT:   keep_order
+// CHECK:       simt.product_wait 1
+// CHECK:       %peak = tile.reduce
+// CHECK:       }
+// CHECK-NEXT:  simt.instruction keep_order
+// CHECK-NOT:   keep_order
+// CHECK:       simt.product_wait 0
+// CHECK-NOT:   keep_order
+tc.kernel held_back <tile, parameters = [a, c, scale]> {
+^bb0(%a: !Buffer, %c: !Acc, %scale: f32):
+  %slow = tc.apply exp2 %c : !Acc -> !Acc
+  %scores = tile.mma %a, %a, %slow on wgmma : (!Buffer, !Buffer, !Acc) -> !Acc
+  %sums = tile.mma %a, %a, %c on wgmma : (!Buffer, !Buffer, !Acc) -> !Acc
+  tile.turn pass
+  %scaled = tc.apply mul %scores, %scale : !Acc, f32 -> !Acc
+  %factor = tc.apply exp2 %scale : f32 -> f32
+  %peak = tile.reduce %scaled axis 1 {
+  ^bb1(%x: f32, %y: f32):
+    tc.yield %x : f32
+  } : (!Acc) -> !tile.tile<64x1xf32>
+  %total = tile.reduce %scores axis 1 {
+  ^bb1(%x: f32, %y: f32):
+    tc.yield %x : f32
+  } : (!Acc) -> !tile.tile<64x1xf32>
+  tc.print [#tc.word a, #tc.word b] %sums : !Acc
+  tc.return
+}
+
+// RULE 6: and op.function.is_approximate and => and False and
+// CHECK-LABEL: kernel outlasted
+// CHECK-NOT:   keep_order
+tc.kernel outlasted <tile, parameters = [a, c]> {
+^bb0(%a: !Buffer, %c: !Acc):
+  %sums = tile.mma %a, %a, %c on wgmma : (!Buffer, !Buffer, !Acc) -> !Acc
+  tile.turn pass
+  %capped = tc.apply tanh %c : !Acc -> !Acc
+  %peak = tile.reduce %capped axis 1 {
+  ^bb1(%x: f32, %y: f32):
+    tc.yield %x : f32
+  } : (!Acc) -> !tile.tile<64x1xf32>
+  tc.print [#tc.word a, #tc.word b] %sums : !Acc
+  tc.return
+}
+
+// RULE 6: if any(isinstance(each, staging.TurnOp) for each in block.ops): => if True:
+// CHECK-LABEL: kernel no_turns
+// CHECK-NOT:   keep_order
+tc.kernel no_turns <tile, parameters = [a, c]> {
+^bb0(%a: !Buffer, %c: !Acc):
+  %sums = tile.mma %a, %a, %c on wgmma : (!Buffer, !Buffer, !Acc) -> !Acc
+  %peak = tile.reduce %c axis 1 {
+  ^bb1(%x: f32, %y: f32):
+    tc.yield %x : f32
+  } : (!Acc) -> !tile.tile<64x1xf32>
+  tc.print [#tc.word a, #tc.word b] %sums : !Acc
+  tc.return
+}

@@ -40,4 +40,4 @@ def plan_for(q: Any, length: int, width: int, scoring: Scoring, is_ragged: bool)
     times = [_time(info, q, length, scoring.causal, height) for height in (STRIPS_HEIGHT, usual.queries)]
     if width <= 96 and STRIPS_TIME * times[0] < times[1]:
         return Plan(STRIPS_HEIGHT, 128 if width <= 64 else 96, is_lazy=width >= 64)
-    return usual
+    return usual._replace(is_lazy=width > 64)

@@ -21,7 +21,7 @@ _ACTIONS: dict[str, Callable[..., Any]] = {
     ),
 }
 # Launches run one at a time here, and only shared memory has proxies.
-_WITHOUT_EFFECT = ("wait_for_previous_grid", "launch_next_grid", "fence_async_global")
+_WITHOUT_EFFECT = ("wait_for_previous_grid", "launch_next_grid", "fence_async_global", "keep_order")
 
 
 def _instruction(op: hardware.InstructionOp, program: Program) -> None:

@@ -9,6 +9,8 @@
    follows, which also frees the slot that is filled next, and a product needs a proxy fence before that.
 5. Products that one instruction can compute are brought together, unless a result is used between them. They
    then start and finish as one.
+6. Where warp groups take turns, a wait is kept below the first reduction since the last product or wait,
+   unless a slow function comes before that, and so outlasts the products.
 """
 
 from collections.abc import Iterator, Sequence
@@ -148,13 +150,14 @@ def _buffers(products: Sequence[tile.MmaOp]) -> list[SSAValue]:
 
 def _wait(
     builder: Builder, outstanding: int, values: Sequence[SSAValue], buffers: Sequence[SSAValue]
-) -> None:
+) -> Operation:
     wait = hardware.ProductWaitOp(
         outstanding, values, buffers, [_retyped(value, TileType) for value in values]
     )
     builder.insert(wait)
     for value, finished in zip(values, wait.outputs, strict=True):
         value.replace_uses_with_if(finished, lambda use: use.operation is not wait)
+    return wait
 
 
 def _bring_together(block: Block) -> None:
@@ -182,12 +185,26 @@ def _place_waits(block: Block) -> None:
             count += len(with_joined(flight[count - 1])) - 1
             done, flight = flight[:count], flight[count:]
             results = [product.result for product in done if not _is_chained(product, [*done, *flight])]
-            _wait(Builder.before(op), _instructions(flight), results, _buffers(done))
+            wait = _wait(Builder.before(op), _instructions(flight), results, _buffers(done))
+            if any(isinstance(each, staging.TurnOp) for each in block.ops):
+                _hold_back(wait)
         for product in issued:
             if is_tile(product.accumulator) and constant_of(product.accumulator) != 0:
                 product.operands[2] = _pend(Builder.before(op), product.accumulator)
             _make_pending(product.result)
         flight += issued
+
+
+def _hold_back(wait: Operation) -> None:
+    """ptxas would move it above all the arithmetic that its products are to overlap. Holding it back further
+    than a reduction takes registers, and parts instructions that should be interleaved."""
+    since = takewhile(lambda op: not isinstance(op, tile.MmaOp | hardware.ProductWaitOp), _preceding(wait))
+    for op in reversed([*since]):
+        if isinstance(op, tc.ApplyOp) and op.function.is_approximate and is_tile(op.result):
+            return
+        if isinstance(op, tile.ReduceOp):
+            Builder.after(op).insert(hardware.InstructionOp("keep_order"))
+            return
 
 
 def _due_before(op: Operation, flight: Sequence[tile.MmaOp]) -> int:
