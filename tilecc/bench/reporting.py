@@ -6,14 +6,14 @@ from html import escape
 from tilecc.bench.jobs import Result
 
 HEADER = (
-    f"{'job':34}{'contender':12}{'rate':>15}{'time':>11}{'spread':>8}{'launch':>9}{'first':>8}{'error':>9}"
+    f"{'job':38} {'contender':12}{'rate':>15}{'time':>11}{'spread':>8}{'launch':>9}{'first':>8}{'error':>9}"
     "  share"
 )
 _BAR_START, _BAR_UNIT, _ROW_HEIGHT, _LONGEST_SHARE = 330, 260, 18, 1.5
 
 
 def row(result: Result) -> str:
-    start = f"{result.job:34}{result.contender:12}"
+    start = f"{result.job:38} {result.contender:12}"
     if result.failure:
         return f"{start}failed: {result.failure}"
     share = "" if result.share is None else f"  {result.share:.3f}"
