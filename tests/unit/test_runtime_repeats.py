@@ -379,6 +379,17 @@ def test_a_kernel_and_its_copy_on_a_stream_show_the_same_tuning(driver):
     assert on_stream.best_config is kernel.best_config is not None
 
 
+def test_a_tuned_kernel_with_a_tuple_does_not_keep_its_first_stream(driver):
+    @tc.autotune([{"warps": 1}])
+    @tc.tile.kernel(tile=4)
+    def shift(z: tc.Partition[tc.f32, N], xs: tuple[tc.Tensor[tc.f32, N], ...]):
+        z.store(xs[0].load_like(z))
+
+    driver.kernels["shift"] = lambda read: ([], [], lambda: None)
+    handle = shift.options(stream=tc.Stream())(tc.zeros(8), (tc.ones(8),)).stream.handle
+    assert shift.best_config == {"warps": 1} and handle not in driver.streams
+
+
 def test_a_tuned_kernel_asks_its_grid_function_and_its_key_at_each_launch(driver, ordered):
     @tc.autotune([{"STEP": 2}, {"STEP": 4}], key=["count"])
     @tc.simt.kernel(block=32)

@@ -144,7 +144,7 @@ class TunedKernel(Kernel):
 
     def _taking_items(self, lengths: Lengths) -> Kernel:
         tuned = TunedKernel(self._kernel._taking_items(lengths), self.configs, self._key, self._scratch)
-        tuned._caller = self
+        tuned._caller = self._home or self
         return tuned
 
     def _defaults(self) -> list[dict[str, Any]]:
